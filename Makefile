@@ -1,0 +1,57 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+PACKAGES := cli cloud controller edge experiments proto retina topologies training
+# The folders here install under the name `opticnerve`. A link of that name shows them so to mypy and protoc.
+AS_INSTALLED = view=$$(mktemp -d) && trap 'rm -r "$$view"' EXIT && ln -s "$(CURDIR)" "$$view/opticnerve" && cd "$$view"
+
+export PATH := $(PATH):/usr/sbin:/sbin
+
+# Takes PROGRAM:PACKAGE pairs, and installs the package of each program that is missing.
+define need
+@missing=$$(for pair in $(1); do command -v $${pair%:*} >/dev/null || echo $${pair#*:}; done); \
+if [ -n "$$missing" ]; then \
+  echo Installing $$missing; \
+  $(SUDO) apt-get update -qq && \
+  $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing >/dev/null; \
+fi
+endef
+
+.PHONY: demo install system test test-tools lint proto bench
+
+demo: install
+	"$(BIN)/opticnerve" run rural-clinic
+
+install: system .venv/installed
+
+system:
+	$(call need,ovs-vswitchd:openvswitch-switch mnexec:mininet ip:iproute2 ethtool:ethtool ifconfig:net-tools)
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq python3-venv; }
+	$(PYTHON) -m venv .venv
+	"$(BIN)/pip" install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	"$(BIN)/pip" install --quiet --editable '.[dev,train]'
+	touch $@
+
+test-tools: system .venv/installed-dev
+	$(call need,ping:iputils-ping iperf3:iperf3)
+
+test: lint test-tools
+	"$(BIN)/pytest"
+
+lint: .venv/installed-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	$(AS_INSTALLED) && "$(BIN)/mypy" --config-file opticnerve/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
+	  $(addprefix opticnerve/,$(PACKAGES))
+
+proto: .venv/installed-dev
+	$(AS_INSTALLED) && "$(BIN)/python" -m grpc_tools.protoc -I. --python_out=. --pyi_out=. opticnerve/proto/wire.proto
+
+bench: test-tools
+	"$(BIN)/python" benchmarks/pipeline.py
+	"$(BIN)/python" benchmarks/links.py

@@ -1,0 +1,54 @@
+"""Rate and round trip over three switches, by iperf3 and ping through `opticnerve shell`."""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+CASES = [(rate, delay) for rate in (1, 10, 50, 200) for delay in (1, 10, 100)]  # Mbit/s, and ms one way
+SCENARIO = """
+version: 1
+duration: 1s
+topology:
+  switches: [left, middle, right]
+  links:
+    - {{between: [left, middle], rate: {rate}Mbit/s, delay: {half}ms}}
+    - {{between: [middle, right], rate: {rate}Mbit/s, delay: {half}ms}}
+hosts: {{a: {{at: left}}, b: {{at: right}}}}
+"""
+COMMANDS = """
+a ping -c 21 -i 0.05 b > {folder}/ping
+b iperf3 --server --json > /dev/null &
+a iperf3 --client b --udp --length 1472 --bitrate {flood}M --window 2M --time 5 --json --get-server-output > {folder}/udp
+a iperf3 --client b --time 12 --json --get-server-output > {folder}/tcp
+"""
+
+
+def steady_rate(report, frame_share):
+    """What the server received after the first third of the test, as Ethernet frames."""
+    seconds = [row["sum"] for row in json.loads(report.read_text())["server_output_json"]["intervals"]][:-1]
+    steady = seconds[len(seconds) // 3 + 1 :]
+    return 8e-6 * sum(row["bytes"] for row in steady) / sum(row["seconds"] for row in steady) / frame_share
+
+
+def measure(rate, delay):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "line.yaml").write_text(SCENARIO.format(rate=rate, half=delay / 2))
+        commands = COMMANDS.format(folder=folder, flood=rate * 1.2)
+        shell = [Path(sys.executable).with_name("opticnerve"), "shell", folder / "line.yaml"]
+        done = subprocess.run(shell, input=commands, text=True, capture_output=True, check=True)
+        mean_trip = float(re.search(r"= [\d.]+/([\d.]+)", (folder / "ping").read_text())[1])
+        expected = 2 * delay + 4 * 98 * 8 / rate / 1000  # a 98-byte frame is also serialised four times
+        udp, tcp = steady_rate(folder / "udp", 1472 / 1514), steady_rate(folder / "tcp", 1448 / 1514)
+        errors = f"{mean_trip - expected:+.2f} ms | {udp / rate - 1:+.2%} | {tcp / rate - 1:+.2%}"
+        print(f"| {rate} | {delay} | {errors} | {done.stderr.strip() or 'yes'} |", flush=True)
+
+
+if __name__ == "__main__":
+    print("| Mbit/s | ms one way | Round trip error | UDP rate error | TCP rate error | Trustworthy |")
+    print("|---|---|---|---|---|---|")
+    for case in [tuple(map(float, word.split(","))) for word in sys.argv[1:]] or CASES:
+        measure(*case)

@@ -1,0 +1,52 @@
+"""The few Linux calls that the emulator needs and Python does not wrap."""
+
+import ctypes
+import fcntl
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_CLONE_NEWNET = 0x40000000
+_TUNSETIFF = 0x400454CA
+_IFF_TAP_NO_PI = 0x0002 | 0x1000
+_CAP_NET_ADMIN, _CAP_SYS_ADMIN = 12, 21
+
+
+def _set_namespace(descriptor: int) -> None:
+    if ctypes.CDLL(None, use_errno=True).setns(descriptor, _CLONE_NEWNET):
+        raise OSError(ctypes.get_errno(), "cannot enter a network namespace")
+
+
+@contextmanager
+def network_of(pid: int) -> Iterator[None]:
+    """Sockets, devices and threads made inside belong to that process's network namespace, and stay there."""
+    with Path("/proc/thread-self/ns/net").open("rb") as home, Path(f"/proc/{pid}/ns/net").open("rb") as away:
+        _set_namespace(away.fileno())
+        try:
+            yield
+        finally:
+            _set_namespace(home.fileno())
+
+
+def open_tap(name: str) -> int:
+    descriptor = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
+    fcntl.ioctl(descriptor, _TUNSETIFF, struct.pack("16sH22x", name.encode(), _IFF_TAP_NO_PI))
+    return descriptor
+
+
+def is_privileged() -> bool:
+    """Root in a container may not be, so this asks for the capabilities and not for the user."""
+    status = Path("/proc/self/status").read_text(errors="replace")
+    effective = int(status.partition("CapEff:")[2].split()[0], 16)
+    return all(effective >> capability & 1 for capability in (_CAP_NET_ADMIN, _CAP_SYS_ADMIN))
+
+
+def ask_real_time(pid: int = 0) -> bool:
+    """For that one thread. Threads and processes that it starts later do not inherit it."""
+    try:
+        os.sched_setscheduler(pid, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(10))
+    except PermissionError:
+        return False
+    return True

@@ -1,0 +1,107 @@
+"""Runs a function as process 1 of private network, mount and process namespaces.
+
+However the caller ends, even by SIGKILL, the kernel then ends every process inside, and their interfaces go with them.
+"""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .linux import is_privileged
+
+T = TypeVar("T")
+Tell = Callable[[Any], None]
+
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",  # nodes are forked, and each stands for one core
+    "OPENCV_FOR_THREADS_NUM": "1",
+    # Else glibc returns every image-sized array to the kernel, and faults it in again for the next image.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
+}
+
+
+class HostError(RuntimeError):
+    """This machine could not run the emulation."""
+
+
+def search_path() -> str:
+    """Open vSwitch and `ifconfig` live in sbin, which ordinary users' PATH lacks."""
+    return os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/local/sbin", "/usr/sbin", "/sbin"])
+
+
+def launcher() -> list[str]:
+    user = [] if is_privileged() else ["--map-root-user"]
+    spaces = ["--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    return ["setpriv", "--pdeathsig", "KILL", "unshare", *user, *spaces]
+
+
+def command(*words: str | Path, text: str | None = None) -> str:
+    done = subprocess.run(words, input=text or "", capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise HostError(f"{words[0]} failed: {last_line(done.stderr)}")
+    return done.stdout
+
+
+def last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2] or "it gave no reason"
+
+
+def in_sandbox(job: Callable[[Path, Tell], T], on_news: Tell = lambda _: None) -> T:
+    """`job` must pickle. It gets a private folder in memory, and a function that passes news to `on_news`."""
+    ours, theirs = multiprocessing.Pipe()
+    environment = os.environ | _ENVIRONMENT | {"PATH": search_path()}
+    start = f"from {__name__} import _serve; _serve({theirs.fileno()})"
+    with ours, tempfile.TemporaryDirectory(prefix="opticnerve-") as scratch:
+        with theirs:  # -P: a user's own controller.py or cloud.py in this folder must not shadow a library
+            arguments = [*launcher(), sys.executable, "-P", "-c", start]
+            process = subprocess.Popen(arguments, env=environment, pass_fds=[theirs.fileno()])
+        try:
+            ours.send((job, Path(scratch)))
+            while True:
+                kind, content = ours.recv()
+                if kind == "result":
+                    result: T = content
+                    return result
+                if kind == "error":
+                    raise HostError(content)
+                on_news(content)
+        except (EOFError, ConnectionError):
+            raise HostError("the sandbox ended unexpectedly; `opticnerve doctor` may say why") from None
+        finally:
+            _stop(process)
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    """Returns once all that was inside has gone, which is when its process 1 has."""
+    with suppress(OSError, IndexError):
+        inner = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()[0]
+        gone = os.pidfd_open(int(inner))
+        process.kill()
+        wait([gone])
+        os.close(gone)
+    process.kill()
+    process.wait()
+
+
+def _serve(descriptor: int) -> None:
+    os.set_inheritable(descriptor, False)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # which process 1 ignores: the caller decides what Ctrl-C means
+    caller = Connection(descriptor)
+    try:
+        job, scratch = caller.recv()
+        command("mount", "-t", "tmpfs", "-o", "mode=700", "opticnerve", scratch)
+        reply = ("result", job(scratch, lambda news: caller.send(("news", news))))
+    except Exception as error:
+        reply = ("error", str(error) if isinstance(error, HostError) else f"the emulation failed: {error!r}")
+    sys.stdout.flush()
+    caller.send(reply)
+    os._exit(0)

@@ -1,0 +1,81 @@
+"""The base of everything that a scenario describes: frozen, and unforgiving of keys that it does not know."""
+
+import difflib
+import re
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, ClassVar, NoReturn, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+
+Key = str | int
+T = TypeVar("T")
+
+
+class SpecError(ValueError):
+    """A mistake in a description. `where` leads to it from the part that was being checked."""
+
+    def __init__(self, message: str, *where: Key) -> None:
+        super().__init__(message)
+        self.where = where
+
+
+def unknown(what: str, given: object, valid: Collection[str]) -> str:
+    lowered = {name.lower(): name for name in valid}
+    if nearest := difflib.get_close_matches(str(given).lower(), lowered, n=1, cutoff=0.5):
+        return f"unknown {what} {given!r}; did you mean {lowered[nearest[0]]!r}?"
+    choices = ", ".join(list(valid)[:24])
+    return f"unknown {what} {given!r}; " + (f"choose from {choices}" if valid else "none is defined")
+
+
+def require_known(what: str, given: str, valid: Collection[str], *where: Key) -> None:
+    if given not in valid:
+        raise SpecError(unknown(what, given, valid), *where)
+
+
+def one_of(what: str, *valid: str, planned: Collection[str] = ()) -> BeforeValidator:
+    def check(given: object) -> object:
+        if given in tuple(planned):
+            raise ValueError(f"{what} {given!r} is not supported yet; choose from {', '.join(valid)}")
+        require_known(what, str(given), valid)
+        return given
+
+    return BeforeValidator(check)
+
+
+def _name(text: str) -> str:
+    # Names become file names, certificate subjects, CSV cells and words at the Mininet prompt.
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,39}", text):
+        raise ValueError(f"{text!r} is no valid name: use a letter, then up to 39 letters, digits, '-' or '_'")
+    return text
+
+
+class _FrozenDict(dict[str, T]):
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("a scenario cannot be changed once it has been checked")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _FrozenDict, (dict(self),)
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Named = Annotated[Mapping[Name, T], AfterValidator(lambda entries: _FrozenDict(entries))]
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True, defer_build=True)
+    planned: ClassVar[tuple[str, ...]] = ()  # reserved keys, refused until they do something
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if given is None:
+            return {}
+        if not isinstance(given, dict):
+            return given
+        for key in given:
+            if key in cls.planned:
+                raise SpecError("not supported yet", key)
+            require_known("key", key, [field.alias or name for name, field in cls.model_fields.items()], key)
+        return {key: value for key, value in given.items() if value is not None}  # left empty is left out

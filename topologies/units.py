@@ -1,0 +1,61 @@
+"""Quantities are written with units, and held as seconds, bits a second, hertz or shares of one."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer
+
+from .strict import require_known
+
+_QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*([^\d\s.,]*)\s*")
+
+
+@dataclass(frozen=True)
+class Unit:
+    example: str
+    scales: dict[str, float]  # largest last
+    other_spellings: dict[str, str]
+    most: float
+
+    def parse(self, text: object) -> float:
+        match = _QUANTITY.fullmatch(str(text))
+        if not match or not match[2]:
+            raise ValueError(f"expected a number and its unit, such as {self.example}, not {text!r}")
+        unit = self.other_spellings.get(match[2], match[2])
+        require_known("unit", unit, self.scales)
+        value = float(Decimal(match[1]) * Decimal(str(self.scales[unit])))  # so that 99.9% is exactly 0.999
+        if not 0 <= value <= self.most:
+            raise ValueError(f"{text} is out of range: from 0 to {self.write(self.most)}")
+        return value
+
+    def write(self, value: float, digits: int = 12) -> str:
+        fitting = [unit for unit, scale in self.scales.items() if value >= scale] or [next(iter(self.scales))]
+        return f"{value / self.scales[fitting[-1]]:.{digits}g}{fitting[-1]}"
+
+
+TIME = Unit("20ms", {"us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600}, {"µs": "us", "\u03bcs": "us"}, 7 * 86400)
+RATE = Unit(
+    "50Mbit/s",
+    {"bit/s": 1, "kbit/s": 1e3, "Mbit/s": 1e6, "Gbit/s": 1e9},
+    {"bps": "bit/s", "kbps": "kbit/s", "Mbps": "Mbit/s", "Gbps": "Gbit/s"},
+    1e13,
+)
+WIDTH = Unit("20MHz", {"MHz": 1e6}, {}, 1e9)
+SHARE = Unit("0.1%", {"%": 0.01}, {}, 1)
+FREQUENCY = Unit("2/s", {"/h": 1 / 3600, "/min": 1 / 60, "/s": 1}, {}, 1e4)
+
+
+def _positive(value: float) -> float:
+    if not value:
+        raise ValueError("must be more than zero")
+    return value
+
+
+Time = Annotated[float, BeforeValidator(TIME.parse), PlainSerializer(lambda value: TIME.write(value))]
+Rate = Annotated[float, BeforeValidator(RATE.parse), PlainSerializer(lambda value: RATE.write(value))]
+Width = Annotated[float, BeforeValidator(WIDTH.parse), PlainSerializer(lambda value: WIDTH.write(value))]
+Share = Annotated[float, BeforeValidator(SHARE.parse), PlainSerializer(lambda value: SHARE.write(value))]
+Frequency = Annotated[float, BeforeValidator(FREQUENCY.parse), PlainSerializer(lambda value: FREQUENCY.write(value))]
+POSITIVE = AfterValidator(_positive)

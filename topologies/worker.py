@@ -1,0 +1,53 @@
+"""A forked process inside the sandbox, with a log and a line to its parent."""
+
+import logging
+import multiprocessing
+import os
+from collections.abc import Callable
+from contextlib import nullcontext
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+from .linux import network_of
+from .sandbox import HostError, last_line
+
+PATIENCE = 60  # seconds; only a host that is broken, or hopelessly busy, takes this long over any one step
+
+
+class Worker:
+    """Forking after the imports lets a hundred nodes share their memory. The parent must not have used gRPC."""
+
+    def __init__(self, name: str, job: Callable[[Connection], None], logs: Path, beside: int | None = None) -> None:
+        """`beside` is a process whose network namespace it joins."""
+        self.name, self._log = name, logs / f"{name}.log"
+        self.line, theirs = multiprocessing.Pipe()
+        self.process = multiprocessing.get_context("fork").Process(target=self._run, args=(job, theirs), daemon=True)
+        with theirs, network_of(beside) if beside else nullcontext():
+            self.process.start()
+
+    def _run(self, job: Callable[[Connection], None], parent: Connection) -> None:
+        os.setsid()  # Ctrl-C at the Mininet prompt is not meant for us
+        with self._log.open("ab") as log:
+            os.dup2(log.fileno(), 1)
+            os.dup2(log.fileno(), 2)
+        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", force=True)
+        job(parent)
+
+    def _died(self) -> HostError:
+        self.process.join(1)
+        return HostError(f"{self.name} stopped: {last_line(self._log.read_text(errors='replace'))}")
+
+    def send(self, message: object) -> None:
+        try:
+            self.line.send(message)
+        except ConnectionError:
+            raise self._died() from None
+
+    def receive(self) -> Any:
+        if not wait([self.line], PATIENCE):
+            raise HostError(f"{self.name} did not answer within {PATIENCE} s")
+        try:
+            return self.line.recv()
+        except (EOFError, ConnectionError):
+            raise self._died() from None
