@@ -1,0 +1,64 @@
+"""`check` and `doctor`."""
+
+import json
+from argparse import Namespace
+
+from ..experiments.describe import describe
+from ..experiments.loading import load
+from ..topologies.host import examine_host
+from .main import NO_VERDICT
+from .terminal import print_table
+
+
+def check(options: Namespace) -> int:
+    built = describe(load(options.scenario, options.set))
+    if options.json:
+        print(json.dumps(built, indent=1))
+        return 0
+    print_table(["switch", "datapath id"], ([name, row["dpid"]] for name, row in built["switches"].items()))
+    print_table(
+        ["link", "from", "to", "Mbit/s", "delay ms"],
+        (
+            [
+                row["name"],
+                *map("{}:{}".format, row["between"], row["ports"]),
+                f"{row['rate_mbps']:g}",
+                f"{row['delay_ms']:g}",
+            ]
+            for row in built["links"]
+        ),
+        numbers_from=3,
+    )
+    print_table(["cell", "port"], ([name, f"{row['switch']}:{row['port']}"] for name, row in built["cells"].items()))
+    slices = ([name, *row.values()] for name, row in built["slices"].items())
+    print_table(["slice", "mark (DSCP)", "SST", "5QI", "priority"], slices, numbers_from=1)
+    print_table(
+        ["device", "address", "port", "slice", "cell", "uplink alone, Mbit/s"],
+        (
+            [
+                name,
+                row["address"],
+                f"{row['switch']}:{row['port']}",
+                *(row[key] or "-" for key in ("slice", "cell", "uplink_mbps")),
+            ]
+            for name, row in built["endpoints"].items()
+        ),
+        numbers_from=5,
+    )
+    paths = ([row["slice"], " > ".join(row["switches"]), f"{row['delay_ms']:g}"] for row in built["paths"])
+    print_table(["slice", "path", "delay ms"], paths, numbers_from=2)
+    print(f"{built['name']} is valid.")
+    return 0
+
+
+def doctor(_: Namespace) -> int:
+    findings = list(examine_host())
+    for finding in findings:
+        state = "ok" if not finding.problem else "MISSING" if finding.essential else "note"
+        print(
+            f"{state:8}{finding.subject}"
+            + (f": {finding.problem}\n{'':8}Fix: {finding.fix}" if finding.problem else "")
+        )
+    lacking = any(finding.problem and finding.essential for finding in findings)
+    print(f"This host {'cannot' if lacking else 'can'} run the emulator.")
+    return NO_VERDICT if lacking else 0

@@ -1,0 +1,88 @@
+"""The `opticnerve` command. Each command's module is imported only when it runs, so that help is instant."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+BAD_INPUT, NO_VERDICT, INTERRUPTED = 2, 3, 128 + signal.SIGINT
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"opticnerve: {message}\nSee `{self.prog} --help`.\n")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError("must be a whole number above zero")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="opticnerve",
+        description="A 5G-SDN edge-cloud testbed for retinal screening.",
+        epilog="Exit status: 0 every budget met, 1 a budget broken, 2 bad input, 3 no verdict.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, module: str, summary: str, scenario: bool = False) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.set_defaults(module=module)
+        if scenario:
+            added.add_argument("scenario", metavar="SCENARIO", help="a YAML file, or a built-in name: rural-clinic")
+            change = "change any key, such as cameras.ward.count=8"
+            added.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=change)
+        return added
+
+    run = command("run", "run", "run a scenario and judge its budgets", scenario=True)
+    run.add_argument("--out", type=Path, metavar="DIR", help="for the results (default: a new folder under results/)")
+    run.add_argument("--backend", choices=["emulate"], default="emulate", help="real packets through real switches")
+    check = command("check", "check", "validate a scenario and print what it would build", scenario=True)
+    check.add_argument("--json", action="store_true", help="print JSON")
+    command("shell", "run", "bring a scenario's network up and give the Mininet prompt", scenario=True)
+    command("doctor", "check", "say what this host lacks, and how to fix it")
+
+    train = command("train", "models", "rebuild a shipped model (needs the `train` extra)")
+    train.add_argument("model", choices=["segmenter", "risk"])
+    train.add_argument("--out", type=Path, required=True, metavar="FILE", help="the ONNX file to write")
+    train.add_argument("--steps", type=_positive, help="training steps, for each of the model's stages")
+    evaluate = command("evaluate", "models", "score a model on the test splits (needs the `train` extra)")
+    evaluate.add_argument("model", choices=["segmenter", "risk"])
+    evaluate.add_argument("--weights", type=Path, metavar="FILE", help="an ONNX file (default: the shipped one)")
+    for added in (train, evaluate):
+        data = os.environ.get("OPTICNERVE_DATA")
+        where = "the folder with fundus/ and clinical/ (default: $OPTICNERVE_DATA)"
+        added.add_argument("--data", type=Path, default=data, required=not data, metavar="DIR", help=where)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    from ..experiments.loading import ScenarioError
+    from ..topologies.sandbox import HostError
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return int(getattr(importlib.import_module(f".{options.module}", __package__), options.command)(options))
+    except KeyboardInterrupt:
+        status, message = INTERRUPTED, "interrupted"
+    except ScenarioError as error:
+        status, message = BAD_INPUT, str(error)
+    except HostError as error:
+        status, message = NO_VERDICT, str(error)
+    except OSError as error:
+        status, message = (
+            (BAD_INPUT, f"{error.filename}: {error.strerror}") if error.filename else (NO_VERDICT, str(error))
+        )
+    except Exception as error:  # Python's own status for this is 1, which would read as a broken budget
+        if os.environ.get("OPTICNERVE_DEBUG"):
+            raise
+        status, message = NO_VERDICT, f"internal error: {error!r}\nSet OPTICNERVE_DEBUG=1 for the traceback."
+    print(f"opticnerve: {message}", file=sys.stderr)
+    return status

@@ -1,0 +1,51 @@
+"""The emulator's way in, from outside the sandbox. The heavy imports happen inside it."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..topologies.host import require_host
+from ..topologies.sandbox import HostError, Tell, in_sandbox
+from .fidelity import judge_fidelity
+from .records import Progress, Run
+from .scenario import Scenario
+
+MAX_NODES = 600  # each takes a namespace, a shell and a pseudo-terminal
+
+
+def _run(scenario: Scenario, scratch: Path, tell: Tell) -> Run:
+    from .testbed import bring_up
+
+    emulation = bring_up(scenario, scratch)
+    from .drive import drive  # only now, so that the link engine is forked without gRPC or the models
+
+    return drive(scenario, emulation, tell)
+
+
+def _shell(scenario: Scenario, scratch: Path, _: Tell) -> dict[str, Any]:
+    from ..topologies.prompt import prompt
+    from .testbed import bring_up
+
+    emulation = bring_up(scenario, scratch)
+    emulation.measure()
+    prompt(emulation.mininet)
+    return judge_fidelity(emulation.report(), [], {})
+
+
+def _require_room(scenario: Scenario) -> None:
+    nodes = len(scenario.topology.switches) + sum(len(names) for _, names, _ in scenario.groups())
+    if nodes > MAX_NODES:
+        raise HostError(f"the emulator holds at most {MAX_NODES} switches and devices; this scenario has {nodes}")
+    require_host()
+
+
+def emulate(scenario: Scenario, on_progress: Callable[[Progress], None] = lambda _: None) -> Run:
+    _require_room(scenario)
+    return in_sandbox(partial(_run, scenario), on_progress)
+
+
+def open_shell(scenario: Scenario) -> dict[str, Any]:
+    """The Mininet prompt, on standard input and output. Returns the session's fidelity."""
+    _require_room(scenario)
+    return in_sandbox(partial(_shell, scenario))

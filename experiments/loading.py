@@ -1,0 +1,170 @@
+"""Reads scenario files and `--set` changes, remembering where each value was written so that errors can say."""
+
+import re
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from ..topologies.strict import Key, SpecError, unknown
+from .scenario import Scenario
+
+BUILT_IN = Path(__file__).parent / "scenarios"
+MAX_BYTES = 2**20
+_MAX_VALUES, _MAX_DEPTH = 200_000, 12  # aliases can make a small file enormous, or endless
+_STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(map|seq|str|int|float|bool|null|timestamp|value)")
+
+Where = tuple[Key, ...]
+
+
+class ScenarioError(ValueError):
+    """The scenario cannot be used. The message says where and why."""
+
+
+class _Document:
+    """Scalars stay text until the schema says what they are, so a switch may be called `no` and `010` is ten."""
+
+    def __init__(self) -> None:
+        self.origins: dict[Where, str] = {}
+        self._values = count()
+
+    def parse(self, text: str | bytes, source: str, where: Where = ()) -> Any:
+        def origin(mark: Any) -> str:
+            return f"{source}:{mark.line + 1}" if mark and not where else source
+
+        def plain(node: yaml.Node, path: Where, depth: int) -> Any:
+            if next(self._values) > _MAX_VALUES or depth > _MAX_DEPTH:
+                raise RecursionError
+            if not _STANDARD_TAG.fullmatch(node.tag):
+                raise ScenarioError(f"{origin(node.start_mark)}: YAML tags are not allowed")
+            self.origins[path] = origin(node.start_mark)
+            if isinstance(node, yaml.ScalarNode):
+                return None if node.tag.endswith("null") else node.value
+            if isinstance(node, yaml.SequenceNode):
+                return [plain(item, (*path, index), depth + 1) for index, item in enumerate(node.value)]
+            inherited: dict[str, Any] = {}
+            own: dict[str, Any] = {}
+            for key, value in node.value:
+                if key.tag.endswith("merge"):
+                    for parent in reversed(value.value) if isinstance(value, yaml.SequenceNode) else [value]:
+                        if not isinstance(parent, yaml.MappingNode):
+                            raise ScenarioError(f"{origin(key.start_mark)}: `<<` needs a mapping")
+                        inherited |= plain(parent, path, depth + 1)
+                elif not isinstance(key, yaml.ScalarNode):
+                    raise ScenarioError(f"{origin(key.start_mark)}: a key must be plain text")
+                elif key.value in own:
+                    raise ScenarioError(f"{origin(key.start_mark)}: {key.value!r} is given twice")
+                else:
+                    own[key.value] = plain(value, (*path, key.value), depth + 1)
+                    self.origins[*path, key.value] = origin(key.start_mark)
+            return inherited | own
+
+        try:
+            root = yaml.compose(text, yaml.SafeLoader)
+            return plain(root, where, 0) if root else None
+        except yaml.MarkedYAMLError as error:
+            raise ScenarioError(f"{origin(error.problem_mark)}: not valid YAML: {error.problem}") from None
+        except yaml.YAMLError:
+            raise ScenarioError(f"{source}: not text in UTF-8 or UTF-16") from None
+        except RecursionError:
+            raise ScenarioError(f"{source}: more than {_MAX_VALUES:,} values or {_MAX_DEPTH} levels") from None
+
+    def change(self, data: Any, setting: str) -> None:
+        dotted, equals, text = setting.partition("=")
+        source = f"--set {setting}"
+        if not (dotted and equals):
+            raise ScenarioError(f"{source}: expected KEY=VALUE")
+        names = re.split(r"\.(?!(?<=\.p\d\d\.)\d)", dotted)  # the dot of p99.9 is no separator
+        where: Where = ()
+        for name in names:
+            if not isinstance(data, dict | list):
+                raise ScenarioError(f"{source}: {_dotted(where)} is a single value, with no key {name!r}")
+            key: Any = _position(data, name, source) if isinstance(data, list) else name
+            where = (*where, key)
+            if len(where) == len(names):
+                # Only lists and mappings are YAML, so that a path may hold '#' or ': '.
+                self.origins = {path: origin for path, origin in self.origins.items() if path[: len(where)] != where}
+                data[key] = self.parse(text, source, where) if text[:1] in "[{" or text == "null" else text
+                self.origins[where] = source
+            elif isinstance(data, dict) and data.get(key) in (None, "live"):
+                self.origins[where] = source + _near_miss(name, data)
+                data[key] = {}
+            data = data[key]
+
+    def explain(self, error: Any) -> str:
+        where = tuple(part for part in error["loc"] if part != "[key]")
+        cause = error.get("ctx", {}).get("error")
+        if isinstance(cause, SpecError):
+            where += cause.where
+        origin = next(self.origins[where[:size]] for size in range(len(where), -1, -1) if where[:size] in self.origins)
+        message = str(cause) if cause else _PLAINER.get(error["type"], error["msg"].removeprefix("Input "))
+        return ": ".join(filter(None, [origin, _dotted(where), message]))
+
+
+_PLAINER = {
+    "missing": "is required",
+    "model_type": "should be a mapping of keys to values",
+    "dict_type": "should be a mapping of keys to values",
+    "tuple_type": "should be a list",
+    "int_parsing": "should be a whole number",
+    "bool_parsing": "should be true or false",
+    "path_type": "should be the path of a file or folder",
+}
+
+
+def _dotted(where: Where) -> str:
+    return ".".join(map(str, where))
+
+
+def _near_miss(name: str, siblings: dict[str, Any]) -> str:
+    hint = unknown("name", name, siblings)
+    return f" ({hint})" if name not in siblings and hint.endswith("?") else ""
+
+
+def _position(items: list[Any], name: str, source: str) -> int:
+    """In a list, an item goes by its number from 0, or by its `name`."""
+    known = {str(item["name"]): index for index, item in enumerate(items) if isinstance(item, dict) and "name" in item}
+    known |= {str(index): index for index in range(len(items))}
+    if name not in known:
+        raise ScenarioError(f"{source}: {unknown('item', name, known)}")
+    return known[name]
+
+
+def _find(name: str | Path) -> Path:
+    built_in = {path.stem: path for path in BUILT_IN.glob("*.yaml")}
+    if str(name) in built_in and not Path(name).is_file():
+        return built_in[str(name)]
+    if not Path(name).exists():
+        raise ScenarioError(f"{name}: no such file, and {unknown('built-in scenario', str(name), built_in)}")
+    return Path(name)
+
+
+def load(name: str | Path, settings: Iterable[str] = ()) -> Scenario:
+    """`name` is a file or a built-in scenario. Paths in a file start from its folder, those in settings from ours."""
+    path = _find(name)
+    with path.open("rb") as file:
+        text = file.read(MAX_BYTES + 1)
+    if len(text) > MAX_BYTES:
+        raise ScenarioError(f"{name}: larger than {MAX_BYTES // 2**20} MiB")
+    document = _Document()
+    data = document.parse(text, str(name))
+    if not isinstance(data, dict):
+        raise ScenarioError(f"{name}: expected a mapping with `version`, `duration` and `topology`")
+    data.setdefault("name", path.stem)
+    for group in data["cameras"].values() if isinstance(data.get("cameras"), dict) else ():
+        if isinstance(group, dict) and isinstance(group.get("images"), str):
+            group["images"] = path.parent / Path(group["images"]).expanduser()
+    for setting in settings:
+        document.change(data, setting)
+    try:
+        return Scenario.model_validate(data)
+    except ValidationError as error:
+        raise ScenarioError(document.explain(error.errors()[0])) from None
+
+
+def dump(scenario: Scenario) -> str:
+    """With every default filled in. Loading it gives the same scenario."""
+    return yaml.safe_dump(scenario.model_dump(mode="json", exclude_none=True), sort_keys=False, allow_unicode=True)

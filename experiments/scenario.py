@@ -1,0 +1,242 @@
+"""A scenario: the network, its workload, and the budgets that it should meet."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import combinations, takewhile
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from ..controller.admission import admit
+from ..edge import arrivals
+from ..topologies.network import MAX_SLICES, Network, lay_out
+from ..topologies.spec import Cell, Device, Slice, Topology
+from ..topologies.strict import Key, Name, Named, Spec, SpecError, one_of, require_known
+from ..topologies.units import POSITIVE, Frequency, Rate, Share, Time
+
+DEFAULT_SLICE = "default"
+MAX_DEVICES = 50_000
+MAX_CAPTURES = 10_000_000
+
+
+class Controller(Spec):
+    routing: Annotated[str, one_of("routing policy", "least-delay")] = "least-delay"
+    delay: Time = 0.0
+
+    @model_validator(mode="after")
+    def _no_delay_yet(self) -> Self:
+        if self.delay:
+            raise SpecError("a delay on the control channel is not supported yet", "delay")
+        return self
+
+
+class Fixed(Spec):
+    fixed: Time
+    workers: int = Field(default=1, ge=1, le=256)
+
+
+def _compute(given: object) -> Fixed | Literal["live"]:
+    """In place of pydantic's own union, which would report a failure for each alternative."""
+    if given == "live":
+        return "live"
+    if isinstance(given, str):
+        raise ValueError(f"expected `live` or {{fixed: 20ms}}, not {given!r}; profiles are not supported yet")
+    return Fixed.model_validate(given)
+
+
+Compute = Annotated[Fixed | Literal["live"], BeforeValidator(_compute)]
+
+
+class Cloud(Spec):
+    at: Name
+    compute: Compute = "live"
+
+
+class Arrivals(Spec):
+    poisson: Annotated[Frequency, POSITIVE] | None = None
+    every: Annotated[Time, POSITIVE] | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.poisson is None) == (self.every is None):
+            raise SpecError("give either `poisson` or `every`")
+        return self
+
+    @property
+    def rate(self) -> float:
+        return self.poisson or 1 / (self.every or 1)
+
+    def times(self, duration: float, seed: str) -> list[float]:
+        endless = arrivals.periodic(self.every, seed) if self.every else arrivals.poisson(self.rate, seed)
+        return list(takewhile(lambda time: time < duration, endless))
+
+
+def _readable_images(path: Path) -> Path:
+    from ..edge.images import photographs_in  # OpenCV is slow to import, and most scenarios name no images
+
+    try:
+        photographs_in(path := path.resolve())
+    except OSError as error:
+        raise ValueError(f"cannot read {error.filename}: {error.strerror}") from None
+    return path
+
+
+class Cameras(Device):
+    planned = ("patients",)
+    count: int = Field(default=1, ge=1, le=MAX_DEVICES)
+    cloud: Name | None = None
+    arrivals: Arrivals = Field(default_factory=lambda: Arrivals.model_validate({"poisson": "1/s"}))
+    images: Annotated[Path, AfterValidator(_readable_images)] | None = None
+    split: Annotated[str, one_of("split", "raw", "shrink", "segment", planned=["auto"])] = "segment"
+    model: Annotated[str, one_of("model", "risk", planned=["capt-dr", "alternet"])] = "risk"
+    compute: Compute = "live"
+
+
+class Traffic(Device):
+    to: Name
+    kind: Annotated[str, one_of("kind of traffic", "udp", "tcp")] = "udp"
+    rate: Annotated[Rate, POSITIVE] | None = None
+    devices: int = Field(default=1, ge=1, le=MAX_DEVICES)
+    start: Time = 0.0
+    stop: Time | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.kind == "udp" and not self.rate:
+            raise SpecError("UDP traffic needs a `rate`")
+        if self.stop is not None and self.stop <= self.start:
+            raise SpecError("must be later than `start`", "stop")
+        return self
+
+
+def _statistics(limits: Mapping[str, float]) -> Mapping[str, float]:
+    for name in limits:
+        if name != "max" and not (re.fullmatch(r"p\d{1,2}(\.\d{1,4})?", name) and float(name[1:])):
+            require_known("statistic", name, ["p50", "p95", "p99", "p99.9", "max"], name)
+    return limits
+
+
+class Budget(Spec):
+    planned = ("cameras", "stage", "bandwidth")
+    slice: Name
+    latency: Annotated[Mapping[str, Time], AfterValidator(_statistics)] | None = None
+    answered: Share | None = None
+
+    @model_validator(mode="after")
+    def _limits_something(self) -> Self:
+        if not self.latency and self.answered is None:
+            raise SpecError("give `latency` or `answered`")
+        return self
+
+
+def _title(text: str) -> str:
+    if not (text.isprintable() and 0 < len(text) <= 200):
+        raise ValueError("must be one line of 1 to 200 characters")
+    return text
+
+
+def members(group: str, count: int) -> list[str]:
+    return [f"{group}{number}" for number in range(1, count + 1)]
+
+
+class Scenario(Spec):
+    planned = ("events",)
+    version: Annotated[int, one_of("version", "1")]
+    name: Annotated[str, AfterValidator(_title)] = "scenario"
+    seed: int = Field(default=1, ge=0)
+    duration: Annotated[Time, POSITIVE]
+    drain: Time = 10.0
+    slicing: bool = True
+    tcp: Annotated[str, one_of("congestion control", "cubic", "bbr")] = "cubic"
+    controller: Controller = Field(default_factory=Controller)
+    topology: Topology
+    cells: Named[Cell] = Field(default={}, validate_default=True)
+    slices: Named[Slice] = Field(default={}, validate_default=True, max_length=MAX_SLICES - 1)
+    clouds: Named[Cloud] = Field(default={}, validate_default=True)
+    cameras: Named[Cameras] = Field(default={}, validate_default=True)
+    traffic: Named[Traffic] = Field(default={}, validate_default=True)
+    hosts: Named[Device] = Field(default={}, validate_default=True, max_length=500)
+    budgets: tuple[Budget, ...] = ()
+
+    def cloud_of(self, cameras: Cameras) -> str:
+        return cameras.cloud or next(iter(self.clouds))
+
+    def each_camera(self) -> Iterator[tuple[str, Cameras]]:
+        return ((name, spec) for group, spec in self.cameras.items() for name in members(group, spec.count))
+
+    def schedule(self, camera: str, spec: Cameras) -> list[float]:
+        return spec.arrivals.times(self.duration, f"{self.seed} {camera} arrivals")
+
+    def groups(self) -> Iterator[tuple[tuple[Key, ...], list[str], Device]]:
+        """Where each group of devices is written, its members' names, and what they have in common."""
+        for name, cloud in self.clouds.items():
+            yield ("clouds", name), [name], Device(at=cloud.at)
+        for name, cameras in self.cameras.items():
+            yield ("cameras", name), members(name, cameras.count), cameras
+        for name, traffic in self.traffic.items():
+            yield ("traffic", name), members(name, traffic.devices), traffic
+        for name, host in self.hosts.items():
+            yield ("hosts", name), [name], host
+
+    def network(self) -> Network:
+        devices: dict[str, Device] = {}
+        for where, names, device in self.groups():
+            if where[0] != "clouds" and not device.slice:
+                device = device.model_copy(update={"slice": DEFAULT_SLICE})
+            devices |= dict.fromkeys(names, device)
+        slices = dict(self.slices)
+        if any(device.slice == DEFAULT_SLICE for device in devices.values()):
+            slices.setdefault(DEFAULT_SLICE, Slice())
+        talks = [(name, self.cloud_of(spec)) for name, spec in self.each_camera()]
+        talks += [(name, spec.to) for group, spec in self.traffic.items() for name in members(group, spec.devices)]
+        talks += [(a, b) for a, b in combinations(self.hosts, 2) if devices[a].slice == devices[b].slice]
+        in_slices = ((client, server, str(devices[client].slice)) for client, server in talks)
+        return lay_out(self.topology, self.cells, slices, devices, in_slices, self.slicing)
+
+    def _check_size(self) -> None:
+        cameras = self.cameras.values()
+        if sum(spec.count for spec in cameras) + sum(spec.devices for spec in self.traffic.values()) > MAX_DEVICES:
+            raise SpecError(f"more than {MAX_DEVICES:,} devices")
+        if self.duration * sum(spec.count * spec.arrivals.rate for spec in cameras) > MAX_CAPTURES:
+            raise SpecError(f"the cameras would capture more than {MAX_CAPTURES:,} images", "duration")
+
+    def _check_names(self) -> None:
+        switches = self.topology.switches
+        taken = {"controller"}
+        named: list[tuple[Any, list[str]]] = [(("topology", "switches", i), [name]) for i, name in enumerate(switches)]
+        for where, names in named + [(where, names) for where, names, _ in self.groups()]:
+            if clash := taken.intersection(names):
+                raise SpecError(f"the name {min(clash)!r} is already taken", *where)
+            taken.update(names)
+        for name, cell in self.cells.items():
+            require_known("switch", cell.at, switches, "cells", name, "at")
+        for where, _, device in self.groups():
+            if device.at:
+                require_known("switch", device.at, switches, *where, "at")
+            if device.cell:
+                require_known("cell", device.cell, self.cells, *where, "cell")
+            if device.slice:
+                require_known("slice", device.slice, [*self.slices, DEFAULT_SLICE], *where, "slice")
+
+    def _check_workload(self) -> None:
+        for name, cameras in self.cameras.items():
+            if cameras.cloud:
+                require_known("cloud", cameras.cloud, self.clouds, "cameras", name, "cloud")
+            elif len(self.clouds) != 1:
+                raise SpecError("say which `cloud`" if self.clouds else "cameras need a cloud", "cameras", name)
+        for name, traffic in self.traffic.items():
+            require_known("cloud or host", traffic.to, [*self.clouds, *self.hosts], "traffic", name, "to")
+        with_cameras = {cameras.slice or DEFAULT_SLICE for cameras in self.cameras.values()}
+        for index, budget in enumerate(self.budgets):
+            require_known("slice", budget.slice, [*self.slices, DEFAULT_SLICE], "budgets", index, "slice")
+            if budget.slice not in with_cameras:
+                raise SpecError(f"no camera is in slice {budget.slice!r}", "budgets", index, "slice")
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        self._check_size()
+        self._check_names()
+        self._check_workload()
+        admit(self.network())
+        return self

@@ -1,0 +1,88 @@
+"""From a run's rows to its summary."""
+
+import datetime
+import hashlib
+import os
+import platform
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from ..topologies.sandbox import command
+from .budgets import judge, percentile_ms
+from .describe import describe
+from .records import STAGES, Request, Run
+from .scenario import Scenario
+
+FORMAT = 1
+
+
+def _counts(requests: Sequence[Request]) -> dict[str, int]:
+    statuses = Counter[str](request.status for request in requests)
+    return {"captured": len(requests)} | {name: statuses[name] for name in ("answered", "rejected", "unanswered")}
+
+
+def _slice(requests: Sequence[Request], delivered: Sequence[int], duration: float) -> dict[str, Any]:
+    latencies = sorted(request.latency for request in requests if request.status != "rejected")
+    stages = zip(*(request.stages for request in requests if request.status == "answered"), strict=True)
+    return {
+        "requests": _counts(requests),
+        "latency_ms": {name: percentile_ms(latencies, name) for name in ("p50", "p95", "p99", "max")},
+        "mean_stage_ms": {name: round(fmean(times) * 1000, 3) for name, times in zip(STAGES, stages, strict=False)},
+        "uplink_mbps": round(sum(delivered) * 8e-6 / duration, 6),
+        "uplink_mbps_over_time": [round(size * 8e-6 * len(delivered) / duration, 4) for size in delivered],
+    }
+
+
+def _provenance(scenario: Scenario) -> dict[str, Any]:
+    weights = {"segmenter": "retina", "risk": "cloud.models"}
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return {
+        "finished": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        "seed": scenario.seed,
+        "tcp": scenario.tcp,
+        "compute": {
+            kind: {
+                name: "live" if spec.compute == "live" else spec.compute.model_dump() for name, spec in specs.items()
+            }
+            for kind, specs in (("cameras", scenario.cameras), ("clouds", scenario.clouds))
+        },
+        "host": {
+            "cpu": cpu[1] if cpu else platform.machine(),
+            "cores": len(os.sched_getaffinity(0)),
+            "kernel": platform.release(),
+        },
+        "versions": {name: version(name) for name in ("opticnerve", "grpcio", "onnxruntime", "os-ken", "mininet")}
+        | {"python": platform.python_version(), "openvswitch": command("ovsdb-tool", "--version").split()[3]},
+        "models_sha256": {
+            name: hashlib.sha256((files(f"opticnerve.{package}") / "weights" / f"{name}.onnx").read_bytes()).hexdigest()
+            for name, package in weights.items()
+        },
+    }
+
+
+def summarise(scenario: Scenario, run: Run) -> dict[str, Any]:
+    verdict, judgements = judge(scenario.budgets, run.requests, run.fidelity["trustworthy"])
+    return {
+        "format": FORMAT,
+        "name": scenario.name,
+        "backend": run.backend,
+        "verdict": verdict,
+        "duration_s": scenario.duration,
+        "requests": _counts(run.requests),
+        "slices": {
+            name: _slice([request for request in run.requests if request.slice == name], delivered, scenario.duration)
+            for name, delivered in run.delivered.items()
+        },
+        "budgets": [asdict(judgement) for judgement in judgements],
+        "dropped_frames": {name: {"overflowed": a, "lost": b} for name, (a, b) in run.dropped.items() if a or b},
+        "fidelity": run.fidelity,
+        "provenance": _provenance(scenario),
+        "network": describe(scenario),
+    }

@@ -1,0 +1,1 @@
+from .. import retina  # noqa: F401 - switches ONNX Runtime's telemetry off before any module here imports it

@@ -1,0 +1,49 @@
+"""The public fundus sets, as laid out under one data folder."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ..retina.photo import Array
+
+
+@dataclass(frozen=True)
+class Photograph:
+    folder: Path
+    row: dict[str, str]  # its lines of index.csv and labels.csv
+
+    def read(self) -> bytes:
+        return (self.folder / self.row["image"]).read_bytes()
+
+    def _mask(self, kind: str) -> Array | None:
+        path = self.folder / kind / f"{self.row['stem']}.png"
+        return np.asarray(Image.open(path).convert("RGB")) > 127 if path.exists() else None
+
+    def labels(self) -> dict[str, tuple[Array, Array]]:
+        """For each layer that its set labels: the mask, and where that mask is known."""
+        layers = {}
+        for kind in ("vessels", "disc"):
+            if (mask := self._mask(kind)) is not None:
+                layers[kind] = (mask[..., 0], np.ones(mask.shape[:2], bool))
+        if (colours := self._mask("av")) is not None:
+            artery, crossing, vein = colours.transpose(2, 0, 1)
+            known = ~(artery & vein)  # white: the labellers could not tell
+            layers["arteries"] = ((artery | crossing) & known, known)
+            layers["veins"] = ((vein | crossing) & known, known)
+        return layers
+
+
+def read_table(path: Path) -> list[dict[str, str]]:
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def photographs(data: Path, name: str, split: str) -> list[Photograph]:
+    folder = data / "fundus" / name
+    labelled = folder / "labels.csv"
+    labels = {row["stem"]: row for row in read_table(labelled)} if labelled.exists() else {}
+    rows = read_table(folder / "index.csv")
+    return [Photograph(folder, row | labels.get(row["stem"], {})) for row in rows if row["split"] == split]

@@ -1,0 +1,23 @@
+"""The optimisation loop that every model here is trained with."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor, nn
+
+
+def descend(
+    network: nn.Module, losses: Iterable[Tensor], steps: int, peak_rate: float, on_step: Callable[[int, int], None]
+) -> None:
+    """AdamW over one cycle. `losses` is lazy: each is computed after the step before it."""
+    network.train()
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.02, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, peak_rate, total_steps=max(steps, 20), pct_start=0.1)
+    for step, loss in enumerate(losses, 1):
+        optimiser.zero_grad()
+        torch.autograd.backward(loss)
+        nn.utils.clip_grad_norm_(network.parameters(), 2.0)
+        optimiser.step()
+        schedule.step()
+        on_step(step, steps)
+    network.eval()
