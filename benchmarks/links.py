@@ -21,15 +21,15 @@ hosts: {{a: {{at: left}}, b: {{at: right}}}}
 COMMANDS = """
 a ping -c 21 -i 0.05 b > {folder}/ping
 b iperf3 --server --json > /dev/null &
-a iperf3 --client b --udp --length 1472 --bitrate {flood}M --window 2M --time 5 --json --get-server-output > {folder}/udp
-a iperf3 --client b --time 12 --json --get-server-output > {folder}/tcp
+a iperf3 -c b --udp --length 1472 --bitrate {flood}M --time 6 --json --get-server-output > {folder}/udp
+a iperf3 -c b --time 24 --json --get-server-output > {folder}/tcp
 """
 
 
 def steady_rate(report, frame_share):
-    """What the server received after the first third of the test, as Ethernet frames."""
+    """What the server received in the second half of the test, as Ethernet frames."""
     seconds = [row["sum"] for row in json.loads(report.read_text())["server_output_json"]["intervals"]][:-1]
-    steady = seconds[len(seconds) // 3 + 1 :]
+    steady = seconds[len(seconds) // 2 :]
     return 8e-6 * sum(row["bytes"] for row in steady) / sum(row["seconds"] for row in steady) / frame_share
 
 

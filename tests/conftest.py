@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from opticnerve.cloud.models.risk import RiskModel
+from opticnerve.edge.images import built_in_photograph
+from opticnerve.retina.findings import examine
+from opticnerve.retina.segmenter import Segmenter
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("OPTICNERVE_DATA"):
+        pytest.skip("set OPTICNERVE_DATA to the folder that holds fundus/ and clinical/")
+    return Path(os.environ["OPTICNERVE_DATA"])
+
+
+@pytest.fixture(scope="session")
+def segmenter():
+    return Segmenter()
+
+
+@pytest.fixture(scope="session")
+def model():
+    return RiskModel()
+
+
+@pytest.fixture(scope="session")
+def findings(segmenter):
+    return examine(built_in_photograph(), segmenter)

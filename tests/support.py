@@ -1,0 +1,57 @@
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+COMMAND = str(Path(sys.executable).with_name("opticnerve"))
+
+SMALL = """\
+version: 1
+duration: 3s
+topology:
+  switches: [access, core]
+  links:
+    - {name: backhaul, between: [access, core], rate: 50Mbit/s, delay: 10ms}
+cells:
+  town: {at: access}
+slices:
+  urgent: {5qi: 70, guaranteed: 4Mbit/s}
+  public: {5qi: 9}
+clouds:
+  region: {at: core, compute: {fixed: 20ms, workers: 4}}
+cameras:
+  ward: {count: 2, cell: town, slice: urgent, arrivals: {every: 250ms}, compute: {fixed: 10ms}}
+"""
+
+
+def write(folder, text=SMALL, name="scenario.yaml"):
+    (path := folder / name).write_text(text, encoding="utf-8")
+    return path
+
+
+def with_settings(settings):
+    return [word for setting in settings for word in ("--set", setting)]
+
+
+def opticnerve(*arguments, prefix=(), **options):
+    words = [*prefix, COMMAND, *map(str, arguments)]
+    return subprocess.run(words, capture_output=True, text=True, timeout=240, **options)
+
+
+def read_results(folder):
+    with (folder / "requests.csv").open(newline="") as file:
+        return json.loads((folder / "summary.json").read_text()), list(csv.DictReader(file))
+
+
+def run(folder, *settings, scenario=None, **options):
+    """The process, the summary and the rows. A host stalls now and then; such a run says so, and is repeated."""
+    arguments = ["run", scenario or write(folder), "--out", folder / "out", *with_settings(settings)]
+    for _ in range(3):
+        done = opticnerve(*arguments, **options)
+        assert "Report: " in done.stdout, done.stderr
+        summary, rows = read_results(folder / "out")
+        if summary["fidelity"]["trustworthy"]:
+            break
+    return done, summary, rows
