@@ -131,7 +131,7 @@ class Budget(Spec):
 
 
 def _title(text: str) -> str:
-    if not (text.isprintable() and 0 < len(text) <= 200):
+    if not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]{1,200}", text):  # XML cannot hold these
         raise ValueError("must be one line of 1 to 200 characters")
     return text
 

@@ -130,13 +130,14 @@ def vessel_graph(planes: Array) -> VesselGraph:
     kept = np.sort(np.argsort(np.where(short, np.inf, -curves.length))[: min(MAX_SEGMENTS, (~short).sum())])
     tips, length = tips[kept], curves.length[kept]
     ends = np.unique(node[runs.pixels[tips]], return_inverse=True)[1].reshape(-1, 2)
-    inward = np.minimum(np.diff(tips), 12) * (1, -1)
+    # A fork pulls its centrelines aside, so their directions are read a little way off.
+    near, far = (tips + np.minimum(np.diff(tips) // part, most) * (1, -1) for part, most in ((3, 4), (1, 16)))
     radius = _radius(curves, vessels)[kept]
     chord = np.hypot(*(curves.xy[tips[:, 0]] - curves.xy[tips[:, 1]]).T)
     artery, vein = (curves.mean(curves.sample(plane, _REACH[:1])[:, 0])[kept] + 1e-3 for plane in (arteries, veins))
     measures = {
         "radius": radius,
-        "angle": _angles(ends, _unit(curves.xy[tips + inward] - curves.xy[tips]), radius),
+        "angle": _angles(ends, _unit(curves.xy[far] - curves.xy[near]), radius),
         "length": length,
         "tortuosity": np.maximum(length / np.maximum(chord, 1), 1),
         "artery": artery / (artery + vein),

@@ -73,7 +73,7 @@ def resize(pixels: Array, width: int, height: int) -> Array:
 
 def _field_outline(rgb: Array) -> Array:
     """The convex outline of whatever differs from the corners, in pixels. Surrounds are black, grey or white."""
-    step = max(1, max(rgb.shape[:2]) // (2 * _SURVEY))
+    step = max(1, min(max(rgb.shape[:2]) // (2 * _SURVEY), *rgb.shape[:2]))
     small = cv2.medianBlur(np.ascontiguousarray(rgb[step // 2 :: step, step // 2 :: step]), 3)
     height, width = small.shape[:2]
     inset = min(height, width) // 50

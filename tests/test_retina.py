@@ -58,7 +58,7 @@ def test_a_fork_is_one_node_with_its_branching_angles():
     graph = vessel_graph(planes)
     branch, onward, _ = np.argsort(graph.radius)
     assert sorted(np.bincount(graph.ends.ravel())) == [1, 1, 1, 3]
-    assert (graph.angle[branch], graph.angle[onward]) == pytest.approx((60, 0), abs=9)
+    assert (graph.angle[branch], graph.angle[onward]) == pytest.approx((60, 0), abs=4)
     assert graph.disc == pytest.approx([100, 120, 30], abs=0.7)
 
 
