@@ -100,14 +100,15 @@ def _topology(axes: Axes, summary: Summary) -> None:
         axes.text(
             at[name][0], at[name][1], name, size=9 if roomy else 6, color="white", ha="center", va="center", bbox=box
         )
-    axes.update_datalim(points)
-    axes.margins(0.08, 0.14)
+    low, high = points.min(axis=0), points.max(axis=0)
+    margin = np.maximum(high - low, 0.5) * (0.07, 0.14)
+    axes.set(xlim=(low[0] - margin[0], high[0] + margin[0]), ylim=(low[1] - margin[1], high[1] + margin[1]))
     axes.set_axis_off()
 
 
 def draw(summary: Summary, latencies: Mapping[str, Sequence[float]]) -> dict[str, str]:
     """`latencies` are by slice, in milliseconds, and infinite for unanswered images."""
-    plans: dict[str, Any] = {"topology": ((10, 3.4), _topology)}
+    plans: dict[str, Any] = {"topology": ((10, 3), _topology)}
     if summary["slices"]:
         plans["bandwidth"] = ((10, 2.8), _bandwidth)
     if summary["requests"]["answered"]:

@@ -16,7 +16,7 @@ from ..topologies.linux import ask_real_time, network_of
 from .scenario import Traffic
 
 _UDP_PAYLOAD, _TCP_PAYLOAD = 1472, 1448  # of a full frame
-_TICK = 0.001
+_TICK = 0.002
 _SO_MAX_PACING_RATE = 47
 _GENTLE = 200e6  # bits a second; faster than this at real-time priority, a sender could starve the machine
 

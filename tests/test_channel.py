@@ -50,6 +50,15 @@ def test_a_frame_takes_its_serialisation_and_the_delay():
     assert channel.next_event() == math.inf
 
 
+def test_offers_take_their_place_by_time_and_not_by_order():
+    channel = channel_of(delay="5ms")
+    lane = channel.lane(queue_of(), 1e6, None)
+    channel.offer(1.002, lane, b"b" * 1250)
+    assert list(channel.arrivals(1.004)) == []
+    channel.offer(1, lane, b"a" * 1250)
+    assert [(round(due, 6), frame[:1]) for due, frame, _ in channel.arrivals(2)] == [(1.015, b"a"), (1.025, b"b")]
+
+
 def test_the_buffer_bounds_the_wait():
     channel = channel_of(buffer="20ms")
     lane = channel.lane(queue_of(), 10e6, None)

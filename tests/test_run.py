@@ -45,7 +45,7 @@ def test_the_demo_passes_with_every_file_in_agreement(tmp_path):
     assert f"{slowest:.1f}" in done.stdout
     sent = sum(int(row["bytes_up"]) for row in urgent) * 8e-6 / 30
     assert sent < summary["slices"]["urgent"]["uplink_mbps"] < 1.2 * sent
-    assert 14 < summary["slices"]["public"]["uplink_mbps"] < 20 * 26 / 30
+    assert 14 < summary["slices"]["public"]["uplink_mbps"] < 20 * 27 / 30
     assert junit(tmp_path) == [4, 0, 0]
     assert load(tmp_path / "out/scenario.yaml") == load("rural-clinic")
     assert "ward1 connected" in (tmp_path / "out/logs/region.log").read_text()

@@ -85,7 +85,7 @@ def test_settings_reach_any_key():
         "topology.links.uplink.rate=1Gbit/s",
         "topology.links.1.delay=2ms",
         "clouds.region.compute.fixed=5ms",
-        "budgets.0.latency.p99.9=2s",
+        "budgets.0.latency.p99.9=3s",
         "cameras.ward.arrivals={every: 1min}",
         "slices.screening.limit=null",
         "name=ward #2: trial",
@@ -94,7 +94,7 @@ def test_settings_reach_any_key():
     assert scenario.cameras["ward"].count == 8
     assert [(link.rate, link.delay) for link in scenario.topology.links[:2]] == [(1e9, 0.004), (2e8, 0.002)]
     assert scenario.clouds["region"].compute.fixed == 0.005
-    assert scenario.budgets[0].latency == {"p95": 1.5, "p99.9": 2}
+    assert scenario.budgets[0].latency == {"p95": 2, "p99.9": 3}
     assert scenario.cameras["ward"].arrivals.every == 60
     assert scenario.slices["screening"].limit is None
     assert scenario.name == "ward #2: trial"
@@ -191,7 +191,7 @@ def test_any_value_is_taken_or_refused_cleanly(key, value):
 def test_check_prints_what_would_be_built():
     built = json.loads(opticnerve("check", "rural-clinic", "--json").stdout)
     assert built["switches"]["core"] == {"dpid": 4}
-    assert len({row["address"] for row in built["endpoints"].values()}) == len(built["endpoints"]) == 28
+    assert len({row["address"] for row in built["endpoints"].values()}) == len(built["endpoints"]) == 27
     assert len({row["mark"] for row in built["slices"].values()}) == 3
     assert {"slice": "urgent", "switches": ["access", "north", "core"], "delay_ms": 8} in built["paths"]
     assert "access > north > core" in opticnerve("check", "rural-clinic").stdout

@@ -10,6 +10,7 @@ import math
 import random
 from collections import deque
 from collections.abc import Iterator
+from itertools import count
 from typing import Generic, TypeVar
 
 from .spec import Medium, Slice
@@ -56,6 +57,8 @@ class Channel(Generic[Target]):
         self._free_at = 0.0
         self._last_due = 0.0
         self._rounds: dict[int, float] = {}  # by priority, the turn of the queue served last
+        self._offered: list[tuple[float, int, Lane[Target], bytes]] = []  # a heap
+        self._order = count()
         self._waiting: list[Queue[Target]] = []
         self._in_flight: deque[tuple[float, bytes, Target]] = deque()
 
@@ -64,7 +67,11 @@ class Channel(Generic[Target]):
         room = max(self._buffer * min(rate / 8, queue.limit), least_frames * FULL_FRAME)
         return Lane(queue, rate / 8, room, target)
 
-    def offer(self, now: float, lane: Lane[Target], frame: bytes) -> None:
+    def offer(self, at: float, lane: Lane[Target], frame: bytes) -> None:
+        """Offers may come in any order, as nothing is decided until a frame could have reached the far end."""
+        heapq.heappush(self._offered, (at, next(self._order), lane, frame))
+
+    def _enqueue(self, now: float, lane: Lane[Target], frame: bytes) -> None:
         if self._free_at < now:
             self._serve(now)
         if len(frame) > lane.room:
@@ -85,15 +92,16 @@ class Channel(Generic[Target]):
         """The earliest time at which `arrivals` may have something. Infinite when the channel is empty."""
         if self._in_flight:
             return self._in_flight[0][0]
-        if not self._waiting:
-            return math.inf
-        return max(self._free_at, min(queue.limit_at for queue in self._waiting)) + self.least_delay
+        starts = [queue.limit_at for queue in self._waiting] + [self._offered[0][0] if self._offered else math.inf]
+        return max(self._free_at, min(starts)) + self.least_delay
 
     def arrivals(self, now: float) -> Iterator[tuple[float, bytes, Target]]:
         """Frames that have reached the far end, each with the time at which it did."""
-        # Deciding no earlier than it must lets a frame that is offered late still take its rightful place.
-        self._serve(now - self.least_delay)
-        in_flight = self._in_flight
+        until, offered, in_flight = now - self.least_delay, self._offered, self._in_flight
+        while offered and offered[0][0] <= until:
+            at, _, lane, frame = heapq.heappop(offered)
+            self._enqueue(at, lane, frame)
+        self._serve(until)
         while in_flight and in_flight[0][0] <= now:
             yield in_flight.popleft()
 

@@ -2,7 +2,8 @@
 
 A frame keeps the time at which it was due through a switch and into its next link. So the delays of this loop and of
 the switches do not add up along a path, and the gap between that time and the clock is the emulation's error.
-A switch is even handed a frame a little early, and if it leads to an endpoint the frame then waits until it is due.
+A switch is even handed frames early and in batches, since waking it costs far more than a frame does. They wait
+beyond it until they are due.
 """
 
 import gc
@@ -26,6 +27,7 @@ TOLERANCE = 0.005  # seconds; anything later than this counts as late
 _HEARTBEAT = 0.002  # an idle engine wakes this often, or a stall would go unseen
 _PAUSE = 0.0001  # under load it rests this long, so that it and the switches work on batches
 _LEAD = 0.0004  # about what a switch takes over a frame when its caches are cold
+_BATCH = 0.003  # it is then also given what is due this soon
 _BURST = 40  # frames to a switch port in one pass; its socket holds about 90
 _STEPS = 20_000  # of the lateness histogram, in a second
 
@@ -52,11 +54,16 @@ class EngineReport:
     dropped: dict[str, tuple[int, int]]  # by channel: frames that overflowed, and frames lost on purpose
 
 
+def _leads(delay: float) -> tuple[float, float]:
+    """How early to wake a switch, and how far to look ahead. The rest of the delay is slack for late offers."""
+    return min(_LEAD, delay), min(max(_LEAD, delay * 0.6), delay, _BATCH)
+
+
 class Engine:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         self._real_time = ask_real_time()
-        self._leads = {channel: min(_LEAD, channel.least_delay) for channel in wiring.into_switches}
+        self._leads = {channel: _leads(channel.least_delay) for channel in wiring.into_switches}
         self._busy: dict[Channel[Plug], None] = {}
         self._early: list[tuple[float, int, bytes, Plug]] = []  # a heap
         self._order = count()
@@ -136,9 +143,9 @@ class Engine:
             self._deliver(due, frame, plug)
         soonest = min(early[0][0], now + _HEARTBEAT) if early else now + _HEARTBEAT
         for channel in list(self._busy):
-            lead = self._leads.get(channel, 0)
+            lead, ahead = self._leads.get(channel, (0, 0))
             if (wake := channel.next_event() - lead) <= now:
-                for due, frame, plug in islice(channel.arrivals(now + lead), _BURST):
+                for due, frame, plug in islice(channel.arrivals(now + ahead), _BURST):
                     self._deliver(due, frame, plug)
                 wake = channel.next_event() - lead
             if wake < soonest:

@@ -5,12 +5,13 @@ import fcntl
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _CLONE_NEWNET = 0x40000000
 _TUNSETIFF = 0x400454CA
 _IFF_TAP_NO_PI = 0x0002 | 0x1000
+_NICENESS = -10
 _CAP_NET_ADMIN, _CAP_SYS_ADMIN = 12, 21
 
 
@@ -50,3 +51,10 @@ def ask_real_time(pid: int = 0) -> bool:
     except PermissionError:
         return False
     return True
+
+
+def ask_precedence() -> None:
+    """Over the machine's other programs, for a session leader. Where Linux shares CPUs by session, both count."""
+    with suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, 0, _NICENESS)
+        Path("/proc/self/autogroup").write_text(str(_NICENESS))

@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
-from .linux import network_of
+from .linux import ask_precedence, network_of
 from .sandbox import HostError, last_line
 
 PATIENCE = 60  # seconds; only a host that is broken, or hopelessly busy, takes this long over any one step
@@ -28,6 +28,7 @@ class Worker:
 
     def _run(self, job: Callable[[Connection], None], parent: Connection) -> None:
         os.setsid()  # Ctrl-C at the Mininet prompt is not meant for us
+        ask_precedence()
         with self._log.open("ab") as log:
             os.dup2(log.fileno(), 1)
             os.dup2(log.fileno(), 2)

@@ -75,7 +75,7 @@ def _train_backbone(backbone: Backbone, cases: list[Case], steps: int, on_step: 
             sex_loss = functional.binary_cross_entropy_with_logits(sex, male[batch])
             yield functional.smooth_l1_loss(years, age[batch], beta=0.5) + 0.3 * sex_loss
 
-    descend(network, losses(), steps, 0.001, on_step)
+    descend(network, losses(), steps, 0.00015, on_step)  # ten times this erases what ImageNet taught it
 
 
 def _padded(graphs: list[dict[str, Array]]) -> dict[str, Tensor]:

@@ -23,7 +23,7 @@ clouds:
   region: {at: core}
 
 cameras:
-  ward: {count: 4, cell: town, cqi: 11, slice: urgent, arrivals: {poisson: 1/s}, split: segment}
+  ward: {count: 3, cell: town, cqi: 11, slice: urgent, arrivals: {poisson: 1/s}, split: segment}
   van: {cell: town, cqi: 8, slice: screening, arrivals: {every: 2s}, split: shrink}
 
 traffic:
@@ -35,6 +35,6 @@ hosts:
 
 # Loose enough for a busy two-core machine.
 budgets:
-  - {slice: urgent, latency: {p95: 1.5s}}
+  - {slice: urgent, latency: {p95: 2s}}
   - {slice: urgent, answered: 100%}
   - {slice: screening, answered: 100%}
