@@ -101,8 +101,9 @@ def test_nothing_passes_without_the_controller(monkeypatch):
 
 def test_mininets_own_commands_work(tmp_path):
     output = shell(
-        tmp_path, "net\ndpctl dump-flows\nlink left middle down\na ping -c 1 -W 0.3 b\nlink left middle up\n"
+        tmp_path, "iperf a b\nnet\ndpctl dump-flows\nlink left middle down\na ping -c 1 -W 0.3 b\nlink left middle up\n"
     )
+    assert 8 < float(re.search(r"([\d.]+) Mbits/sec", output)[1]) < 10
     assert "a a-eth0:left-eth3" in output
     assert "set_field:1->ip_dscp" in output
     assert received(output) == [0]

@@ -11,6 +11,8 @@ from mininet.cli import CLI
 from mininet.log import lg
 from mininet.net import Mininet
 
+_SERVER_START = 0.3  # seconds for a server in the background to begin listening
+
 
 class _Prompt(CLI):  # type: ignore[misc]
     identchars = CLI.identchars + "-"
@@ -19,6 +21,20 @@ class _Prompt(CLI):  # type: ignore[misc]
         """A node may share its name with a command, such as `x` or `net`. With arguments, the node is meant."""
         first, arguments, _ = self.parseline(line)
         return self.default(line) if arguments and first in self.mn else super().onecmd(line)
+
+    def do_iperf(self, line: str) -> None:
+        """TCP throughput for 5 s, as the server received it.
+        Usage: iperf client server"""
+        # Mininet's own waits for ever for a line that iperf stopped printing in version 2.1.
+        names = line.split()
+        if len(names) != 2 or not all(name in self.mn for name in names):
+            lg.error("usage: iperf client server\n")
+            return
+        client, server = (self.mn[name] for name in names)
+        with server.popen(["timeout", "30", "iperf", "--server", "--parallel", "1"]) as receiver:
+            time.sleep(_SERVER_START)
+            client.pexec(["iperf", "--time", "5", "--client", str(server.IP())])
+            lg.output(receiver.stdout.read().decode())
 
 
 class _PipedPrompt(_Prompt):
@@ -31,7 +47,7 @@ class _PipedPrompt(_Prompt):
             if self.onecmd(self.precmd(line).strip()):
                 return
             if line.rstrip().endswith("&"):
-                time.sleep(0.3)  # as long as a person would take, so that a server is listening for the next line
+                time.sleep(_SERVER_START)
 
 
 def prompt(mininet: Mininet) -> None:

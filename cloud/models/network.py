@@ -89,7 +89,8 @@ class Hvaat(nn.Module):
         segments = self.across((of_segment * tokens).sum(2), quadrants.amax(-1))
         of_quadrant = (self.weigh_segment(segments) + (1 - quadrants) * _EXCLUDED).softmax(1) * quadrants
         regions = of_quadrant.transpose(1, 2) @ segments
-        of_eye = (self.weigh_quadrant(regions) + (1 - quadrants.amax(1)[..., None]) * _EXCLUDED).softmax(1)
+        # Weighing by size keeps the few segments of a sparse quadrant from scoring high merely for being few.
+        of_eye = (self.weigh_quadrant(regions) + (quadrants.sum(1)[..., None] + 1e-9).log()).softmax(1)
         return (of_eye * regions).sum(1), (of_quadrant @ of_eye) * of_segment[..., 0]
 
 
