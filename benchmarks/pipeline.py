@@ -44,6 +44,7 @@ def measure(data, segmenter, model):
 
 if __name__ == "__main__":
     cv2.setNumThreads(1)
+    bytes(30 * 2**20)  # once it has freed a block this large, glibc reuses image-sized ones, as it does in nodes
     photographs = {"built-in": built_in_photograph()} | {
         path.name: path.read_bytes() for path in map(Path, sys.argv[1:])
     }

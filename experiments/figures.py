@@ -42,7 +42,7 @@ def _latency(axes: Axes, summary: Summary, latencies: Mapping[str, Sequence[floa
             axes.step([ordered[0], *ordered[ranks]], [0, *shares], where="post", color=colour, label=name)
     axes.axhline(95, color="#999", linewidth=0.6, linestyle=":")
     axes.set(xlabel="capture to answer (ms)", ylabel="images answered (%)", xlim=(0, None), ylim=(0, 101))
-    axes.legend(loc="lower right")
+    axes.legend(ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
 def _stages(axes: Axes, summary: Summary) -> None:

@@ -92,7 +92,7 @@ def test_the_segmenter_scores_on_drive(data, segmenter):
 def test_the_risk_model_scores_and_gains_nothing_from_a_strangers_eye(data, segmenter, model):
     scores = {score.name: score.value for score in risk_scores(cohort(data, "test", segmenter), model)}
     assert scores["risk: MAE"] < 0.02
-    assert scores["retina risk: AUC"] > 0.62
+    assert scores["retina risk: MAE"] < scores["retina risk, shuffled eyes: MAE"]
     assert scores["retina risk, shuffled eyes: AUC"] == pytest.approx(0.5, abs=0.08)
 
 

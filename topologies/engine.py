@@ -49,7 +49,7 @@ class EngineReport:
     lateness_p50: float
     lateness_p99: float
     lateness_max: float
-    stalled_share: float  # of the time, in stalls longer than TOLERANCE
+    stalled_share: float  # of the time, in which a new frame would have waited longer than TOLERANCE
     delivered: list[list[int]]  # bytes, by mark and by bin
     dropped: dict[str, tuple[int, int]]  # by channel: frames that overflowed, and frames lost on purpose
 
@@ -175,7 +175,7 @@ class Engine:
                     parent.send(self._report())
             now = time.monotonic()
             if (stall := now - expected) > TOLERANCE:
-                self._stalled += stall
+                self._stalled += stall - TOLERANCE
                 self._latest = max(self._latest, stall)
             if now > aged + 1:
                 self._in_switch_before, self._in_switch, aged = self._in_switch, {}, now

@@ -11,6 +11,8 @@ from pathlib import Path
 _CLONE_NEWNET = 0x40000000
 _TUNSETIFF = 0x400454CA
 _IFF_TAP_NO_PI = 0x0002 | 0x1000
+_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
+_SHORT_SLICE_NS = 300_000
 _NICENESS = -10
 _CAP_NET_ADMIN, _CAP_SYS_ADMIN = 12, 21
 
@@ -49,6 +51,10 @@ def ask_real_time(pid: int = 0) -> bool:
     try:
         os.sched_setscheduler(pid, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(10))
     except PermissionError:
+        # Next best: anyone may ask for a short time slice, and since Linux 6.12 that is served sooner on waking.
+        if call := _SCHED_SETATTR.get(os.uname().machine):
+            attributes = struct.pack("IIQiIQQQ", 48, os.SCHED_OTHER, 0, os.nice(0), 0, _SHORT_SLICE_NS, 0, 0)
+            ctypes.CDLL(None).syscall(call, pid, attributes, 0)
         return False
     return True
 
