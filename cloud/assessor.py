@@ -23,10 +23,8 @@ def assess(submission: wire.Submission, segmenter: Segmenter, model: RiskModel) 
     patient = dict(submission.patient)
     _check(patient)
     if submission.HasField("findings"):
-        findings, graph = (
-            Findings(VesselGraph.from_columns(submission.findings.graph), submission.findings.picture),
-            None,
-        )
+        findings = Findings(VesselGraph.from_columns(submission.findings.graph), submission.findings.picture)
+        graph = None  # the camera has it already
     else:
         findings = examine(submission.photograph, segmenter)
         graph = wire.VesselGraph(**findings.graph.columns())

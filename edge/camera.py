@@ -54,7 +54,7 @@ class Camera:
     async def capture(self, schedule: Sequence[float], prepare: Prepare, workers: int) -> None:
         """Workers take the captures in order and never wait for the network. Returns when the last is handed over."""
         loop = asyncio.get_running_loop()
-        captures = iter(enumerate(schedule))  # shared: taking the next of a list is atomic
+        captures = enumerate(schedule)  # shared: taking the next of a list is atomic
 
         def work() -> None:
             for request, due in captures:

@@ -40,13 +40,11 @@ class Workload:
         }
         # Making these also warms the models, so that no image pays for their first use.
         self._example = submission_for(built_in_photograph(), "segment", self._segmenter)
+        scores = self.assess(self._example).scores
         self._stock_answers = {
-            submission.WhichOneof("eye"): self.assess(submission)
-            for submission in (self._example, wire.Submission(photograph=built_in_photograph()))
+            "findings": wire.Assessment(scores=scores),
+            "photograph": wire.Assessment(scores=scores, graph=self._example.findings.graph),
         }
-        for answer in self._stock_answers.values():
-            answer.ClearField("risk")
-            answer.ClearField("retina_risk")
 
     def _find_photographs(self, images: Path | None) -> list[Callable[[], bytes]]:
         if images is None:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor, nn
 
+OnStep = Callable[[int, int], None]  # steps done, and steps in all
 
-def descend(
-    network: nn.Module, losses: Iterable[Tensor], steps: int, peak_rate: float, on_step: Callable[[int, int], None]
-) -> None:
+
+def descend(network: nn.Module, losses: Iterable[Tensor], steps: int, peak_rate: float, on_step: OnStep) -> None:
     """AdamW over one cycle. `losses` is lazy: each is computed after the step before it."""
     network.train()
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.02, fused=True)

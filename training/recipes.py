@@ -1,13 +1,11 @@
 """Each shipped model, from the data folder to its ONNX file."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from ..retina.segmenter import Segmenter
 from . import export, risk, segmenter
 from .cohort import cohort
-
-OnStep = Callable[[int, int], None]
+from .descent import OnStep
 
 
 def _segmenter(data: Path, out: Path, steps: int | None, on_step: OnStep) -> None:

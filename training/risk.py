@@ -1,7 +1,7 @@
 """Trains the risk network: first the picture's CNN on real age and sex, then MARGE-Net and HVAAT on the cohort."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 
 import cv2
@@ -18,7 +18,7 @@ from ..cloud.models.framingham import framingham
 from ..cloud.models.network import Hvaat, RiskHead, RiskNetwork
 from ..retina.photo import Array
 from .cohort import Case
-from .descent import descend
+from .descent import OnStep, descend
 
 STEPS = 1200
 _IMAGENET = "timm/mobilenetv3_small_100.lamb_in1k"
@@ -64,7 +64,7 @@ def _pictures(cases: list[Case], random: np.random.Generator | None = None) -> T
     return torch.from_numpy(np.stack([_varied(one, random) for one in pixels] if random else pixels)).float()
 
 
-def _train_backbone(backbone: Backbone, cases: list[Case], steps: int, on_step: Callable[[int, int], None]) -> None:
+def _train_backbone(backbone: Backbone, cases: list[Case], steps: int, on_step: OnStep) -> None:
     random = np.random.default_rng(0)
     network = nn.Sequential(backbone, nn.Dropout(0.2), nn.Linear(FEATURES, 2))
     age, male = torch.tensor([[(case.age - 57) / 12, case.male] for case in cases]).T
@@ -112,9 +112,7 @@ class _Prepared:
         return sum((functional.binary_cross_entropy_with_logits(z, risk) for z in (logits, alone)), torch.zeros(()))
 
 
-def train(
-    backbone: Backbone, cases: list[Case], held_out: list[Case], steps: int, on_step: Callable[[int, int], None]
-) -> RiskNetwork:
+def train(backbone: Backbone, cases: list[Case], held_out: list[Case], steps: int, on_step: OnStep) -> RiskNetwork:
     """The head is tried on `held_out` as it learns, and the best is kept."""
     torch.manual_seed(0)
     random = np.random.default_rng(0)

@@ -1,6 +1,6 @@
 """Trains the segmenter on the train splits."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from ..retina import photo
 from ..retina.photo import Array
 from ..retina.segmenter import LAYERS
 from .datasets import Photograph, photographs
-from .descent import descend
+from .descent import OnStep, descend
 from .unet import UNet
 
 # How often each set is drawn. Only DRIVE and HRF tell arteries from veins, the hardest of the four layers.
@@ -79,7 +79,7 @@ def _loss(logits: Tensor, target: Tensor, known: Tensor) -> Tensor:
     return ((2 * entropy / (known.sum(pixels) + 1) + 1 - overlap) * torch.tensor([1.5, 1, 1, 0.4])).sum()
 
 
-def train(data: Path, steps: int, on_step: Callable[[int, int], None]) -> UNet:
+def train(data: Path, steps: int, on_step: OnStep) -> UNet:
     torch.manual_seed(0)
     random = np.random.default_rng(0)
     sets = [[_prepare(source) for source in photographs(data, name, "train")] for name in SHARES]
