@@ -5,17 +5,22 @@ from argparse import Namespace
 
 from ..experiments.describe import describe
 from ..experiments.loading import load
+from ..experiments.plugins import load_plugins
 from ..topologies.host import examine_host
 from .main import NO_VERDICT
 from .terminal import print_table
 
 
 def check(options: Namespace) -> int:
+    load_plugins(options.plugin)
     built = describe(load(options.scenario, options.set))
     if options.json:
         print(json.dumps(built, indent=1))
         return 0
-    print_table(["switch", "datapath id"], ([name, row["dpid"]] for name, row in built["switches"].items()))
+    labelled = ["label in the file"] * any("label" in row for row in built["switches"].values())
+    print_table(
+        ["switch", "datapath id", *labelled], ([name, *row.values()] for name, row in built["switches"].items())
+    )
     print_table(
         ["link", "from", "to", "Mbit/s", "delay ms"],
         (
@@ -30,8 +35,13 @@ def check(options: Namespace) -> int:
         numbers_from=3,
     )
     print_table(["cell", "port"], ([name, f"{row['switch']}:{row['port']}"] for name, row in built["cells"].items()))
-    slices = ([name, *row.values()] for name, row in built["slices"].items())
-    print_table(["slice", "mark (DSCP)", "SST", "5QI", "priority"], slices, numbers_from=1)
+    slices = (
+        [name, *(row[key] for key in ("resource", "mark", "s_nssai", "5qi", "priority")), f"{row['delay_budget_ms']:g}"]
+        for name, row in built["slices"].items()
+    )
+    print_table(
+        ["slice", "type", "mark (DSCP)", "S-NSSAI", "5QI", "priority", "delay budget ms"], slices, numbers_from=2
+    )
     print_table(
         ["device", "address", "port", "slice", "cell", "uplink alone, Mbit/s"],
         (
@@ -47,6 +57,9 @@ def check(options: Namespace) -> int:
     )
     paths = ([row["slice"], " > ".join(row["switches"]), f"{row['delay_ms']:g}"] for row in built["paths"])
     print_table(["slice", "path", "delay ms"], paths, numbers_from=2)
+    print_table(["at s", "event"], ([f"{row['at_s']:g}", row["text"]] for row in built["events"]))
+    for note in built["notes"]:
+        print(f"Note: {note}.")
     print(f"{built['name']} is valid.")
     return 0
 

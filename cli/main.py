@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 BAD_INPUT, NO_VERDICT, INTERRUPTED = 2, 3, 128 + signal.SIGINT
+_BUILT_IN = "rural-clinic, metro-ring, screening-van or national-mesh"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -21,6 +22,12 @@ def _positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError("must be a whole number above zero")
     return int(text)
+
+
+def _file(text: str) -> Path:
+    if not Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"{text}: no such file")
+    return Path(text)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -35,9 +42,11 @@ def _parser() -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary)
         added.set_defaults(module=module)
         if scenario:
-            added.add_argument("scenario", metavar="SCENARIO", help="a YAML file, or a built-in name: rural-clinic")
+            added.add_argument("scenario", metavar="SCENARIO", help=f"a YAML file, or a built-in name: {_BUILT_IN}")
             change = "change any key, such as cameras.ward.count=8"
             added.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=change)
+            adds = "a Python file that adds routing policies or cell schedulers"
+            added.add_argument("--plugin", action="append", default=[], type=_file, metavar="FILE", help=adds)
         return added
 
     run = command("run", "run", "run a scenario and judge its budgets", scenario=True)
@@ -45,7 +54,13 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--backend", choices=["emulate"], default="emulate", help="real packets through real switches")
     check = command("check", "check", "validate a scenario and print what it would build", scenario=True)
     check.add_argument("--json", action="store_true", help="print JSON")
-    command("shell", "run", "bring a scenario's network up and give the Mininet prompt", scenario=True)
+    shell = command("shell", "run", "bring a scenario's network up and give the Mininet prompt", scenario=True)
+    for added in (run, shell):
+        other = added.add_mutually_exclusive_group()
+        other.add_argument("--controller-app", type=_file, metavar="FILE", help="a Ryu or OS-Ken app, in place of ours")
+        listen = "a shell command for any other controller, which must listen on {host}:{port}"
+        other.add_argument("--controller-command", metavar="CMD", help=listen)
+        added.add_argument("--pcap", action="store_true", help="save a packet capture of each link and cell")
     command("doctor", "check", "say what this host lacks, and how to fix it")
 
     train = command("train", "models", "rebuild a shipped model (needs the `train` extra)")
@@ -64,15 +79,15 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    from ..experiments.loading import ScenarioError
     from ..topologies.sandbox import HostError
+    from ..topologies.user_files import InputError
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return int(getattr(importlib.import_module(f".{options.module}", __package__), options.command)(options))
     except KeyboardInterrupt:
         status, message = INTERRUPTED, "interrupted"
-    except ScenarioError as error:
+    except InputError as error:
         status, message = BAD_INPUT, str(error)
     except HostError as error:
         status, message = NO_VERDICT, str(error)

@@ -3,15 +3,20 @@
 import signal
 import sys
 from argparse import Namespace
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 from ..experiments.emulate import emulate, open_shell
 from ..experiments.loading import load
+from ..experiments.options import Options
+from ..experiments.plugins import load_plugins
 from ..experiments.records import Progress
-from ..experiments.results import claim, write_results
+from ..experiments.results import capturing, claim, write_results
 from .terminal import print_table, progress_bar
 
 _STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
+_MOST_MOMENTS = 30
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
@@ -29,6 +34,11 @@ def _print_summary(summary: dict[str, Any]) -> None:
     )
     rows = ([row["slice"], row["budget"], row["verdict"], row["reason"]] for row in summary["budgets"])
     print_table(["slice", "budget", "verdict", "evidence"], rows)
+    moments = [[f"{row['at_s']:.3f}", row["source"], row["text"]] for row in summary["timeline"]]
+    more = [["", "", f"and {len(moments) - _MOST_MOMENTS} more, in the report"]] * (len(moments) > _MOST_MOMENTS)
+    print_table(["at s", "from", "timeline"], moments[:_MOST_MOMENTS] + more)
+    for note in summary["notes"]:
+        print(f"Note: {note}.")
     fidelity = summary["fidelity"]
     if worked := fidelity["live_cpu_s"]:
         print(f"Live nodes computed for {worked:.1f} s and waited {fidelity['live_cpu_wait_s']:.1f} s for a CPU.")
@@ -37,20 +47,29 @@ def _print_summary(summary: dict[str, Any]) -> None:
     print(f"Verdict: {summary['verdict']}")
 
 
+def _extras(options: Namespace, captures: Path | None) -> Options:
+    return Options(tuple(options.plugin), options.controller_app, options.controller_command, captures)
+
+
 def run(options: Namespace) -> int:
+    load_plugins(options.plugin)
     scenario = load(options.scenario, options.set)
-    with claim(options.out, scenario.name) as folder, progress_bar("starting the network") as advance:
+    with (
+        claim(options.out, scenario.name) as folder,
+        capturing(options.pcap, folder) as captures,
+        progress_bar("starting the network") as advance,
+    ):
 
         def show(news: Progress) -> None:
             phase = "waiting for answers, " if news.elapsed > scenario.duration else ""
             advance(news.elapsed, scenario.duration, f"{phase}{news.finished} of {news.images} images done")
 
-        outcome = emulate(scenario, show)
+        outcome = emulate(scenario, extras := _extras(options, captures), show)
         advance(1, 1, "writing the results")
         from ..experiments.report import write_report  # slow imports, which bad input should not wait for
         from ..experiments.summary import summarise
 
-        summary = summarise(scenario, outcome)
+        summary = summarise(scenario, extras, outcome)
         write_results(folder, scenario, outcome, summary)
         report = write_report(folder)
     _print_summary(summary)
@@ -59,10 +78,15 @@ def run(options: Namespace) -> int:
 
 
 def shell(options: Namespace) -> int:
+    load_plugins(options.plugin)
     scenario = load(options.scenario, options.set)
     if sys.stdin.isatty():
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the command at the prompt
-    fidelity = open_shell(scenario)
+    with claim(None, scenario.name) if options.pcap else nullcontext(Path()) as folder:
+        with capturing(options.pcap, folder) as captures:
+            fidelity = open_shell(scenario, _extras(options, captures))
+        if options.pcap:
+            print(f"Captures: {folder / 'captures'}")
     if not fidelity["trustworthy"]:
         print(f"opticnerve: measurements here were untrustworthy: {'; '.join(fidelity['reasons'])}", file=sys.stderr)
     return 0

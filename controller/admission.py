@@ -2,28 +2,34 @@
 
 from collections import defaultdict
 
-from ..topologies.network import Network, Port
+from ..topologies.network import Network
+from ..topologies.radio import DIRECTIONS
 from ..topologies.strict import SpecError
 from ..topologies.units import RATE
-from .routing import Routes
+from .routing import Router
 
 
-def admit(network: Network) -> None:
-    routes = Routes(network)
-    # For each link direction and cell: the slices that use it, each with the rate that it gets there at worst.
-    users: dict[tuple[str, Port], dict[str, float]] = defaultdict(dict)
-    for talk in network.conversations:
-        for source, target in ((talk.client, talk.server), (talk.server, talk.client)):
-            here, there = source.port.switch, target.port.switch
-            if not routes.connected(here, there):
-                raise SpecError(f"no links lead from {source.name} at {here} to {target.name} at {there}", "topology")
-            for trunk, port in routes.hops(here, there):
-                users[f"link {trunk.link.label}", port][talk.slice] = trunk.link.rate
-            if source.cell and source.slice:  # the uplink is the narrower direction in every TDD pattern
-                rates = users[f"the uplink of cell {source.cell}", source.port]
-                rate = network.cells[source.cell].capacity("U", source.cqi)
-                rates[source.slice] = min(rate, rates.get(source.slice, rate))
-    for (place, _), rates in users.items() if network.slicing else ():
+def admit(network: Network, policy: str) -> None:
+    router = Router(network, policy)
+    plan = router.plan()
+    if lost := {demand for demand in router.demands if demand not in plan.paths}:
+        for client, server, name, _ in network.conversations:
+            for here, there in ((a.switch, b.switch) for a in client.ports for b in server.ports):
+                if (name, here, there) in lost:
+                    message = f"no links lead from {client.name} at {here} to {server.name} at {there}"
+                    raise SpecError(message, "topology")
+    # For each link and cell: the slices that use it, each with the rate that it gets there at worst.
+    users: dict[str, dict[str, float]] = defaultdict(dict)
+    for demand, path in plan.paths.items():
+        for trunk in router.trunks(path):
+            users[f"link {trunk.name}"][demand.slice] = trunk.link.rate
+    for name, member, cqi in {(c, str(e.slice), e.cqi): 0 for e in network.endpoints.values() for c in e.cells}:
+        cell = network.cells[name]
+        for way, word in zip(DIRECTIONS, ("uplink", "downlink"), strict=True):
+            if not (cell.trace and way in cell.supply) or (way == "D" and cell.downlink):  # a trace promises nothing
+                rates, rate = users[f"the {word} of cell {name}"], cell.capacity(way, cqi)
+                rates[member] = min(rate, rates.get(member, rate))
+    for place, rates in users.items() if network.slicing else ():
         promised = {name: rate for name in rates if (rate := network.slices[name].guaranteed)}
         if (load := sum(rate / rates[name] for name, rate in promised.items())) > 1 + 1e-9:
             asked = ", ".join(

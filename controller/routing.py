@@ -1,34 +1,122 @@
-"""Least-delay paths. Free of I/O."""
+"""Chooses a path for each slice between each two switches where it has traffic. Free of I/O."""
 
-from collections.abc import Iterator
-
-import networkx
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
 
 from ..topologies.network import Network, Port, Trunk
+from ..topologies.user_files import InputError
+from .policies import POLICIES, Graph
+
+Path = tuple[Port, ...]  # the port by which it leaves each switch
+Avoided = frozenset[Trunk]
 
 
-class Routes:
-    """A tree towards each destination, so that no path can loop and a switch needs one rule for it."""
+class Demand(NamedTuple):
+    """Answers come back by the same links."""
 
-    def __init__(self, network: Network) -> None:
-        self._graph = networkx.Graph()
-        self._graph.add_nodes_from(network.switches)
-        self._trees: dict[str, dict[str, list[str]]] = {}
-        # Of parallel links, the best is added last and so replaces the others.
-        for trunk in sorted(network.trunks, key=lambda trunk: (trunk.link.delay, -trunk.link.rate))[::-1]:
-            # Whole nanoseconds add up exactly. The 1 gives a tie to the path of fewer hops.
-            self._graph.add_edge(*trunk.link.between, trunk=trunk, weight=round(trunk.link.delay * 1e9) * 1024 + 1)
+    slice: str
+    source: str
+    target: str
 
-    def _tree(self, destination: str) -> dict[str, list[str]]:
-        if destination not in self._trees:
-            self._trees[destination] = networkx.single_source_dijkstra_path(self._graph, destination)
-        return self._trees[destination]
+    def __str__(self) -> str:
+        return f"{self.slice} from {self.source} to {self.target}"
 
-    def connected(self, source: str, destination: str) -> bool:
-        return source in self._tree(destination)
 
-    def hops(self, source: str, destination: str) -> Iterator[tuple[Trunk, Port]]:
-        """Each trunk on the way, with the port that leads onto it."""
-        for here, there in networkx.utils.pairwise(self._tree(destination)[source][::-1]):
-            trunk = self._graph[here][there]["trunk"]
-            yield trunk, trunk.ends[trunk.link.between.index(here)]
+@dataclass(frozen=True)
+class Plan:
+    paths: dict[Demand, Path]  # of those that have one
+    overbooked: list[Demand]  # no path had room for their guarantee
+
+
+def demands_of(network: Network) -> list[Demand]:
+    """By priority. A device counts in every cell that it will visit."""
+    found: dict[Demand, None] = {}
+    ends = dict.fromkeys((talk.slice, talk.client.ports, talk.server.ports) for talk in network.conversations)
+    for name, sources, targets in ends:
+        for source, _ in sources:
+            for target, _ in targets:
+                if (name, target, source) not in found:
+                    found[Demand(name, source, target)] = None
+    return sorted(found, key=lambda demand: network.slices[demand.slice].quality.priority)
+
+
+class Router:
+    def __init__(self, network: Network, policy: str) -> None:
+        self.network, self._policy = network, policy
+        self.demands = demands_of(network)
+        self.trunk_at = {end: trunk for trunk in network.trunks for end in trunk.ends}
+        # Of parallel links, the best is added to a graph last and so replaces the others.
+        self._worst_first = sorted(network.trunks, key=lambda trunk: (trunk.link.delay, -trunk.link.rate))[::-1]
+        self._graph = lru_cache(maxsize=256)(self._make_graph)
+
+    def _make_graph(self, avoided: Avoided) -> tuple[Graph, dict[str, int]]:
+        """With the number of each switch's island."""
+        import networkx
+
+        graph = networkx.Graph()
+        graph.add_nodes_from(self.network.switches)
+        for trunk in self._worst_first:
+            if trunk not in avoided:
+                link = trunk.link
+                facts = {"name": trunk.name, "delay": link.delay, "rate": link.rate, "loss": link.loss}
+                graph.add_edge(*link.between, trunk=trunk, **facts)
+        islands = enumerate(networkx.connected_components(graph))
+        return networkx.freeze(graph), {switch: number for number, island in islands for switch in island}
+
+    def find(self, demand: Demand, avoided: Avoided) -> Path | None:
+        graph, islands = self._graph(avoided)
+        name, source, target = demand
+        if source == target or islands[source] != islands[target]:
+            return () if source == target else None
+        try:
+            switches = list(POLICIES[self._policy](graph, source, target, self.network.slices[name]))
+            if switches[:1] + switches[-1:] != [source, target] or len(set(switches)) < len(switches):
+                raise ValueError(f"{switches} is not a path between them that visits no switch twice")
+            if gaps := [pair for pair in pairwise(switches) if not graph.has_edge(*pair)]:
+                raise ValueError(f"the graph that it was given has no link {gaps[0]}")
+        except Exception as error:
+            raise InputError(f"routing policy {self._policy!r} failed for {demand}: {error!r}") from None
+        return tuple(graph[here][there]["trunk"].end_at(here) for here, there in pairwise(switches))
+
+    def trunks(self, path: Path) -> list[Trunk]:
+        return [self.trunk_at[port] for port in path]
+
+    def beyond(self, port: Port) -> Port:
+        return self.trunk_at[port].beyond(port)
+
+    def reverse(self, path: Path) -> Path:
+        return tuple(map(self.beyond, reversed(path)))
+
+    def delay(self, path: Path) -> float:
+        return sum(trunk.link.delay for trunk in self.trunks(path))
+
+    def switches(self, demand: Demand, path: Path) -> list[str]:
+        return [*(port.switch for port in path), demand.target]
+
+    def plan(self, down: Iterable[Trunk] = (), diverted: Mapping[Demand, Path] | None = None) -> Plan:
+        """In order of priority, each guarantee takes the policy's path among the links that still have room for it."""
+        failed, plan = frozenset(down), Plan({}, [])
+        promised: dict[Trunk, dict[str, float]] = defaultdict(dict)
+        for demand in self.demands:
+            rate = self.network.slices[demand.slice].guaranteed if self.network.slicing else 0
+            path = diverted.get(demand) if diverted else None
+            if rate:
+                full = (
+                    trunk
+                    for trunk in self.network.trunks
+                    if sum((promised[trunk] | {demand.slice: rate}).values()) > trunk.link.rate * (1 + 1e-9)
+                )
+                path = self.find(demand, failed.union(full))
+            if path is None:
+                if (path := self.find(demand, failed)) is None:
+                    continue
+                if rate:
+                    plan.overbooked.append(demand)
+            plan.paths[demand] = path
+            for trunk in self.trunks(path) if rate else ():
+                promised[trunk][demand.slice] = rate
+        return plan

@@ -1,33 +1,47 @@
 """What a scenario builds, as plain data: for `check`, and for a run's summary."""
 
+from collections import defaultdict
 from typing import Any
 
-from ..controller.routing import Routes
+from ..controller.routing import Router
+from .notes import notes_on
 from .scenario import Scenario
 
 
 def describe(scenario: Scenario) -> dict[str, Any]:
     network = scenario.network()
-    routes = Routes(network)
-    ends = {(talk.slice, talk.client.port.switch, talk.server.port.switch): None for talk in network.conversations}
-    paths = [(name, source, target, list(routes.hops(source, target))) for name, source, target in ends]
+    router = Router(network, scenario.controller.routing)
+    paths, labels = router.plan().paths, scenario.topology.file.labels if scenario.topology.file else {}
+    users = defaultdict(set)
+    for demand, path in paths.items():
+        for trunk in router.trunks(path):
+            users[trunk].add(demand.slice)
     return {
         "name": scenario.name,
-        "switches": {name: {"dpid": number} for name, number in network.switches.items()},
+        "switches": {
+            name: {"dpid": number} | ({"label": labels[name]} if name in labels else {})
+            for name, number in network.switches.items()
+        },
         "links": [
             {
-                "name": trunk.link.label,
+                "name": trunk.name,
                 "between": list(trunk.link.between),
                 "ports": [end.number for end in trunk.ends],
                 "rate_mbps": trunk.link.rate / 1e6,
                 "delay_ms": round(trunk.link.delay * 1000, 6),
-                "slices": sorted({name for name, _, _, hops in paths if any(hop is trunk for hop, _ in hops)}),
+                "slices": sorted(users[trunk]),
+                "bfd": trunk.bfd,
             }
             for trunk in network.trunks
         ],
         "cells": {name: {"switch": port.switch, "port": port.number} for name, port in network.cell_ports.items()},
         "slices": {
-            name: {"mark": network.marks[name], "sst": spec.sst, "5qi": spec.five_qi, "priority": spec.priority}
+            name: {"mark": network.marks[name], "sst": spec.sst, "5qi": spec.five_qi, "priority": spec.quality.priority}
+            | {
+                "s_nssai": spec.s_nssai,
+                "resource": spec.quality.resource,
+                "delay_budget_ms": spec.quality.delay_budget * 1000,
+            }
             for name, spec in network.slices.items()
         },
         "endpoints": {
@@ -49,10 +63,12 @@ def describe(scenario: Scenario) -> dict[str, Any]:
         },
         "paths": [
             {
-                "slice": name,
-                "switches": [*(port.switch for _, port in hops), target],
-                "delay_ms": round(sum(trunk.link.delay for trunk, _ in hops) * 1000, 6),
+                "slice": demand.slice,
+                "switches": router.switches(demand, path),
+                "delay_ms": round(router.delay(path) * 1000, 6),
             }
-            for name, _, target, hops in paths
+            for demand, path in paths.items()
         ],
+        "events": [{"at_s": change.at, "text": str(change)} for change in network.changes],
+        "notes": notes_on(scenario, network),
     }

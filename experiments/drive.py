@@ -1,26 +1,20 @@
 """One emulated run, from inside the sandbox: starts the nodes and the clock, and gathers what they report."""
 
-import gc
 import time
-from collections.abc import Callable
-from functools import partial
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import wait
 from typing import Any
 
 from ..edge.camera import Finished, Sent
-from ..proto import stream
 from ..proto import wire_pb2 as wire
-from ..proto.identity import Authority
-from ..topologies.emulation import Emulation
-from ..topologies.engine import Window
 from ..topologies.sandbox import Tell
 from ..topologies.worker import Worker
 from .fidelity import judge_fidelity
-from .nodes import run_camera, run_cloud
+from .fleet import Fleet
 from .records import Progress, Request, Run
-from .scenario import Scenario, members
+from .scenario import Scenario
 from .steps import Step
-from .traffic import Offered, run_traffic
+from .testbed import Testbed
+from .traffic import Offered
 from .workload import Workload
 
 _NEWS_EVERY = 0.25
@@ -61,62 +55,34 @@ class _Ledger:
             request.stage_ends += [moment - self.zero for moment in moments]
 
 
-def _start_nodes(
-    scenario: Scenario, emulation: Emulation, workload: Workload, schedules: dict[str, list[float]]
-) -> tuple[list[Worker], list[Worker]]:
-    """The clouds, and the nodes that need to know when the clock starts. All are ready on return."""
-    endpoints, authority = emulation.network.endpoints, Authority()
-
-    def start(name: str, job: Callable[[Connection], None], beside: str | None = None) -> Worker:
-        return Worker(name, job, emulation.logs, emulation.namespace(beside or name))
-
-    targets = {
-        name: f"{endpoints[name].address}:{stream.PORT}" for name in map(scenario.cloud_of, scenario.cameras.values())
-    }
-    gc.freeze()  # a collection in a node would otherwise walk, and so copy, all that it shares with the others
-    clouds = []
-    for name, target in targets.items():
-        identity = authority.cloud(name, endpoints[name].address)
-        clouds.append(start(name, partial(run_cloud, target, identity, scenario.clouds[name].compute, workload)))
-    for cloud in clouds:
-        cloud.receive()
-    timed = []
-    for name, spec in scenario.each_camera():
-        target, identity = targets[scenario.cloud_of(spec)], authority.camera(name)
-        timed.append(start(name, partial(run_camera, name, target, identity, spec.compute, schedules[name], workload)))
-    for name, traffic in scenario.traffic.items():
-        devices = [emulation.namespace(device) for device in members(name, traffic.devices)]
-        address = str(endpoints[traffic.to].address)
-        timed.append(start(name, partial(run_traffic, name, traffic, scenario.duration, devices, address), traffic.to))
-    for worker in timed:
-        worker.receive()
-    return clouds, timed
-
-
-def drive(scenario: Scenario, emulation: Emulation, tell: Tell) -> Run:
-    network, workload = emulation.network, Workload(scenario)
+def drive(scenario: Scenario, testbed: Testbed, tell: Tell) -> Run:
+    emulation, network, workload = testbed.emulation, testbed.network, Workload(scenario)
     example = workload.explained_eye() if scenario.cameras else None
     schedules = {name: scenario.schedule(name, spec) for name, spec in scenario.each_camera()}
-    clouds, timed = _start_nodes(scenario, emulation, workload, schedules)
+    fleet = Fleet(scenario, emulation, workload, schedules)
     requests = {
         name: [Request(name, number, str(network.endpoints[name].slice), due) for number, due in enumerate(schedule)]
         for name, schedule in schedules.items()
     }
-    zero = time.monotonic() + 0.2 + 0.005 * len(timed)
+    bins = min(max(round(scenario.duration * 2), 1), 600)
+    zero = testbed.start_clock(0.2 + 0.005 * len(fleet.timed), scenario.duration, bins)
     ledger = _Ledger(requests, zero)
-    emulation.measure(Window(zero, scenario.duration, min(max(round(scenario.duration * 2), 1), 600)))
-    for worker in timed:
+    for worker in fleet.timed:
         worker.send(zero)
 
     end, news_at = zero + scenario.duration, 0.0
     deadline = end + scenario.drain
-    lines: dict[Any, Worker] = {worker.line: worker for worker in clouds + timed}
     while True:
         now = time.monotonic()
+        next_kill = zero + fleet.play(now - zero)
+        # The engine and the control plane have nothing to say, unless they fail.
+        lines: dict[Any, Worker] = {
+            worker.line: worker for worker in (*fleet.workers, emulation.engine, testbed.control)
+        }
         if now >= news_at:
             tell(Progress(max(now - zero, 0), ledger.total - ledger.open, ledger.total))
             news_at = now + _NEWS_EVERY
-        ready = wait(lines, max(min(news_at, deadline if now > end else end) - now, 0.005))
+        ready = wait(lines, min(max(min(news_at, deadline if now > end else end) - now, 0.005), next_kill - now))
         for line in ready:
             ledger.note(lines[line].name, lines[line].receive(), deadline)
         # Past the deadline, reports that were made in time may still be on their way.
@@ -128,7 +94,9 @@ def drive(scenario: Scenario, emulation: Emulation, tell: Tell) -> Run:
     return Run(
         backend="emulate",
         requests=sorted((row for rows in requests.values() for row in rows), key=lambda row: row.captured),
-        delivered={name: report.engine.delivered[mark] for name, mark in network.marks.items()},
+        delivered=report.engine.delivered,
+        unmarked=report.engine.unmarked,
+        timeline=testbed.timeline(),
         dropped=report.engine.dropped,
         fidelity=judge_fidelity(report, ledger.steps, ledger.offered),
         example=example,

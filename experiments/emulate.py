@@ -8,44 +8,47 @@ from typing import Any
 from ..topologies.host import require_host
 from ..topologies.sandbox import HostError, Tell, in_sandbox
 from .fidelity import judge_fidelity
+from .options import Options
 from .records import Progress, Run
 from .scenario import Scenario
 
 MAX_NODES = 600  # each takes a namespace, a shell and a pseudo-terminal
 
 
-def _run(scenario: Scenario, scratch: Path, tell: Tell) -> Run:
-    from .testbed import bring_up
+def _run(scenario: Scenario, options: Options, scratch: Path, tell: Tell) -> Run:
+    from .testbed import Testbed
 
-    emulation = bring_up(scenario, scratch)
+    testbed = Testbed(scenario, options, scratch)
     from .drive import drive  # only now, so that the link engine is forked without gRPC or the models
 
-    return drive(scenario, emulation, tell)
+    return drive(scenario, testbed, tell)
 
 
-def _shell(scenario: Scenario, scratch: Path, _: Tell) -> dict[str, Any]:
+def _shell(scenario: Scenario, options: Options, scratch: Path, _: Tell) -> dict[str, Any]:
+    from .testbed import Testbed
+
+    testbed = Testbed(scenario, options, scratch)
     from ..topologies.prompt import prompt
-    from .testbed import bring_up
 
-    emulation = bring_up(scenario, scratch)
-    emulation.measure()
-    prompt(emulation.mininet)
-    return judge_fidelity(emulation.report(), [], {})
+    testbed.start_clock()
+    prompt(testbed.emulation.mininet, testbed.timeline)
+    testbed.timeline()  # which fails if the controller has
+    return judge_fidelity(testbed.emulation.report(), [], {})
 
 
 def _require_room(scenario: Scenario) -> None:
-    nodes = len(scenario.topology.switches) + sum(len(names) for _, names, _ in scenario.groups())
+    nodes = len(scenario.topology.all_switches) + sum(len(names) for _, names, _ in scenario.groups())
     if nodes > MAX_NODES:
         raise HostError(f"the emulator holds at most {MAX_NODES} switches and devices; this scenario has {nodes}")
     require_host()
 
 
-def emulate(scenario: Scenario, on_progress: Callable[[Progress], None] = lambda _: None) -> Run:
+def emulate(scenario: Scenario, options: Options, on_progress: Callable[[Progress], None] = lambda _: None) -> Run:
     _require_room(scenario)
-    return in_sandbox(partial(_run, scenario), on_progress)
+    return in_sandbox(partial(_run, scenario, options), on_progress)
 
 
-def open_shell(scenario: Scenario) -> dict[str, Any]:
+def open_shell(scenario: Scenario, options: Options) -> dict[str, Any]:
     """The Mininet prompt, on standard input and output. Returns the session's fidelity."""
     _require_room(scenario)
-    return in_sandbox(partial(_shell, scenario))
+    return in_sandbox(partial(_shell, scenario, options))

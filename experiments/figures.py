@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from .records import STAGES
 
 Summary = Mapping[str, Any]
+Images = Mapping[str, Sequence[tuple[float, float]]]  # by slice: seconds at capture, and latency in ms or infinity
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 _PALETTE = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -33,9 +34,9 @@ def slice_colours(summary: Summary) -> dict[str, str]:
     return {name: _PALETTE[index % len(_PALETTE)] for index, name in enumerate(summary["slices"])}
 
 
-def _latency(axes: Axes, summary: Summary, latencies: Mapping[str, Sequence[float]]) -> None:
+def _latency(axes: Axes, summary: Summary, images: Images) -> None:
     for name, colour in slice_colours(summary).items():
-        ordered = np.sort(latencies.get(name, []))
+        ordered = np.sort([latency for _, latency in images.get(name, [])])
         if answered := int(np.isfinite(ordered).sum()):
             ranks = np.unique(np.linspace(0, answered - 1, _MOST_POINTS).astype(int))
             shares = 100 * (ranks + 1) / len(ordered)
@@ -64,6 +65,31 @@ def _bandwidth(axes: Axes, summary: Summary) -> None:
         edges = np.linspace(0, summary["duration_s"], len(rates) + 1)
         axes.stairs(rates, edges, baseline=None, color=colour, label=name, linewidth=1.5)
     axes.set(xlabel="time (s)", ylabel="delivered uplink (Mbit/s)", xlim=(0, summary["duration_s"]), ylim=(0, None))
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _timeline(axes: Axes, summary: Summary, images: Images) -> None:
+    """Each image's latency at the time of its capture, under a numbered line for each moment."""
+    end = max(summary["duration_s"], summary["timeline"][-1]["at_s"] * 1.01)
+    top = max((latency for rows in images.values() for _, latency in rows if np.isfinite(latency)), default=1) * 1.05
+    for name, colour in slice_colours(summary).items():
+        if rows := images.get(name):
+            captured, latency = np.array(rows).T
+            answered = np.isfinite(latency)
+            style: Any = {"color": colour, "rasterized": len(rows) > _MOST_POINTS}
+            axes.scatter(captured[answered], latency[answered], 8, label=name, **style)
+            axes.scatter(captured[~answered], np.full((~answered).sum(), top), 20, marker="x", **style)
+    groups: list[tuple[float, list[int]]] = []  # moments too close to label apart
+    for number, moment in enumerate(summary["timeline"], 1):
+        if not groups or moment["at_s"] > groups[-1][0] + end / 25:
+            groups.append((moment["at_s"], []))
+        groups[-1][1].append(number)
+    for source, line in (("event", "-"), ("controller", ":")):
+        times = [moment["at_s"] for moment in summary["timeline"] if moment["source"] == source]
+        axes.vlines(times, 0, top * 1.05, "#555", linestyle=line, linewidth=0.8, label=source)
+    for at, numbers in groups:
+        axes.text(at, top * 1.06, "-".join(map(str, dict.fromkeys((numbers[0], numbers[-1])))), size=8, ha="center")
+    axes.set(xlabel="time (s)", ylabel="capture to answer (ms)", xlim=(0, end), ylim=(0, top * 1.05))
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
@@ -106,13 +132,14 @@ def _topology(axes: Axes, summary: Summary) -> None:
     axes.set_axis_off()
 
 
-def draw(summary: Summary, latencies: Mapping[str, Sequence[float]]) -> dict[str, str]:
-    """`latencies` are by slice, in milliseconds, and infinite for unanswered images."""
+def draw(summary: Summary, images: Images) -> dict[str, str]:
     plans: dict[str, Any] = {"topology": ((10, 3), _topology)}
     if summary["slices"]:
         plans["bandwidth"] = ((10, 2.8), _bandwidth)
     if summary["requests"]["answered"]:
-        plans |= {"latency": ((5, 3.2), _latency, latencies), "stages": ((5, 3.2), _stages)}
+        plans |= {"latency": ((5, 3.2), _latency, images), "stages": ((5, 3.2), _stages)}
+    if summary["timeline"]:
+        plans["timeline"] = ((10, 3.2), _timeline, images)
     figures = {}
     with matplotlib.rc_context(_STYLE):
         for name, (size, plot, *more) in plans.items():

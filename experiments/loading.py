@@ -1,7 +1,7 @@
 """Reads scenario files and `--set` changes, remembering where each value was written so that errors can say."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -10,17 +10,19 @@ import yaml
 from pydantic import ValidationError
 
 from ..topologies.strict import Key, SpecError, unknown
+from ..topologies.user_files import InputError
 from .scenario import Scenario
 
 BUILT_IN = Path(__file__).parent / "scenarios"
 MAX_BYTES = 2**20
 _MAX_VALUES, _MAX_DEPTH = 200_000, 12  # aliases can make a small file enormous, or endless
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(map|seq|str|int|float|bool|null|timestamp|value)")
+_PATHS = (("cameras", "*", "images"), ("cells", "*", "trace"), ("topology", "file"))
 
 Where = tuple[Key, ...]
 
 
-class ScenarioError(ValueError):
+class ScenarioError(InputError):
     """The scenario cannot be used. The message says where and why."""
 
 
@@ -142,6 +144,16 @@ def _find(name: str | Path) -> Path:
     return Path(name)
 
 
+def _anchor(data: Any, where: Sequence[str], folder: Path) -> None:
+    if not isinstance(data, dict):
+        return
+    for key in data if where[0] == "*" else data.keys() & {where[0]}:
+        if where[1:]:
+            _anchor(data[key], where[1:], folder)
+        elif isinstance(data[key], str):
+            data[key] = folder / Path(data[key]).expanduser()
+
+
 def load(name: str | Path, settings: Iterable[str] = ()) -> Scenario:
     """`name` is a file or a built-in scenario. Paths in a file start from its folder, those in settings from ours."""
     path = _find(name)
@@ -154,9 +166,8 @@ def load(name: str | Path, settings: Iterable[str] = ()) -> Scenario:
     if not isinstance(data, dict):
         raise ScenarioError(f"{name}: expected a mapping with `version`, `duration` and `topology`")
     data.setdefault("name", path.stem)
-    for group in data["cameras"].values() if isinstance(data.get("cameras"), dict) else ():
-        if isinstance(group, dict) and isinstance(group.get("images"), str):
-            group["images"] = path.parent / Path(group["images"]).expanduser()
+    for where in _PATHS:
+        _anchor(data, where, path.parent)
     for setting in settings:
         document.change(data, setting)
     try:

@@ -32,11 +32,25 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Moment:
+    at_s: float
+    source: Literal["event", "controller"]
+    kind: str
+    subject: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.at_s:8.3f} s  {'the controller ' * (self.source == 'controller')}{self.text}"
+
+
+@dataclass(frozen=True)
 class Run:
     backend: str
     requests: list[Request]
     delivered: dict[str, list[int]]  # bytes by slice, in equal steps of the duration
-    dropped: dict[str, tuple[int, int]]  # frames by channel: overflowed, and lost on purpose
+    unmarked: int  # of those bytes
+    dropped: dict[str, dict[str, int]]  # frames, by channel and cause
+    timeline: list[Moment]
     fidelity: dict[str, Any]
     example: dict[str, Any] | None
     logs: dict[str, bytes]

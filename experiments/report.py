@@ -11,12 +11,12 @@ from . import figures
 
 
 def write_report(folder: Path) -> Path:
-    summary = json.loads((folder / "summary.json").read_bytes())
-    latencies = defaultdict(list)
+    summary = {"timeline": [], "notes": []} | json.loads((folder / "summary.json").read_bytes())
+    images = defaultdict(list)
     with (folder / "requests.csv").open(newline="", encoding="utf-8") as file:
         for row in csv.DictReader(file):
             if row["status"] != "rejected":
-                latencies[row["slice"]].append(float(row["latency_ms"] or "inf"))
+                images[row["slice"]].append((float(row["captured_s"]), float(row["latency_ms"] or "inf")))
     example = folder / "example.json"
     eye = json.loads(example.read_bytes()) if example.exists() else None
     for segment in eye["segments"] if eye else ():
@@ -25,7 +25,7 @@ def write_report(folder: Path) -> Path:
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
     )
     page = environment.get_template("report.html").render(
-        **summary, figures=figures.draw(summary, latencies), colours=figures.slice_colours(summary), eye=eye
+        **summary, figures=figures.draw(summary, images), colours=figures.slice_colours(summary), eye=eye
     )
     (path := folder / "report.html").write_text(page, encoding="utf-8")
     return path

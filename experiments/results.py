@@ -19,7 +19,16 @@ from .records import STAGES, Request, Run
 from .scenario import Scenario
 
 COLUMNS = ("id", "camera", "slice", "status", "captured_s", "latency_ms", "bytes_up", "bytes_down", "risk")
-_FILES = {"summary.json", "requests.csv", "report.html", "junit.xml", "scenario.yaml", "example.json", "logs"}
+_FILES = {
+    "summary.json",
+    "requests.csv",
+    "report.html",
+    "junit.xml",
+    "scenario.yaml",
+    "example.json",
+    "logs",
+    "captures",
+}
 
 
 def _holds_only_results(folder: Path) -> bool:
@@ -53,6 +62,16 @@ def claim(out: Path | None, name: str) -> Iterator[Path]:
     finally:
         if not existed and not any(folder.iterdir()):
             folder.rmdir()
+
+
+@contextmanager
+def capturing(wanted: bool, folder: Path) -> Iterator[Path | None]:
+    """A place for packet captures, from which they move to the results' folder if all goes well."""
+    with tempfile.TemporaryDirectory(prefix="opticnerve-") as scratch:
+        (captures := Path(scratch, "captures")).mkdir()
+        yield captures if wanted else None
+        if wanted:
+            shutil.move(captures, folder)
 
 
 def _write_requests(path: Path, requests: Sequence[Request]) -> None:
@@ -104,7 +123,8 @@ def write_results(folder: Path, scenario: Scenario, run: Run, summary: dict[str,
     """Replaces an earlier run's. The report is drawn afterwards, from these files alone."""
     for name in ("report.html", "example.json"):
         (folder / name).unlink(missing_ok=True)
-    shutil.rmtree(folder / "logs", ignore_errors=True)
+    for name in ("logs", "captures"):
+        shutil.rmtree(folder / name, ignore_errors=True)
     (folder / "summary.json").write_text(json.dumps(summary, indent=1, allow_nan=False) + "\n")
     (folder / "scenario.yaml").write_text(dump(scenario), encoding="utf-8")
     _write_requests(folder / "requests.csv", run.requests)

@@ -9,7 +9,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ..controller.admission import admit
+from ..controller.settings import Settings
 from ..edge import arrivals
+from ..proto import PORT
+from ..topologies.events import LINK_EVENTS, Event, in_order
 from ..topologies.network import MAX_SLICES, Network, lay_out
 from ..topologies.spec import Cell, Device, Slice, Topology
 from ..topologies.strict import Key, Name, Named, Spec, SpecError, one_of, require_known
@@ -18,17 +21,7 @@ from ..topologies.units import POSITIVE, Frequency, Rate, Share, Time
 DEFAULT_SLICE = "default"
 MAX_DEVICES = 50_000
 MAX_CAPTURES = 10_000_000
-
-
-class Controller(Spec):
-    routing: Annotated[str, one_of("routing policy", "least-delay")] = "least-delay"
-    delay: Time = 0.0
-
-    @model_validator(mode="after")
-    def _no_delay_yet(self) -> Self:
-        if self.delay:
-            raise SpecError("a delay on the control channel is not supported yet", "delay")
-        return self
+MAX_EVENTS = 10_000
 
 
 class Fixed(Spec):
@@ -141,7 +134,6 @@ def members(group: str, count: int) -> list[str]:
 
 
 class Scenario(Spec):
-    planned = ("events",)
     version: Annotated[int, one_of("version", "1")]
     name: Annotated[str, AfterValidator(_title)] = "scenario"
     seed: int = Field(default=1, ge=0)
@@ -149,7 +141,7 @@ class Scenario(Spec):
     drain: Time = 10.0
     slicing: bool = True
     tcp: Annotated[str, one_of("congestion control", "cubic", "bbr")] = "cubic"
-    controller: Controller = Field(default_factory=Controller)
+    controller: Settings = Field(default_factory=Settings)
     topology: Topology
     cells: Named[Cell] = Field(default={}, validate_default=True)
     slices: Named[Slice] = Field(default={}, validate_default=True, max_length=MAX_SLICES - 1)
@@ -157,6 +149,7 @@ class Scenario(Spec):
     cameras: Named[Cameras] = Field(default={}, validate_default=True)
     traffic: Named[Traffic] = Field(default={}, validate_default=True)
     hosts: Named[Device] = Field(default={}, validate_default=True, max_length=500)
+    events: tuple[Event, ...] = Field(default=(), max_length=MAX_EVENTS)
     budgets: tuple[Budget, ...] = ()
 
     def cloud_of(self, cameras: Cameras) -> str:
@@ -188,11 +181,12 @@ class Scenario(Spec):
         slices = dict(self.slices)
         if any(device.slice == DEFAULT_SLICE for device in devices.values()):
             slices.setdefault(DEFAULT_SLICE, Slice())
-        talks = [(name, self.cloud_of(spec)) for name, spec in self.each_camera()]
-        talks += [(name, spec.to) for group, spec in self.traffic.items() for name in members(group, spec.devices)]
-        talks += [(a, b) for a, b in combinations(self.hosts, 2) if devices[a].slice == devices[b].slice]
-        in_slices = ((client, server, str(devices[client].slice)) for client, server in talks)
-        return lay_out(self.topology, self.cells, slices, devices, in_slices, self.slicing)
+        talks: list[tuple[str, str, int | None]] = [(n, self.cloud_of(spec), PORT) for n, spec in self.each_camera()]
+        talks += [
+            (name, spec.to, None) for group, spec in self.traffic.items() for name in members(group, spec.devices)
+        ]
+        talks += [(a, b, None) for a, b in combinations(self.hosts, 2) if devices[a].slice == devices[b].slice]
+        return lay_out(self.topology, self.cells, slices, devices, talks, self.slicing, in_order(self.events))
 
     def _check_size(self) -> None:
         cameras = self.cameras.values()
@@ -202,7 +196,7 @@ class Scenario(Spec):
             raise SpecError(f"the cameras would capture more than {MAX_CAPTURES:,} images", "duration")
 
     def _check_names(self) -> None:
-        switches = self.topology.switches
+        switches = self.topology.all_switches
         taken = {"controller"}
         named: list[tuple[Any, list[str]]] = [(("topology", "switches", i), [name]) for i, name in enumerate(switches)]
         for where, names in named + [(where, names) for where, names, _ in self.groups()]:
@@ -233,10 +227,31 @@ class Scenario(Spec):
             if budget.slice not in with_cameras:
                 raise SpecError(f"no camera is in slice {budget.slice!r}", "budgets", index, "slice")
 
+    def _check_events(self) -> None:
+        cells = {name: device.cell for _, names, device in self.groups() for name in names}
+        cameras = dict(self.each_camera())
+        for index, event in sorted(enumerate(self.events), key=lambda entry: entry[1].at):
+            subject, where = getattr(event, event.kind), ("events", index, event.kind)
+            if event.kind in LINK_EVENTS:
+                self.topology.links_called(subject, *where)
+            elif event.kind == "kill":
+                if subject in cameras:
+                    raise SpecError("killing a camera is not supported yet", *where)
+                require_known("cloud or controller", subject, [*self.clouds, "controller"], *where)
+            elif event.kind == "handover":
+                require_known("device", subject, cells, *where)
+                require_known("cell", str(event.to), self.cells, "events", index, "to")
+                if cells[subject] in (None, event.to):
+                    raise SpecError(f"{subject} is {'on that cell by then' if cells[subject] else 'wired'}", *where)
+                cells[subject] = event.to
+            else:
+                require_known("camera", subject, cameras, *where)
+
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         self._check_size()
         self._check_names()
         self._check_workload()
-        admit(self.network())
+        self._check_events()
+        admit(self.network(), self.controller.routing)
         return self

@@ -17,6 +17,8 @@ from typing import Any
 from ..topologies.sandbox import command
 from .budgets import judge, percentile_ms
 from .describe import describe
+from .notes import notes_on_foreign_controller
+from .options import Options
 from .records import STAGES, Request, Run
 from .scenario import Scenario
 
@@ -67,8 +69,15 @@ def _provenance(scenario: Scenario) -> dict[str, Any]:
     }
 
 
-def summarise(scenario: Scenario, run: Run) -> dict[str, Any]:
+def summarise(scenario: Scenario, options: Options, run: Run) -> dict[str, Any]:
     verdict, judgements = judge(scenario.budgets, run.requests, run.fidelity["trustworthy"])
+    network = describe(scenario)
+    unmarked_share = run.unmarked / max(sum(map(sum, run.delivered.values())), 1)
+    notes = network["notes"]
+    if not options.own_controller:
+        network["paths"] = []
+        network["links"] = [link | {"slices": []} for link in network["links"]]
+        notes = notes + notes_on_foreign_controller(scenario.network(), unmarked_share)
     return {
         "format": FORMAT,
         "name": scenario.name,
@@ -81,8 +90,11 @@ def summarise(scenario: Scenario, run: Run) -> dict[str, Any]:
             for name, delivered in run.delivered.items()
         },
         "budgets": [asdict(judgement) for judgement in judgements],
-        "dropped_frames": {name: {"overflowed": a, "lost": b} for name, (a, b) in run.dropped.items() if a or b},
+        "dropped_frames": {name: causes for name, causes in run.dropped.items() if any(causes.values())},
+        "timeline": [asdict(moment) for moment in run.timeline],
+        "unmarked_share": round(unmarked_share, 6),
+        "notes": notes,
         "fidelity": run.fidelity,
-        "provenance": _provenance(scenario),
-        "network": describe(scenario),
+        "provenance": _provenance(scenario) | options.provenance(),
+        "network": network,
     }

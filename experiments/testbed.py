@@ -1,28 +1,63 @@
 """The emulated network under its controller, inside the sandbox."""
 
-from functools import partial
-from multiprocessing.connection import Connection
+import math
+import multiprocessing
+import time
+from multiprocessing.connection import wait
 from pathlib import Path
 
-from ..topologies.emulation import CONTROL_PORT, Emulation
-from ..topologies.network import Network
-from ..topologies.worker import Worker
+from ..topologies.engine import Window
+from ..topologies.relay import CONTROL_HOST, CONTROL_PORT
+from ..topologies.user_files import InputError
+from ..topologies.worker import PATIENCE, Worker
+from .control import ControlPlane
+from .options import Options
+from .plugins import load_plugins
+from .records import Moment
 from .scenario import Scenario
 
-
-def _control(network: Network, parent: Connection) -> None:
-    from ..controller.app import serve  # OS-Ken is slow to import, and here that overlaps with building the network
-
-    serve(network, CONTROL_PORT, partial(parent.send, "listening"), partial(parent.send, "ready"))
+_FOREIGN_START = 0.7  # seconds for another's controller to set up the switches; it gives no sign of having done so
+_TDD_PERIODS = 0.005  # a multiple of every pattern's length
 
 
-def bring_up(scenario: Scenario, scratch: Path) -> Emulation:
-    """Returns once every switch has its rules."""
-    network, logs = scenario.network(), scratch / "logs"
-    logs.mkdir()
-    controller = Worker("controller", partial(_control, network), logs)
-    emulation = Emulation(network, scenario.tcp, scenario.seed, scratch, logs)
-    controller.receive()  # a switch that finds nobody listening waits a second before it tries again
-    emulation.start()
-    controller.receive()
-    return emulation
+class Testbed:
+    def __init__(self, scenario: Scenario, options: Options, scratch: Path) -> None:
+        """Returns once every switch has its rules."""
+        load_plugins(options.plugins)
+        self.network, self.logs = scenario.network(), scratch / "logs"
+        self.logs.mkdir()
+        orders, to_engine = multiprocessing.Pipe(duplex=False)
+        plane = ControlPlane(self.network, scenario.controller, options, self.logs, to_engine)
+        self.control = Worker("control-plane", plane.run, self.logs)
+        from ..topologies.emulation import Emulation  # only now, as the controller has imports of its own to make
+
+        self.emulation = Emulation(self.network, scenario.tcp, scratch, self.logs)
+        self.emulation.start_engine(scenario.seed, orders, options.own_controller, options.captures)
+        self.emulation.start_switches(scenario.controller.delay)
+        if options.own_controller:
+            self.control.receive()
+        else:
+            self._await_foreign_controller(scenario.controller.delay)
+
+    def _await_foreign_controller(self, delay: float) -> None:
+        if not wait([self.emulation.relay.line, self.control.line], PATIENCE):
+            raise InputError(f"your controller did not listen on {CONTROL_HOST}:{CONTROL_PORT} within {PATIENCE} s")
+        if wait([self.control.line], _FOREIGN_START + 8 * delay):
+            self.control.receive()
+
+    def start_clock(self, after: float = 0, duration: float = math.inf, bins: int = 1) -> float:
+        """Returns time 0, which begins a TDD period, so that a seed also fixes how captures fall among slots."""
+        self._zero = math.ceil((time.monotonic() + after) / _TDD_PERIODS) * _TDD_PERIODS
+        self.emulation.measure(Window(self._zero, duration, bins))
+        self.control.send(self._zero)
+        return self._zero
+
+    def timeline(self) -> list[Moment]:
+        """So far."""
+        elapsed = time.monotonic() - self._zero
+        self.control.send("decisions")
+        moments = [Moment(c.at, "event", c.kind, c.name, str(c)) for c in self.network.changes if c.at <= elapsed]
+        for decision in self.control.receive():
+            if (at := decision.at - self._zero) >= 0:
+                moments.append(Moment(round(at, 6), "controller", decision.kind, decision.subject, decision.text))
+        return sorted(moments, key=lambda moment: moment.at_s)

@@ -11,8 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
-from ..topologies.channel import FULL_FRAME
 from ..topologies.linux import ask_real_time, network_of
+from ..topologies.radio import FULL_FRAME
 from .scenario import Traffic
 
 _UDP_PAYLOAD, _TCP_PAYLOAD = 1472, 1448  # of a full frame
@@ -27,11 +27,11 @@ class Offered:
     share: float  # of its rate, that UDP traffic really sent
 
 
-def _sleep_until(moment: float) -> None:
+def sleep_until(moment: float) -> None:
     time.sleep(max(moment - time.monotonic(), 0))
 
 
-def _send_udp(senders: Sequence[socket.socket], rate: float, start: float, stop: float) -> float:
+def send_udp(senders: Sequence[socket.socket], rate: float, start: float, stop: float) -> float:
     """Evenly, device after device. What a stall of over 50 ms left unsent is skipped, and not sent as a burst."""
     if rate <= _GENTLE:
         ask_real_time()
@@ -41,11 +41,11 @@ def _send_udp(senders: Sequence[socket.socket], rate: float, start: float, stop:
         elapsed = time.monotonic() - start
         due = min(int(elapsed * frames_a_second) + 1, total)
         for number in range(max(done, int((elapsed - 0.05) * frames_a_second)), due):
-            with suppress(BlockingIOError):
+            with suppress(BlockingIOError, ConnectionRefusedError):
                 senders[number % len(senders)].send(payload)
                 sent += 1
         done = due
-        _sleep_until(min(start + max(done / frames_a_second, elapsed + _TICK), stop))
+        sleep_until(min(start + max(done / frames_a_second, elapsed + _TICK), stop))
     return sent / total if total else 1
 
 
@@ -96,11 +96,11 @@ def run_traffic(
     start, stop = zero + spec.start, zero + min(spec.stop or duration, duration)
     share = 1.0
     if start < stop:
-        _sleep_until(start)
+        sleep_until(start)
         for sender in senders:
             sender.connect_ex(sink.getsockname())
         if spec.kind == "udp":
-            share = _send_udp(senders, spec.rate or 0, start, stop)
+            share = send_udp(senders, spec.rate or 0, start, stop)
         else:
             _send_tcp(senders, sink, stop)
     parent.send(Offered(group, share))

@@ -6,7 +6,6 @@ from .wire_pb2 import DESCRIPTOR, Chunk
 
 SERVICE = DESCRIPTOR.services_by_name["Screening"].full_name
 METHOD = "Assess"
-PORT = 50051
 CHUNK_BYTES = 256 * 2**10
 MAX_SUBMISSION_BYTES = 65 * 2**20  # the largest photograph, and its patient
 

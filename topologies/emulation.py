@@ -3,47 +3,35 @@
 import os
 import re
 import resource
-from collections import defaultdict
+import socket
+import subprocess
+import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass
-from ipaddress import IPv4Address
+from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
-
-from mininet.link import Intf, Link
-from mininet.net import Mininet
 
 from .engine import Engine, EngineReport, Window
-from .linux import ask_real_time, network_of, open_tap
+from .linux import Carrier, ask_real_time, network_of, open_tap
 from .network import SUBNET, Endpoint, Network, Port
+from .nodes import EngineLink, LazyNode, Mininet, Tap
 from .ovs import PrivateSwitch, start_switches
-from .sandbox import command
-from .wiring import wire
+from .relay import CONTROL_HOST, CONTROL_PORT, relay
+from .sandbox import command, finish
+from .wiring import Wiring
 from .worker import Worker
 
-CONTROL_PORT = 6653
-_CONTROLLER = IPv4Address("10.255.0.1")
 # A namespace copies these from its host, where the usual 4 MiB would hold TCP to 160 Mbit/s over a 200 ms round trip.
 _TCP_SETTINGS = {"tcp_rmem": f"4096 131072 {64 * 2**20}", "tcp_wmem": f"4096 16384 {32 * 2**20}"}
 _TAP_FRAMES = 10_000  # room for a sender's burst until the engine reads it
 
 
-def _ip(lines: list[str]) -> None:
-    command("ip", "-batch", "-", text="\n".join(lines))
-
-
-class _Tap(Intf):  # type: ignore[misc]
-    """Configured in batches below; Mininet would run `ifconfig` for each setting."""
-
-    def config(self, **_: Any) -> None:
-        pass
-
-
-class _EngineLink(Link):  # type: ignore[misc]
-    """Tells Mininet's prompt what is joined to what."""
-
-    def __init__(self, first: _Tap, second: _Tap) -> None:
-        self.intf1, self.intf2 = first, second
-        first.link = second.link = self
+def _start_ip(lines: list[str]) -> "subprocess.Popen[str]":
+    with tempfile.TemporaryFile("w+") as script:
+        script.write("\n".join(lines))
+        script.seek(0)
+        return subprocess.Popen(["ip", "-batch", "-"], stdin=script, stderr=subprocess.PIPE, text=True)
 
 
 @dataclass(frozen=True)
@@ -53,51 +41,65 @@ class NetworkReport:
 
 
 class Emulation:
-    def __init__(self, network: Network, tcp: str, seed: int, scratch: Path, logs: Path) -> None:
+    def __init__(self, network: Network, tcp: str, scratch: Path, logs: Path) -> None:
         self.network, self.logs = network, logs
         _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
         Mininet.inited = True  # or it would change the host's sysctls
         self.mininet = Mininet(controller=None, build=False)
+        watched = {end for trunk in network.trunks if trunk.bfd for end in trunk.ends}
         for name, number in network.switches.items():
-            self.mininet.addSwitch(name, PrivateSwitch, folder=scratch / f"switch{number}", dpid=f"{number:016x}")
+            bfd_ports = [port.number for port in watched if port.switch == name]
+            folder = scratch / f"switch{number}"
+            self.mininet.addSwitch(name, PrivateSwitch, folder=folder, bfd_ports=bfd_ports, dpid=f"{number:016x}")
         for name in network.endpoints:
-            self.mininet.addHost(name)
-        taps = self._plug_in(tcp)
-        wiring = wire(network, taps, seed)
-        self._engine = Worker("engine", lambda parent: Engine(wiring).run(parent), self.logs)
-        for descriptor in taps.values():
+            self.mininet.addHost(name, LazyNode)
+        for node in self.mininet.values():
+            node.await_namespace()
+        self._taps = self._plug_in(tcp)
+
+    def start_engine(self, seed: int, orders: Connection, instant_switches: bool, captures: Path | None) -> None:
+        """`orders` is a second line to it, for the control plane."""
+
+        def run(parent: Connection) -> None:
+            carriers = {}
+            for port in {end for trunks in self.network.trunks_of.values() for trunk in trunks for end in trunk.ends}:
+                with network_of(self.namespace(port.switch)):
+                    carriers[port] = Carrier(self.mininet[port.switch].intfs[port.number].name)
+            wiring = Wiring(self.network, self._taps, seed, lambda port, up: carriers[port].set(up), captures)
+            Engine(wiring, instant_switches).run(parent, orders)
+
+        self.engine = Worker("engine", run, self.logs)
+        for descriptor in self._taps.values():
             os.close(descriptor)
 
-    def start(self) -> None:
-        """The switches connect to a controller on CONTROL_PORT, in the namespace of the caller."""
-        self._lay_control_network()
-        start_switches(self.mininet.switches, f"tcp:{_CONTROLLER}:{CONTROL_PORT}", self.logs)
+    def start_switches(self, control_delay: float) -> None:
+        """They connect to a controller on CONTROL_PORT, in the namespace of the caller."""
+        command("ip", "link", "set", "lo", "up")
+        with ExitStack() as opened:
+            listeners = []
+            for name in self.network.switches:
+                with network_of(self.namespace(name)):
+                    listeners.append(opened.enter_context(socket.create_server((CONTROL_HOST, CONTROL_PORT))))
+            self.relay = Worker("control-channel", partial(relay, listeners, control_delay), self.logs)
+        start_switches(self.mininet.switches, f"tcp:{CONTROL_HOST}:{CONTROL_PORT}", self.logs)
         for switch in self.mininet.switches:
-            ask_real_time(switch.daemon_pid)
-        self._engine.receive()
-
-    def _lay_control_network(self) -> None:
-        """A private line from each switch, apart from the links that are measured."""
-        for number, switch in enumerate(self.mininet.switches, 1):
-            own, line = _CONTROLLER + number, f"control{number}"
-            pair = f"link add {line} up type veth peer name control netns {switch.pid}"
-            _ip([pair, f"address add {_CONTROLLER} peer {own} dev {line}"])
-            with network_of(switch.pid):
-                _ip([f"address add {own} peer {_CONTROLLER} dev control", "link set control up"])
+            for thread in switch.threads:
+                ask_real_time(thread)
+        self.engine.receive()
 
     def _plug_in(self, tcp: str) -> dict[Port | Endpoint, int]:
         network = self.network
         joined: list[tuple[Port | Endpoint, Port]] = [trunk.ends for trunk in network.trunks]
         joined += [(endpoint, endpoint.port) for endpoint in network.endpoints.values()]
-        interfaces: dict[Port | Endpoint, _Tap] = {}
+        interfaces: dict[Port | Endpoint, Tap] = {}
         for place in dict.fromkeys([*(place for pair in joined for place in pair), *network.cell_ports.values()]):
             owner, number = (place.switch, place.number) if isinstance(place, Port) else (place.name, 0)
             name = f"{owner[:7]}-eth{number}"  # at most 15 characters, and unique within its namespace
-            interfaces[place] = _Tap(name, self.mininet[owner], number, moveIntfFn=lambda *_: None)
-        self.mininet.links += [_EngineLink(interfaces[first], interfaces[second]) for first, second in joined]
+            interfaces[place] = Tap(name, self.mininet[owner], number, moveIntfFn=lambda *_: None)
+        self.mininet.links += [EngineLink(interfaces[first], interfaces[second]) for first, second in joined]
 
-        script: dict[Any, list[str]] = defaultdict(list)
+        script = {node: ["link set lo up"] for node in self.mininet.values()}
         for intf in interfaces.values():
             script[intf.node].append(f"link set {intf.name} addrgenmode none txqueuelen {_TAP_FRAMES}")
         for endpoint in network.endpoints.values():
@@ -112,34 +114,37 @@ class Emulation:
         for endpoint in network.endpoints.values():
             intf = interfaces[endpoint]
             # A namespace may only default to an algorithm that its host has listed as allowed. A route may name any.
-            script[intf.node] += [f"route add {SUBNET} dev {intf.name} congctl {tcp}", "link set lo up"]
+            script[intf.node] += [f"route add {SUBNET} dev {intf.name} congctl {tcp}"]
         for talk in network.conversations:
-            for near, far in ((talk.client, talk.server), (talk.server, talk.client)):
-                intf = interfaces[near]
-                script[intf.node].append(f"neighbour replace {far.address} lladdr {far.mac.hex(':')} dev {intf.name}")
+            client, server = interfaces[talk.client], interfaces[talk.server]
+            for near, far in ((client, server), (server, client)):
+                script[near.node].append(f"neighbour replace {far.ip} lladdr {far.mac} dev {near.name}")
 
         taps = {}
         for place, intf in interfaces.items():
             with network_of(intf.node.pid):
                 taps[place] = open_tap(intf.name)
+        running = []
         for node, lines in script.items():
             with network_of(node.pid):
-                _ip(lines)
+                running.append(_start_ip(lines))
                 for name, value in _TCP_SETTINGS.items() if node.name in network.endpoints else ():
                     Path("/proc/sys/net/ipv4", name).write_text(value)
+        for process in running:
+            finish(process, "ip")
         return taps
 
     def namespace(self, name: str) -> int:
         """A process that lives in the named node's network namespace."""
         return int(self.mininet[name].pid)
 
-    def measure(self, window: Window | None = None) -> None:
-        """Forget the lateness of starting up, and count delivered traffic in this window."""
-        self._engine.send(window or Window())
+    def measure(self, window: Window) -> None:
+        """Forget the lateness of starting up, and start the clock of events and traces."""
+        self.engine.send(window)
 
     def report(self) -> NetworkReport:
-        self._engine.send("report")
-        engine = self._engine.receive()
+        self.engine.send("report")
+        engine = self.engine.receive()
         spilled = 0
         for node in self.mininet.values():
             # The twelfth count of an interface is frames dropped on the way out: here, before the engine read them.

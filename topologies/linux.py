@@ -3,14 +3,17 @@
 import ctypes
 import fcntl
 import os
+import socket
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _CLONE_NEWNET = 0x40000000
-_TUNSETIFF = 0x400454CA
+_TUNSETIFF, _TUNSETPERSIST = 0x400454CA, 0x400454CB
 _IFF_TAP_NO_PI = 0x0002 | 0x1000
+_RTM_SETLINK, _NLM_F_REQUEST = 19, 1
+_IFLA_OPERSTATE, _IFLA_LINKMODE, _IF_OPER_DORMANT, _IF_OPER_UP = 16, 17, 5, 6
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 _SHORT_SLICE_NS = 300_000
 _NICENESS = -10
@@ -36,7 +39,26 @@ def network_of(pid: int) -> Iterator[None]:
 def open_tap(name: str) -> int:
     descriptor = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
     fcntl.ioctl(descriptor, _TUNSETIFF, struct.pack("16sH22x", name.encode(), _IFF_TAP_NO_PI))
+    # It then goes with its namespace, all at once. Closing would remove each in turn, at 27 ms apiece.
+    fcntl.ioctl(descriptor, _TUNSETPERSIST, 1)
     return descriptor
+
+
+class Carrier:
+    """Of an interface in the current namespace.
+
+    Linux announces a TAP device's own carrier up to a second late, so this sets its operational state instead.
+    """
+
+    def __init__(self, interface: str) -> None:
+        self._index = socket.if_nametoindex(interface)
+        self._line = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+
+    def set(self, present: bool) -> None:
+        state = struct.pack("HHB3x", 5, _IFLA_OPERSTATE, _IF_OPER_UP if present else _IF_OPER_DORMANT)
+        keep = struct.pack("HHB3x", 5, _IFLA_LINKMODE, not present)  # or the kernel may set it up again
+        body = struct.pack("4xi8x", self._index) + state + keep
+        self._line.send(struct.pack("IHH8x", 16 + len(body), _RTM_SETLINK, _NLM_F_REQUEST) + body)
 
 
 def is_privileged() -> bool:

@@ -1,49 +1,66 @@
 """A network with every id, port, address and mark decided. It describes; nothing here is running."""
 
 import ipaddress
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from .events import LINK_EVENTS, Change
 from .spec import DEFAULT_CQI, Cell, Device, Link, Slice, Topology
 
 MAX_SLICES = 63  # a mark is a DSCP value, and 0 means unmarked
 SUBNET = ipaddress.IPv4Network("10.0.0.0/16")
 
 
-@dataclass(frozen=True)
-class Port:
+class Port(NamedTuple):
     switch: str
     number: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trunk:
+    name: str  # its link's label, numbered where that is not unique
     link: Link
     ends: tuple[Port, Port]
+    bfd: bool
+
+    def end_at(self, switch: str) -> Port:
+        return self.ends[self.ends[1].switch == switch]
+
+    def beyond(self, port: Port) -> Port:
+        return self.ends[self.ends[0] == port]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Endpoint:
     name: str
     address: ipaddress.IPv4Address
-    port: Port  # shared by all devices of a cell
-    cell: str | None
+    ports: tuple[Port, ...]  # one for each of its cells, shared by all devices there; or the one that it is wired to
+    cells: tuple[str, ...]  # where it starts, then any that it is handed over to
     cqi: int
     slice: str | None  # clouds have none: they answer in the slice that asked
+
+    @property
+    def port(self) -> Port:
+        return self.ports[0]
+
+    @property
+    def cell(self) -> str | None:
+        return self.cells[0] if self.cells else None
 
     @property
     def mac(self) -> bytes:
         return b"\x02\x00" + self.address.packed
 
 
-@dataclass(frozen=True)
-class Conversation:
+class Conversation(NamedTuple):
     """Two endpoints that may reach each other. Both directions belong to the client's slice."""
 
     client: Endpoint
     server: Endpoint
     slice: str
+    service: int | None  # for a camera, the one TCP port that it has business with
 
 
 @dataclass(frozen=True)
@@ -57,6 +74,8 @@ class Network:
     endpoints: Mapping[str, Endpoint]
     conversations: tuple[Conversation, ...]
     slicing: bool
+    changes: tuple[Change, ...]
+    trunks_of: Mapping[Change, tuple[Trunk, ...]]  # for each change to a link
 
 
 def lay_out(
@@ -64,30 +83,49 @@ def lay_out(
     cells: Mapping[str, Cell],
     slices: Mapping[str, Slice],
     devices: Mapping[str, Device],
-    talks: Iterable[tuple[str, str, str]],
+    talks: Iterable[tuple[str, str, int | None]],
     slicing: bool,
+    changes: Sequence[Change],
 ) -> Network:
-    """`talks` names the client, server and slice of each conversation."""
+    """`talks` has the client, server and service of each conversation."""
     used: Counter[str] = Counter()
 
     def next_port(switch: str) -> Port:
         used[switch] += 1
         return Port(switch, used[switch])
 
-    trunks = tuple(Trunk(link, (next_port(link.between[0]), next_port(link.between[1]))) for link in topology.links)
+    touched = {change: topology.links_called(change.subject) for change in changes if change.kind in LINK_EVENTS}
+    silenced = {index for change, indexes in touched.items() if change.kind == "blackhole_link" for index in indexes}
+    labels: Counter[str] = Counter()
+    trunks = []
+    for index, link in enumerate(topology.all_links):
+        labels[link.label] += 1
+        name = link.label + (f".{labels[link.label]}" if labels[link.label] > 1 else "")
+        ends = next_port(link.between[0]), next_port(link.between[1])
+        trunks.append(Trunk(name, link, ends, index in silenced if link.bfd is None else link.bfd))
     cell_ports = {name: next_port(cell.at) for name, cell in cells.items()}
+    visits = defaultdict(list)
+    for change in changes:
+        if change.kind == "handover":
+            visits[change.name].append(change.to)
     endpoints = {}
     for number, (name, device) in enumerate(devices.items(), 1):
-        port = next_port(device.at) if device.at else cell_ports[str(device.cell)]
-        endpoints[name] = Endpoint(name, SUBNET[number], port, device.cell, device.cqi or DEFAULT_CQI, device.slice)
+        visited = tuple(dict.fromkeys([device.cell, *visits[name]])) if device.cell else ()
+        ports = (next_port(device.at),) if device.at else tuple(cell_ports[cell] for cell in visited)
+        endpoints[name] = Endpoint(name, SUBNET[number], ports, visited, device.cqi or DEFAULT_CQI, device.slice)
     return Network(
-        switches={name: number for number, name in enumerate(topology.switches, 1)},
-        trunks=trunks,
+        switches={name: number for number, name in enumerate(topology.all_switches, 1)},
+        trunks=tuple(trunks),
         cells=cells,
         cell_ports=cell_ports,
         slices=slices,
         marks={name: number for number, name in enumerate(slices, 1)},
         endpoints=endpoints,
-        conversations=tuple(Conversation(endpoints[a], endpoints[b], slice_name) for a, b, slice_name in talks),
+        conversations=tuple(
+            Conversation(endpoints[client], endpoints[server], str(devices[client].slice), service)
+            for client, server, service in talks
+        ),
         slicing=slicing,
+        changes=tuple(changes),
+        trunks_of={change: tuple(trunks[index] for index in indexes) for change, indexes in touched.items()},
     )

@@ -7,20 +7,20 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from mininet.node import Switch
-
-from .sandbox import HostError, command, last_line
+from .nodes import LazyNode, Switch
+from .sandbox import command, finish
 
 BRIDGE = "br0"
+_BFD = {"enable": "true", "min_tx": "20", "min_rx": "20"}  # ms; three missed in a row are a failure
 
 
-class PrivateSwitch(Switch):  # type: ignore[misc]
-    def __init__(self, name: str, folder: Path, **params: Any) -> None:
-        self.folder = folder
+class PrivateSwitch(LazyNode, Switch):  # type: ignore[misc]
+    def __init__(self, name: str, folder: Path, bfd_ports: Collection[int], **params: Any) -> None:
+        self.folder, self._bfd_ports = folder, bfd_ports
         self.environment = os.environ | dict.fromkeys(("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR"), str(folder))
         folder.mkdir()
         super().__init__(name, **params | {"inNamespace": True})
@@ -49,7 +49,8 @@ class PrivateSwitch(Switch):  # type: ignore[misc]
             insert("Port", "p", name=BRIDGE, interfaces=refer("i")),
         ]
         for number, name in ports.items():
-            rows.append(insert("Interface", f"i{number}", name=name, ofport_request=number))
+            bfd = pairs(_BFD if number in self._bfd_ports else {})
+            rows.append(insert("Interface", f"i{number}", name=name, ofport_request=number, bfd=bfd))
             rows.append(insert("Port", f"p{number}", name=name, interfaces=refer(f"i{number}")))
         rows.append(insert("Controller", "c", target=controller, max_backoff=1000, inactivity_probe=0))
         bridge = insert(
@@ -58,22 +59,25 @@ class PrivateSwitch(Switch):  # type: ignore[misc]
             name=BRIDGE,
             datapath_type="netdev",
             fail_mode="secure",  # the default would turn into a learning switch when it has no controller
-            protocols="OpenFlow13",
+            protocols=["set", [f"OpenFlow1{minor}" for minor in range(6)]],
             ports=refer("p", *(f"p{number}" for number in ports)),
             controller=refer("c"),
             other_config=pairs({"datapath-id": self.dpid, "disable-in-band": "true"}),
         )
         quiet = {"n-handler-threads": "1", "n-revalidator-threads": "1", "stats-update-interval": "3600000"}
+        quiet["max-revalidator"] = "100"  # ms; the counters of its rules are no fresher than this
         root = insert("Open_vSwitch", "o", bridges=refer("b"), other_config=pairs(quiet))
         return json.dumps(["Open_vSwitch", *rows, bridge, root])
 
-    def launch(self, *words: str) -> "subprocess.Popen[bytes]":
-        process: subprocess.Popen[bytes] = self.popen(list(words), stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT)
+    def launch(self, *words: str) -> "subprocess.Popen[str]":
+        process: subprocess.Popen[str] = self.popen(list(words), stdin=subprocess.DEVNULL, errors="replace")
         return process
 
     @property
-    def daemon_pid(self) -> int:
-        return int((self.folder / "ovs-vswitchd.pid").read_text())
+    def threads(self) -> list[int]:
+        """Of its daemon. One forwards, and others send BFD and bring cached flows up to date."""
+        pid = int((self.folder / "ovs-vswitchd.pid").read_text())
+        return [int(task.name) for task in Path(f"/proc/{pid}/task").iterdir()]
 
 
 def start_switches(switches: Sequence[PrivateSwitch], controller: str, logs: Path) -> None:
@@ -89,6 +93,4 @@ def start_switches(switches: Sequence[PrivateSwitch], controller: str, logs: Pat
         lambda switch: ("ovs-vswitchd", "--disable-system", *daemon, f"--log-file={logs / switch.name}.log"),
     ):
         for process in [switch.launch(*step(switch)) for switch in switches]:
-            output = process.communicate()[0].decode(errors="replace")
-            if process.returncode:
-                raise HostError(f"Open vSwitch did not start: {last_line(output)}")
+            finish(process, "Open vSwitch")

@@ -5,11 +5,14 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from mininet.cli import CLI
 from mininet.log import lg
-from mininet.net import Mininet
+
+from .nodes import Mininet
+from .strict import unknown
 
 _SERVER_START = 0.3  # seconds for a server in the background to begin listening
 
@@ -17,10 +20,30 @@ _SERVER_START = 0.3  # seconds for a server in the background to begin listening
 class _Prompt(CLI):  # type: ignore[misc]
     identchars = CLI.identchars + "-"
 
+    def __init__(self, mininet: Mininet, timeline: Callable[[], Iterable[object]], **options: Any) -> None:
+        self.timeline = timeline
+        super().__init__(mininet, **options)
+
     def onecmd(self, line: str) -> Any:
         """A node may share its name with a command, such as `x` or `net`. With arguments, the node is meant."""
         first, arguments, _ = self.parseline(line)
         return self.default(line) if arguments and first in self.mn else super().onecmd(line)
+
+    def do_flows(self, line: str) -> None:
+        """Show the rules, groups and meters of some switches, or of all.
+        Usage: flows [switch ...]"""
+        switches = {switch.name: switch for switch in self.mn.switches}
+        for name in line.split() or switches:
+            if name not in switches:
+                lg.error(unknown("switch", name, switches) + "\n")
+                return
+            dumps = (switches[name].dpctl(f"dump-{table}") for table in ("flows", "groups", "meters"))
+            rows = [row.strip() for dump in dumps for row in dump.splitlines() if row and "(xid=" not in row]
+            lg.output("\n".join([f"*** {name}", *rows, ""]))
+
+    def do_timeline(self, _: str) -> None:
+        """Show the events and the controller's decisions so far."""
+        lg.output("".join(f"{line}\n" for line in self.timeline()))
 
     def do_iperf(self, line: str) -> None:
         """TCP throughput for 5 s, as the server received it.
@@ -50,14 +73,14 @@ class _PipedPrompt(_Prompt):
                 time.sleep(_SERVER_START)
 
 
-def prompt(mininet: Mininet) -> None:
+def prompt(mininet: Mininet, timeline: Callable[[], Iterable[object]]) -> None:
     for handler in lg.handlers:
         if isinstance(handler, logging.StreamHandler):
             handler.setStream(sys.stdout)
     if sys.stdin.isatty():
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        _Prompt(mininet)
+        _Prompt(mininet, timeline)
     else:
         # Mininet passes its input on to the running command, which would swallow the lines that follow.
         silent, _held_open = os.pipe()
-        _PipedPrompt(mininet, stdin=os.fdopen(silent))
+        _PipedPrompt(mininet, timeline, stdin=os.fdopen(silent))

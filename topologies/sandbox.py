@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .linux import is_privileged
+from .user_files import InputError
 
 T = TypeVar("T")
 Tell = Callable[[Any], None]
@@ -44,11 +45,16 @@ def launcher() -> list[str]:
     return ["setpriv", "--pdeathsig", "KILL", "unshare", *user, *spaces]
 
 
-def command(*words: str | Path, text: str | None = None) -> str:
-    done = subprocess.run(words, input=text or "", capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise HostError(f"{words[0]} failed: {last_line(done.stderr)}")
-    return done.stdout
+def finish(process: "subprocess.Popen[str]", name: object) -> str:
+    output, errors = process.communicate()
+    if process.returncode:
+        raise HostError(f"{name} failed: {last_line(errors)}")
+    return output
+
+
+def command(*words: str | Path) -> str:
+    pipes: Any = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return finish(subprocess.Popen(words, text=True, errors="replace", **pipes), words[0])
 
 
 def last_line(text: str) -> str:
@@ -72,7 +78,7 @@ def in_sandbox(job: Callable[[Path, Tell], T], on_news: Tell = lambda _: None) -
                     result: T = content
                     return result
                 if kind == "error":
-                    raise HostError(content)
+                    raise content
                 on_news(content)
         except (EOFError, ConnectionError):
             raise HostError("the sandbox ended unexpectedly; `opticnerve doctor` may say why") from None
@@ -99,9 +105,10 @@ def _serve(descriptor: int) -> None:
     try:
         job, scratch = caller.recv()
         command("mount", "-t", "tmpfs", "-o", "mode=700", "opticnerve", scratch)
-        reply = ("result", job(scratch, lambda news: caller.send(("news", news))))
+        reply: tuple[str, object] = ("result", job(scratch, lambda news: caller.send(("news", news))))
     except Exception as error:
-        reply = ("error", str(error) if isinstance(error, HostError) else f"the emulation failed: {error!r}")
+        known = isinstance(error, HostError | InputError)
+        reply = ("error", error if known else HostError(f"the emulation failed: {error!r}"))
     sys.stdout.flush()
     caller.send(reply)
     os._exit(0)

@@ -1,14 +1,30 @@
 """The parts of a scenario that describe its network."""
 
-from typing import Annotated, Literal, Self
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
-from . import radio
-from .strict import Name, Spec, SpecError, one_of, require_known
+from . import qos, radio
+from .graph_files import MAX_SWITCHES, GraphFile, read_graph
+from .schedulers import SCHEDULERS
+from .strict import Key, Name, Spec, SpecError, one_of, registered, require_known
+from .trace import Trace
+from .trace_files import TraceFile, read_trace
 from .units import POSITIVE, Rate, Share, Time, Width
 
 DEFAULT_CQI = 12
+ASSUMED_RATE, ASSUMED_DELAY = 1e9, 0.001
+_AS_PATH = PlainSerializer(lambda file: str(file.path))
+_NO_DIFFERENTIATOR = 0xFFFFFF
+
+
+def _path(given: object) -> Path:
+    if not isinstance(given, str | Path):
+        raise ValueError("should be the path of a file")
+    return Path(given).expanduser()
 
 
 class Medium(Spec):
@@ -28,6 +44,7 @@ class Link(Medium):
     name: Name | None = None
     between: tuple[Name, Name]
     rate: Annotated[Rate, POSITIVE]
+    bfd: bool | None = None  # by default, only where an event makes the link go silent
 
     @property
     def label(self) -> str:
@@ -35,16 +52,49 @@ class Link(Medium):
 
 
 class Topology(Spec):
-    planned = ("file", "rate")
-    switches: tuple[Name, ...] = Field(min_length=1, max_length=1000)
+    file: Annotated[GraphFile, PlainValidator(lambda given: read_graph(_path(given))), _AS_PATH] | None = None
+    rate: Annotated[Rate, POSITIVE] | None = None
+    delay: Time | None = None
+    switches: tuple[Name, ...] = Field(default=(), max_length=MAX_SWITCHES)
     links: tuple[Link, ...] = ()
+
+    @property
+    def all_switches(self) -> tuple[str, ...]:
+        return (*self.switches, *(self.file.switches if self.file else ()))
+
+    @cached_property
+    def all_links(self) -> tuple[Link, ...]:
+        rate, delay = self.rate or ASSUMED_RATE, ASSUMED_DELAY if self.delay is None else self.delay
+        return self.links + tuple(
+            Link.model_construct(
+                between=edge.between, rate=edge.rate or rate, delay=delay if edge.delay is None else edge.delay
+            )
+            for edge in (self.file.edges if self.file else ())
+        )
+
+    def links_called(self, reference: str | tuple[str, str], *where: Key) -> list[int]:
+        """Places in `all_links`: of the link of that name, or of every link between those two switches."""
+        links = list(enumerate(self.all_links))
+        if isinstance(reference, str):
+            require_known("link", reference, [link.label for _, link in links], *where)
+            return [index for index, link in links if link.label == reference]
+        for switch in reference:
+            require_known("switch", switch, self.all_switches, *where)
+        if found := [index for index, link in links if set(link.between) == set(reference)]:
+            return found
+        raise SpecError(f"no link joins {reference[0]} and {reference[1]}", *where)
 
     @model_validator(mode="after")
     def _links_join_switches(self) -> Self:
-        names = [link.name for link in self.links]
+        switches, names = self.all_switches, [link.name for link in self.links]
+        if not switches:
+            raise SpecError("give `switches`, or a `file`")
+        for key in ("rate", "delay"):
+            if not self.file and getattr(self, key) is not None:
+                raise SpecError("only fills in what a topology `file` leaves out", key)
         for index, link in enumerate(self.links):
             for end, switch in enumerate(link.between):
-                require_known("switch", switch, self.switches, "links", index, "between", end)
+                require_known("switch", switch, switches, "links", index, "between", end)
             if link.between[0] == link.between[1]:
                 raise SpecError("a link must join two different switches", "links", index, "between")
             if link.name and names.index(link.name) < index:
@@ -53,41 +103,93 @@ class Topology(Spec):
 
 
 class Cell(Medium):
-    planned = ("trace", "downlink")
     at: Name
     bandwidth: Width = 20e6
     tdd: Annotated[str, one_of("TDD pattern", *radio.SPECIAL_SLOT)] = "DDDSU"
     layers: int = Field(default=1, ge=1, le=4)
-    scheduler: Annotated[str, one_of("scheduler", "proportional-fair")] = "proportional-fair"
+    scheduler: Annotated[str, registered("scheduler", SCHEDULERS)] = "proportional-fair"
     delay: Time = 0.005
+    request_delay: Time = 0.004
+    retransmit: Share = 0.1
+    trace: Annotated[TraceFile, PlainValidator(lambda given: read_trace(_path(given))), _AS_PATH] | None = None
+    downlink: Annotated[Rate, POSITIVE] | None = None
 
     @model_validator(mode="after")
-    def _standard_bandwidth(self) -> Self:
+    def _possible(self) -> Self:
         widths = [f"{megahertz}MHz" for megahertz in radio.RESOURCE_BLOCKS]
         require_known("channel bandwidth", f"{self.bandwidth / 1e6:g}MHz", widths, "bandwidth")
+        if self.retransmit == 1:
+            raise SpecError("must be less than 100%", "retransmit")
         return self
 
-    def capacity(self, direction: Literal["D", "U"], cqi: int) -> float:
+    def peak(self, direction: radio.Direction, cqi: int) -> float:
+        """Bits a second, before retransmissions."""
         return radio.capacity(direction, self.bandwidth, self.tdd, self.layers, cqi)
+
+    @cached_property
+    def supply(self) -> dict[radio.Direction, Trace]:
+        """For each direction in which all devices have one given rate, and not that of their own CQI."""
+        found: dict[radio.Direction, Trace] = {}
+        if self.trace and self.trace.holds_cqi:
+            for way in radio.DIRECTIONS:
+                peaks = [self.peak(way, cqi) for cqi in range(len(radio.EFFICIENCY))]
+                found[way] = Trace.of_steps((length, peaks[int(cqi)]) for length, cqi in self.trace.steps)
+        elif self.trace:
+            found["U"] = Trace.of_steps(self.trace.steps)
+        if self.downlink:
+            found["D"] = Trace.of_steps([(1, self.downlink)])
+        return found
+
+    def block_errors(self, direction: radio.Direction) -> float:
+        """A rate that was measured, or given outright, has already paid for its retransmissions."""
+        given = self.downlink if direction == "D" else self.trace and not self.trace.holds_cqi
+        return 0 if given else self.retransmit
+
+    def capacity(self, direction: radio.Direction, cqi: int) -> float:
+        """Bits a second that a device gets alone, in the long run."""
+        supply = self.supply.get(direction)
+        return (supply.mean if supply else self.peak(direction, cqi)) * (1 - self.block_errors(direction))
+
+
+def _differentiator(given: object) -> int | None:
+    """Six hexadecimal digits, as in TS 29.571, or any number of them after 0x; a shorter number is decimal."""
+    if match := re.fullmatch(r"0[xX]([\da-fA-F]{1,6})|([\da-fA-F]{6})|(\d{1,5})", str(given)):
+        value = int(match[3]) if match[3] else int(match[1] or match[2], 16)
+        return None if value == _NO_DIFFERENTIATOR else value
+    raise ValueError(f"expected six hexadecimal digits, such as 00002A, not {given!r}")
 
 
 class Slice(Spec):
-    planned = ("sd",)
     sst: int = Field(default=1, ge=0, le=255)
+    sd: Annotated[
+        int | None, BeforeValidator(_differentiator), PlainSerializer(lambda sd: f"{sd:06X}", when_used="unless-none")
+    ] = None
     five_qi: Annotated[int, Field(alias="5qi")] = 9
     guaranteed: Rate = 0.0
     limit: Annotated[Rate, POSITIVE] | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        require_known("5QI", str(self.five_qi), [str(number) for number in radio.PRIORITY], "5qi")
+        require_known("5QI", str(self.five_qi), [str(number) for number in qos.FIVE_QI], "5qi")
         if self.limit and self.guaranteed > self.limit:
             raise SpecError("the limit is below the guarantee", "limit")
         return self
 
     @property
-    def priority(self) -> int:
-        return radio.PRIORITY[self.five_qi]
+    def quality(self) -> qos.Quality:
+        return qos.FIVE_QI[self.five_qi]
+
+    @property
+    def s_nssai(self) -> str:
+        return str(self.sst) if self.sd is None else f"{self.sst}-{self.sd:06X}"
+
+    @property
+    def low_latency(self) -> bool:
+        return self.sst == qos.URLLC or self.quality.resource == "delay-critical GBR"
+
+    @property
+    def best_effort(self) -> bool:
+        return self.five_qi in qos.BUFFERED and not self.guaranteed and not self.low_latency
 
 
 class Device(Spec):

@@ -42,6 +42,16 @@ def one_of(what: str, *valid: str, planned: Collection[str] = ()) -> BeforeValid
     return BeforeValidator(check)
 
 
+def registered(what: str, registry: Collection[str]) -> AfterValidator:
+    """Like `one_of`, for names that a plugin may yet add to."""
+
+    def check(given: str) -> str:
+        require_known(what, given, registry)
+        return given
+
+    return AfterValidator(check)
+
+
 def _name(text: str) -> str:
     # Names become file names, certificate subjects, CSV cells and words at the Mininet prompt.
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,39}", text):

@@ -1,15 +1,25 @@
-"""Which channel and lane a frame takes, by the interface that it came from."""
+"""Which lane a frame takes, by the interface that it came from, and how failures and handovers change that."""
 
-from collections.abc import Mapping
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 
-from .channel import Channel, Lane, Queue
-from .network import Endpoint, Network, Port
+from .air import Air, Bearer, Flow
+from .cable import Cable
+from .capture import Capture
+from .channel import Channel, Lane
+from .events import Change
+from .network import Endpoint, Network, Port, Trunk
+from .radio import DIRECTIONS, Direction
 from .spec import Slice
 
 # The bytes of an Ethernet frame with IPv4 that a choice can rest on.
-_DESTINATION_MAC, _TYPE_OF_SERVICE, _SOURCE_ADDRESS = slice(0, 6), slice(15, 16), slice(26, 30)
-_DEVICE_FRAMES = 32  # however poor its signal, a modem holds TCP's first window
+_DESTINATION_MAC, _TYPE_OF_SERVICE, SOURCE_ADDRESS = slice(0, 6), slice(15, 16), slice(26, 30)
+_ARP = b"\x08\x06"
+BFD_MAC = bytes.fromhex("002320000001")  # where Open vSwitch sends BFD
 
 
 @dataclass(eq=False, slots=True)
@@ -19,60 +29,123 @@ class Plug:
     descriptor: int
     on_switch: bool
     counted: bool = False  # frames that reach it are delivered uplink traffic
+    capture: Capture | None = None  # of the frames that reach it
     peer: "Plug | None" = None  # a plain wire, with no channel
-    channel: "Channel[Plug] | None" = None
     selector: slice = field(default_factory=lambda: slice(0))
     lanes: "dict[bytes, Lane[Plug]]" = field(default_factory=dict)
-    default_lane: "Lane[Plug] | None" = None
+    other_lanes: "Callable[[bytes], Iterable[Lane[Plug]]]" = lambda _: ()
+    bfd_lane: "Lane[Plug] | None" = None
 
 
-@dataclass(frozen=True)
 class Wiring:
-    plugs: list[Plug]
-    channels: dict[str, Channel[Plug]]
-    into_switches: set[Channel[Plug]]
+    def __init__(
+        self,
+        network: Network,
+        taps: Mapping[Port | Endpoint, int],
+        seed: int,
+        set_carrier: Callable[[Port, bool], None],
+        captures: Path | None = None,
+    ) -> None:
+        self.network, self._set_carrier = network, set_carrier
+        self.plugs = {place: Plug(descriptor, isinstance(place, Port)) for place, descriptor in taps.items()}
+        self.channels: dict[str, Channel[Plug]] = {}
+        self.into_switches: list[Channel[Plug]] = []
+        self._seed, self._captures = seed, captures
+        self._cables: dict[Trunk, list[Cable[Plug]]] = defaultdict(list)
+        self._airs: dict[tuple[str, Direction], Air[Plug]] = {}
+        self._bearers: dict[tuple[Endpoint, str, Direction], Bearer[Plug]] = {}
+        self._cell_of: dict[Endpoint, str] = {}
+        self._barred: set[Endpoint] = set()
+        for server in {conversation.server for conversation in network.conversations}:
+            self.plugs[server].counted = True
+        for trunk in network.trunks:
+            self._lay_cables(trunk)
+        for name in network.cells:
+            self._raise_mast(name)
+        for endpoint in network.endpoints.values():
+            plug, port = self.plugs[endpoint], self.plugs[endpoint.port]
+            if endpoint.cell:
+                self._attach(endpoint, endpoint.cell)
+            else:
+                plug.peer, port.peer = port, plug
+                plug.capture = port.capture = self._capture(f"wired-{endpoint.name}")
 
+    def _capture(self, name: str) -> Capture | None:
+        return Capture(self._captures / f"{name}.pcap") if self._captures else None
 
-def _queues(network: Network) -> dict[str | None, Queue[Plug]]:
-    """By slice, and None for unmarked frames. Without slicing they are all the same queue."""
-    shared: Queue[Plug] = Queue(Slice())
-    return {None: shared} | {name: Queue(spec) if network.slicing else shared for name, spec in network.slices.items()}
-
-
-def wire(network: Network, taps: Mapping[Port | Endpoint, int], seed: int) -> Wiring:
-    plugs = {place: Plug(descriptor, isinstance(place, Port)) for place, descriptor in taps.items()}
-    channels: dict[str, Channel[Plug]] = {}
-    for conversation in network.conversations:
-        plugs[conversation.server].counted = True
-
-    for trunk in network.trunks:
+    def _lay_cables(self, trunk: Trunk) -> None:
+        capture = self._capture(f"link-{trunk.name}")
         for near, far in (trunk.ends, trunk.ends[::-1]):
-            name, plug = f"{near.switch}:{near.number} to {far.switch}:{far.number}", plugs[near]
-            plug.channel = channels[name] = channel = Channel[Plug](trunk.link, f"{seed} {name}")
-            queues = _queues(network)
-            lanes = {queue: channel.lane(queue, trunk.link.rate, plugs[far]) for queue in queues.values()}
-            plug.selector, plug.default_lane = _TYPE_OF_SERVICE, lanes[queues[None]]
-            for slice_name, mark in network.marks.items():
-                plug.lanes |= {bytes([mark << 2 | ecn]): lanes[queues[slice_name]] for ecn in range(4)}
+            name = f"{near.switch}:{near.number} to {far.switch}:{far.number}"
+            plug, target = self.plugs[near], self.plugs[far]
+            self.channels[name] = cable = Cable[Plug](trunk.link, trunk.link.rate, f"{self._seed} {name}")
+            self.into_switches.append(cable)
+            self._cables[trunk].append(cable)
+            default = cable.queue(Slice(), target)
+            plug.capture, plug.selector = capture, _TYPE_OF_SERVICE
+            plug.lanes = {bytes([service]): default for service in range(256)}
+            for slice_name, mark in self.network.marks.items() if self.network.slicing else ():
+                queue = cable.queue(self.network.slices[slice_name], target)
+                plug.lanes |= {bytes([mark << 2 | ecn]): queue for ecn in range(4)}
+            if trunk.bfd:  # ahead of all else, as on a real switch, or a flood would read as a failure
+                plug.bfd_lane = control = cable.queue(Slice(), target)
+                control.claim.priority, control.claim.guaranteed, control.claim.guarantee_at = 0, math.inf, 0
 
-    for name, cell in network.cells.items():
-        mast = plugs[network.cell_ports[name]]
-        up, down = (Channel[Plug](cell, f"{seed} {name} {way}") for way in ("up", "down"))
-        channels |= {f"{name} uplink": up, f"{name} downlink": down}
-        up_queues, down_queues = _queues(network), _queues(network)
-        mast.channel, mast.selector = down, _DESTINATION_MAC
-        for device in (endpoint for endpoint in network.endpoints.values() if endpoint.cell == name):
-            plug = plugs[device]
+    def _raise_mast(self, name: str) -> None:
+        network, mast = self.network, self.plugs[self.network.cell_ports[name]]
+        devices = [endpoint for endpoint in network.endpoints.values() if name in endpoint.cells]
+        for way, word in zip(DIRECTIONS, ("uplink", "downlink"), strict=True):
+            air = Air[Plug](network.cells[name], way, f"{self._seed} {name} {word}")
+            self.channels[f"{name} {word}"] = self._airs[name, way] = air
+            shared = Flow(Slice())
+            flows = {key: Flow(spec) if network.slicing else shared for key, spec in network.slices.items()}
+            for device in devices:
+                target = mast if way == "U" else self.plugs[device]
+                self._bearers[device, name, way] = air.bearer(device.name, flows[str(device.slice)], device.cqi, target)
+        self.into_switches.append(self._airs[name, "U"])
+        mast.capture, mast.selector = self._capture(f"cell-{name}"), _DESTINATION_MAC
+        mast.other_lanes = partial(self._broadcast, name, devices)
+
+    def _broadcast(self, cell: str, devices: Iterable[Endpoint], frame: bytes) -> list[Lane[Plug]]:
+        return [
+            self._bearers[device, cell, "D"] for device in devices if frame[0] & 1 and self._cell_of[device] == cell
+        ]
+
+    def _attach(self, device: Endpoint, cell: str) -> None:
+        plug, up = self.plugs[device], self._bearers[device, cell, "U"]
+        self._cell_of[device] = cell
+        plug.capture = up.target.capture
+        for port in device.ports:  # a cell that it has left passes on what still comes, as over Xn
+            self.plugs[port].lanes[device.mac] = self._bearers[device, cell, "D"]
+        if device not in self._barred:
             # The switch cannot tell a cell's devices apart, so it is here that one is held to its own address.
-            plug.channel, plug.selector = up, _SOURCE_ADDRESS
-            rate_up, rate_down = cell.capacity("U", device.cqi), cell.capacity("D", device.cqi)
-            plug.lanes[device.address.packed] = up.lane(up_queues[device.slice], rate_up, mast, _DEVICE_FRAMES)
-            mast.lanes[device.mac] = down.lane(down_queues[device.slice], rate_down, plug, _DEVICE_FRAMES)
+            own = device.mac + device.address.packed
+            plug.selector, plug.lanes = SOURCE_ADDRESS, {device.address.packed: up}
+            plug.other_lanes = lambda frame: [up] if frame[12:14] == _ARP and frame[22:32] == own else []
 
-    for endpoint in network.endpoints.values():
-        if not endpoint.cell:
-            plugs[endpoint].peer, plugs[endpoint.port].peer = plugs[endpoint.port], plugs[endpoint]
-    downlinks = {plugs[port].channel for port in network.cell_ports.values()}
-    return Wiring(
-        list(plugs.values()), channels, {channel for channel in channels.values() if channel not in downlinks}
-    )
+    def start_traces(self, now: float) -> None:
+        for air in self._airs.values():
+            air.origin = now
+
+    def bar(self, name: str, now: float) -> None:
+        """Its cell grants it nothing more."""
+        device = self.network.endpoints[name]
+        if cell := self._cell_of.get(device):
+            self._barred.add(device)
+            self.plugs[device].lanes, self.plugs[device].other_lanes = {}, lambda _: ()
+            self._airs[cell, "U"].release(self._bearers[device, cell, "U"], now)
+
+    def apply(self, change: Change, now: float) -> None:
+        if change.kind == "handover":
+            device = self.network.endpoints[change.name]
+            left = self._cell_of[device]
+            for way in DIRECTIONS:
+                old, new = self._bearers[device, left, way], self._bearers[device, change.to, way]
+                new.ready_at = now + change.interruption
+                for at, frame in self._airs[left, way].release(old, now):
+                    new.offer(at, frame)
+            self._attach(device, change.to)
+        for trunk in self.network.trunks_of.get(change, ()):
+            for cable, port in zip(self._cables[trunk], trunk.ends, strict=True):
+                (cable.mend if change.kind == "restore_link" else cable.cut)(now)
+                self._set_carrier(port, change.kind != "fail_link")

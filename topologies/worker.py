@@ -3,14 +3,16 @@
 import logging
 import multiprocessing
 import os
+import signal
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
 from .linux import ask_precedence, network_of
 from .sandbox import HostError, last_line
+from .user_files import InputError
 
 PATIENCE = 60  # seconds; only a host that is broken, or hopelessly busy, takes this long over any one step
 
@@ -22,7 +24,7 @@ class Worker:
         """`beside` is a process whose network namespace it joins."""
         self.name, self._log = name, logs / f"{name}.log"
         self.line, theirs = multiprocessing.Pipe()
-        self.process = multiprocessing.get_context("fork").Process(target=self._run, args=(job, theirs), daemon=True)
+        self.process = multiprocessing.get_context("fork").Process(target=self._run, args=(job, theirs))
         with theirs, network_of(beside) if beside else nullcontext():
             self.process.start()
 
@@ -33,7 +35,21 @@ class Worker:
             os.dup2(log.fileno(), 1)
             os.dup2(log.fileno(), 2)
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", force=True)
-        job(parent)
+        try:
+            job(parent)
+        except (HostError, InputError) as error:
+            parent.send(error)
+        except Exception:
+            logging.exception("it failed")
+        os._exit(1)  # without waiting for its threads
+
+    def kill(self) -> None:
+        """With all that it has started."""
+        with suppress(ProcessLookupError):  # it may not have a group of its own yet
+            os.killpg(self.process.pid or 0, signal.SIGKILL)
+        self.process.kill()
+        self.process.join()
+        self.line.close()
 
     def _died(self) -> HostError:
         self.process.join(1)
@@ -49,6 +65,9 @@ class Worker:
         if not wait([self.line], PATIENCE):
             raise HostError(f"{self.name} did not answer within {PATIENCE} s")
         try:
-            return self.line.recv()
+            message = self.line.recv()
         except (EOFError, ConnectionError):
             raise self._died() from None
+        if isinstance(message, Exception):
+            raise message
+        return message

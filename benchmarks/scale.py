@@ -1,0 +1,70 @@
+"""How much the emulator carries while it stays trustworthy: traffic through one cell, and cameras on many."""
+
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from harness import link, row, run, titles, trust
+
+LINE = {"switches": ["a", "b", "c"], "links": [link("a", "b", delay="4ms"), link("b", "c", delay="4ms")]}
+
+
+def throughput(kind, megahertz, offered=None):
+    flood = {"cell": "big", "cqi": 15, "to": "region", "kind": kind, "devices": 4, "rate": offered}
+    summary, _ = run(
+        {
+            "duration": "20s",
+            "topology": LINE,
+            "cells": {"big": {"at": "a", "bandwidth": f"{megahertz}MHz", "layers": 4}},
+            "clouds": {"region": {"at": "c"}},
+            "traffic": {"flood": flood},
+        }
+    )
+    capacity = summary["network"]["endpoints"]["flood1"]["uplink_mbps"]
+    carried, late = summary["slices"]["default"]["uplink_mbps"], summary["fidelity"]["lateness_ms"]["p99"]
+    row(kind, megahertz, offered or "all it can", f"{capacity:.0f}", f"{carried:.0f}", late, trust(summary))
+
+
+def proportional_memory(pid):
+    """In bytes, with all its descendants."""
+    total = 0
+    with suppress(OSError, TypeError):
+        total = 1024 * int(re.search(r"Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1])
+        total += sum(map(proportional_memory, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+    return total
+
+
+def cameras(cells, each):
+    sizes = []
+
+    def watch(process):
+        while process.poll() is None:
+            sizes.append(proportional_memory(process.pid))
+            time.sleep(5)
+
+    group = {"count": each, "compute": {"fixed": "70ms"}}
+    start = time.monotonic()
+    summary, _ = run(
+        {
+            "duration": "30s",
+            "topology": LINE,
+            "cells": {f"cell{number}": {"at": "ab"[number % 2]} for number in range(cells)},
+            "clouds": {"region": {"at": "c", "compute": {"fixed": "12ms", "workers": 8}}},
+            "cameras": {f"ward{number}-": group | {"cell": f"cell{number}"} for number in range(cells)},
+        },
+        watch,
+    )
+    answered = "{answered} of {captured}".format(**summary["requests"])
+    p95, spent = summary["slices"]["default"]["latency_ms"]["p95"], time.monotonic() - start
+    row(cells * each, cells, answered, p95, f"{max(sizes) / 2**30:.2f}", f"{spent:.0f}", trust(summary))
+
+
+if __name__ == "__main__":
+    titles("Traffic", "MHz", "Offered", "Cell Mbit/s", "Carried Mbit/s", "p99 lateness ms", "Trustworthy")
+    throughput("udp", 100, "320Mbit/s")
+    throughput("udp", 100, "450Mbit/s")
+    throughput("tcp", 60)
+    throughput("tcp", 80)
+    titles("Cameras", "Cells", "Answered", "p95 ms", "Peak PSS, GiB", "Whole command, s", "Trustworthy")
+    cameras(10, 10)

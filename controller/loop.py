@@ -1,0 +1,200 @@
+"""The controller's one thread of decisions: it hears of changes, reads counters, and updates the switches."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from ipaddress import IPv4Address
+from itertools import filterfalse
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+from ..topologies.network import Port
+from .balance import ROOMY
+from .guard import Counts
+from .openflow import SUSPICIOUS, Counting, addition, cookie, needs_group, read_cookie
+from .rules import Steer
+from .settings import Settings
+from .state import State
+from .switch import Reply, Switch
+from .tables import Tables
+
+POLL = 0.25  # seconds between readings of the counters
+_LINGER = 3.0  # old rules stay this long, for the packets that are still on their way
+_PATIENCE = 10.0  # for a switch's answer
+_BFD_START = 6.0  # a link whose session is not up by then is taken to be down
+
+Key = TypeVar("Key")
+
+
+@dataclass(frozen=True)
+class Connected:
+    name: str
+    switch: Switch
+    ports: Mapping[int, bool]  # whether each is alive
+
+
+@dataclass(frozen=True)
+class PortChanged:
+    port: Port
+    alive: bool
+
+
+@dataclass(frozen=True)
+class HandedOver:
+    device: str
+    cell: str
+
+
+News = Connected | PortChanged | HandedOver
+
+
+def _gather(replies: Mapping[Key, Reply]) -> dict[Key, list[Any]]:
+    return {key: reply.result(_PATIENCE) for key, reply in replies.items()}
+
+
+class Loop:
+    def __init__(self, state: State, settings: Settings) -> None:
+        self.inbox: SimpleQueue[News] = SimpleQueue()
+        self._state, self._rebalance = state, settings.rebalance
+        self._switches: dict[str, Switch] = {}
+        self._fresh: dict[str, Switch] = {}  # connected, but not yet taken over
+        self._unreviewed: list[tuple[Port, bool]] = []  # until every switch has connected
+        self._applied: Tables | None = None
+        self._sweep_at = math.inf
+        self._guarding = {port.switch for camera in state.compiler.guarded.values() for port in camera.ports}
+        self._suspicious: dict[str, int] = {}  # packets, by switch
+        self._counts: dict[str, list[Any]] = {}
+        self._polled_at = time.monotonic()
+        self._loaded: list[str] = []  # the switches whose ports are worth reading
+
+    def _listen(self, until: float) -> None:
+        """Takes in all that has come, after waiting for the first."""
+        news, ports = [], self._unreviewed
+        with suppress(Empty):
+            news.append(self.inbox.get(timeout=max(until - time.monotonic(), 0)))
+            while True:
+                news.append(self.inbox.get_nowait())
+        for item in news:
+            match item:
+                case Connected():
+                    self._switches[item.name] = self._fresh[item.name] = item.switch
+                    ports += [(Port(item.name, number), alive) for number, alive in item.ports.items()]
+                case PortChanged():
+                    ports.append((item.port, item.alive))
+                case HandedOver():
+                    self._state.handed_over(time.monotonic(), item.device, item.cell)
+        if ports and len(self._switches) == len(self._state.network.switches):
+            self._state.ports_changed(time.monotonic(), ports)
+            ports.clear()
+
+    def _take_over(self) -> None:
+        """A camera stays confined, though the controller that confined it is gone."""
+        groups = {name: switch.groups() for name, switch in self._fresh.items()}
+        flows = _gather({name: switch.counters() for name, switch in self._fresh.items()})
+        for name, listed in _gather(groups).items():
+            self._fresh.pop(name).take_over(flows[name], listed)
+        entries = [entry for listed in flows.values() for entry in listed]
+        for kind, number in (read_cookie(entry.cookie) for entry in entries):
+            if kind == Counting.CONFINED:
+                self._state.confined.add(self._state.compiler.guarded[str(IPv4Address(number))])
+        self._applied = None
+        if entries:
+            text = f"resynchronises with {len(flows)} switches, which kept {len(entries)} rules"
+            self._state.decide(time.monotonic(), "resynchronise", "controller", text)
+
+    def _update(self) -> None:
+        """Paths are complete before anything is steered onto them, and old ones go only later, so nothing is lost."""
+        if self._fresh:
+            self._take_over()
+        if (tables := self._state.tables()) is not self._applied:
+            for steering in (False, True):
+                for name, switch in self._switches.items():
+                    switch.add(rule for rule in tables[name] if isinstance(rule, Steer) == steering)
+                _gather({name: switch.barrier() for name, switch in self._switches.items()})
+            self._applied, self._sweep_at = tables, time.monotonic() + _LINGER
+            self._choose_what_to_read()
+        elif time.monotonic() > self._sweep_at:
+            self._sweep_at = math.inf
+            for name, switch in self._switches.items():
+                switch.sweep(tables[name])
+
+    def _choose_what_to_read(self) -> None:
+        """A link that carries no path has no load, and traffic that has no other path cannot be moved."""
+        state, router = self._state, self._state.router
+        paths = state.plan.paths if self._rebalance else {}
+        hops = {(demand, trunk) for demand, path in paths.items() for trunk in router.trunks(path)}
+        choice = any(
+            state.balancer.movable(demand) and router.find(demand, state.down | {trunk}) for demand, trunk in hops
+        )
+        used = {end.switch for _, trunk in hops for end in trunk.ends} if choice else set()
+        self._loaded = sorted(used.union(self._loaded))  # a link that was left must be seen to be idle
+
+    def _guard(self, step: float) -> None:
+        """Each camera's counters are read only when their sum has grown, which is rare."""
+        totals = _gather({name: self._switches[name].total(SUSPICIOUS, SUSPICIOUS) for name in self._guarding})
+        grown = [name for name, (total,) in totals.items() if total.packet_count != self._suspicious.get(name)]
+        self._suspicious = {name: total.packet_count for name, (total,) in totals.items()}
+        if grown:
+            self._counts |= _gather({name: self._switches[name].counters(SUSPICIOUS, SUSPICIOUS) for name in grown})
+            counts = _camera_counts(entry for entries in self._counts.values() for entry in entries)
+            self._state.review_cameras(time.monotonic(), step, counts)
+
+    def _balance(self) -> None:
+        balancer, demands = self._state.balancer, self._state.router.demands
+        for name, ports in _gather({name: self._switches[name].port_counters() for name in self._loaded}).items():
+            for port in ports:
+                balancer.loads.add(time.monotonic(), Port(name, port.port_no), port.tx_bytes)
+        hot = {self._state.router.trunk_at[port] for port in balancer.congested(ROOMY, POLL)}
+        paths = self._state.plan.paths.items()
+        watched = [
+            d for d, path in paths if d in balancer.diverted or hot.intersection(self._state.router.trunks(path))
+        ]
+        ends = {switch for demand in watched if balancer.movable(demand) for switch in demand[1:]}
+        sizes: dict[int, int] = defaultdict(int)
+        for entries in _gather(
+            {name: self._switches[name].counters(cookie(Counting.DEMAND), 2**64 - 2**32) for name in ends}
+        ).values():
+            for entry in entries:
+                sizes[read_cookie(entry.cookie)[1]] += entry.byte_count
+        for number, size in sizes.items():
+            balancer.demands.add(time.monotonic(), (demands[number // 2], bool(number % 2)), size)
+        if ends:
+            self._state.review_loads(time.monotonic())
+
+    def run(self, on_ready: Callable[[], None], first: bool) -> None:
+        """`on_ready`: every switch has its rules. The `first` controller of a network also waits for BFD."""
+        for rules in self._state.tables().values():  # encoded and cached while the switches start
+            for rule in filterfalse(needs_group, rules):
+                addition(rule, None)
+        while len(self._switches) < len(self._state.network.switches):
+            self._listen(time.monotonic() + POLL)
+        given_up = time.monotonic() + _BFD_START
+        while first and self._state.down and time.monotonic() < given_up:
+            self._listen(given_up)
+        self._update()
+        self._guard(POLL)
+        on_ready()
+        while True:
+            self._listen(self._polled_at + POLL)
+            if (step := time.monotonic() - self._polled_at) >= POLL:
+                self._polled_at += step
+                self._guard(step)
+                if self._loaded:
+                    self._balance()
+            self._update()
+
+
+def _camera_counts(entries: Iterable[Any]) -> dict[str, Counts]:
+    counts: dict[str, Counts] = defaultdict(lambda: Counts(0, 0))
+    for entry in entries:
+        kind, number = read_cookie(entry.cookie)
+        other, probes = counts[address := str(IPv4Address(number))]
+        counts[address] = (
+            Counts(other + entry.byte_count, probes)
+            if kind == Counting.OTHER
+            else Counts(other, probes + entry.packet_count)
+        )
+    return counts

@@ -1,0 +1,83 @@
+"""What the controller knows and decides. Free of I/O: callers bring the time and the switches' counters."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from ..topologies.network import Endpoint, Network, Port, Trunk
+from .balance import Balancer
+from .guard import Counts, Guard
+from .routing import Demand, Router
+from .settings import Settings
+from .tables import Compiler, Tables
+
+
+@dataclass(frozen=True)
+class Decision:
+    at: float
+    kind: str
+    subject: str
+    text: str
+
+
+class State:
+    def __init__(self, network: Network, settings: Settings, announce: Callable[[Decision], None]) -> None:
+        self.network, self._announce = network, announce
+        self.router = Router(network, settings.routing)
+        self.compiler = Compiler(self.router, settings.guard)
+        self.balancer, self._guard = Balancer(self.router), Guard()
+        self.plan = self.router.plan()
+        self.down: frozenset[Trunk] = frozenset()
+        self.moved: dict[Endpoint, Port] = {}
+        self.confined: set[Endpoint] = set()
+        self._dead_ports: set[Port] = set()
+        self._tables: Tables | None = None
+
+    def tables(self) -> Tables:
+        """The same object for as long as nothing has changed."""
+        if self._tables is None:
+            self._tables = self.compiler.tables(self.plan.paths, self.down, self.moved, self.confined)
+        return self._tables
+
+    def decide(self, now: float, kind: str, subject: object, text: str) -> None:
+        self._tables = None
+        self._announce(Decision(now, kind, str(subject), text))
+
+    def _way(self, demand: Demand) -> str:
+        return " > ".join(self.router.switches(demand, self.plan.paths[demand]))
+
+    def ports_changed(self, now: float, ports: Iterable[tuple[Port, bool]]) -> None:
+        """Each with whether it is alive. A link is up when both its ends are."""
+        for port, alive in ports:
+            (self._dead_ports.discard if alive else self._dead_ports.add)(port)
+        down = frozenset(trunk for trunk in self.network.trunks if not self._dead_ports.isdisjoint(trunk.ends))
+        if down == self.down:
+            return
+        for trunk in (trunk for trunk in self.network.trunks if trunk in down ^ self.down):
+            state = "down" if trunk in down else "up"
+            self.decide(now, f"link_{state}", trunk.name, f"sees that link {trunk.name} is {state}")
+            self.balancer.forget(trunk)
+        before, self.down, self.plan = self.plan, down, self.router.plan(down, self.balancer.diverted)
+        for demand in self.router.demands:
+            if demand not in self.plan.paths:
+                if demand in before.paths:
+                    self.decide(now, "no_path", demand, f"has no path for {demand}")
+            elif self.plan.paths[demand] != before.paths.get(demand):
+                short = ", where its guarantee does not fit" if demand in self.plan.overbooked else ""
+                self.decide(now, "reroute", demand, f"routes {demand.slice} by {self._way(demand)}{short}")
+
+    def handed_over(self, now: float, device: str, cell: str) -> None:
+        self.moved[self.network.endpoints[device]] = self.network.cell_ports[cell]
+        self.decide(now, "path_switch", device, f"sends what is for {device} to cell {cell}")
+
+    def review_cameras(self, now: float, step: float, counts: Mapping[str, Counts]) -> None:
+        """`counts` are by address."""
+        for address, offence in self._guard.review(now, step, counts).items():
+            if (camera := self.compiler.guarded[address]) not in self.confined:
+                self.confined.add(camera)
+                self.decide(now, "confine", camera.name, f"confines {camera.name} for {offence}")
+
+    def review_loads(self, now: float) -> None:
+        if move := self.balancer.review(now, self.plan.paths, self.down):
+            demand, reason = move
+            self.plan = self.router.plan(self.down, self.balancer.diverted)
+            self.decide(now, "rebalance", demand, f"moves {demand.slice} to {self._way(demand)}: {reason}")

@@ -1,0 +1,94 @@
+"""One connected switch: questions put to it, and its rules kept in step with those wanted."""
+
+from collections.abc import Collection, Iterable
+from concurrent.futures import Future
+from itertools import count
+from typing import Any
+
+from os_ken.ofproto import ofproto_v1_3 as protocol
+from os_ken.ofproto import ofproto_v1_3_parser as messages
+
+from . import openflow
+from .openflow import Place
+from .rules import Meter, Rule
+
+Reply = Future[list[Any]]
+
+
+class Switch:
+    def __init__(self, datapath: Any) -> None:
+        self.datapath = datapath
+        self._awaited: dict[int, tuple[Reply, list[Any]]] = {}
+        self._installed: dict[Rule, int | None] = {}  # each with its group
+        self._holder: dict[Place, Rule] = {}
+        self._inherited: tuple[list[Place], list[int]] = [], []  # an earlier controller's rules and groups
+        self._groups = count(1)
+
+    def ask(self, request: Any) -> Reply:
+        reply: Reply = Future()
+        self._awaited[self.datapath.set_xid(request)] = reply, []
+        self.datapath.send_msg(request)
+        return reply
+
+    def hear(self, message: Any) -> None:
+        """An answer, or a part of one. Called from OS-Ken's thread."""
+        reply, parts = self._awaited[message.xid]
+        body = getattr(message, "body", [])
+        parts += body if isinstance(body, list) else [body]
+        if not getattr(message, "flags", 0) & protocol.OFPMPF_REPLY_MORE:
+            del self._awaited[message.xid]
+            reply.set_result(parts)
+
+    def barrier(self) -> Reply:
+        return self.ask(messages.OFPBarrierRequest(self.datapath))
+
+    def counters(self, cookie: int = 0, mask: int = 0) -> Reply:
+        return self.ask(messages.OFPFlowStatsRequest(self.datapath, cookie=cookie, cookie_mask=mask))
+
+    def total(self, cookie: int, mask: int) -> Reply:
+        everywhere = protocol.OFPTT_ALL, protocol.OFPP_ANY, protocol.OFPG_ANY
+        return self.ask(
+            messages.OFPAggregateStatsRequest(self.datapath, 0, *everywhere, cookie, mask, messages.OFPMatch())
+        )
+
+    def port_counters(self) -> Reply:
+        return self.ask(messages.OFPPortStatsRequest(self.datapath))
+
+    def groups(self) -> Reply:
+        return self.ask(messages.OFPGroupDescStatsRequest(self.datapath))
+
+    def _send(self, batch: Iterable[bytes]) -> None:
+        """In one write, as OS-Ken hands each to another thread."""
+        if data := b"".join(batch):
+            self.datapath.send(data)
+
+    def take_over(self, flows: Iterable[Any], groups: Iterable[Any]) -> None:
+        """What the switch holds already goes on working until the next sweep."""
+        self._inherited = [openflow.place_in(flow) for flow in flows if flow.priority], [g.group_id for g in groups]
+        self._groups = count(max(self._inherited[1], default=0) + 1)
+        self._send([openflow.misses()])
+
+    def add(self, rules: Iterable[Rule]) -> None:
+        batch = []
+        for rule in sorted(
+            (rule for rule in rules if rule not in self._installed), key=lambda rule: not isinstance(rule, Meter)
+        ):
+            self._installed[rule] = group = next(self._groups) if openflow.needs_group(rule) else None
+            if place := openflow.place_of(rule):
+                if replaced := self._holder.get(place):
+                    del self._installed[replaced]
+                self._holder[place] = rule
+            batch.append(openflow.addition(rule, group))
+        self._send(batch)
+
+    def sweep(self, wanted: Collection[Rule]) -> None:
+        places, groups = self._inherited
+        self._inherited = [], []
+        for place, rule in list(self._holder.items()):
+            if rule not in wanted:
+                places.append(place)
+                del self._holder[place]
+                if group := self._installed.pop(rule):
+                    groups.append(group)
+        removals = [openflow.flow_removal(place) for place in places if place not in self._holder]
+        self._send(removals + [openflow.group_removal(group) for group in groups])

@@ -1,0 +1,71 @@
+"""What a reader should know of a scenario beyond what it says: what was assumed, and what will not hold."""
+
+from collections.abc import Iterator
+
+import networkx
+
+from ..topologies.graph_files import listed
+from ..topologies.network import Network
+from ..topologies.spec import ASSUMED_DELAY, ASSUMED_RATE, Topology
+from ..topologies.units import RATE, TIME
+from .scenario import Scenario
+
+
+def _graph(network: Network) -> networkx.MultiGraph:
+    graph = networkx.MultiGraph([trunk.link.between for trunk in network.trunks])
+    graph.add_nodes_from(network.switches)
+    return graph
+
+
+def _of_topology(topology: Topology, network: Network) -> Iterator[str]:
+    if not (file := topology.file):
+        return
+    yield from (f"{file.path.name}: {text}" for text in file.assumed)
+    for key, unit, assumed in (("rate", RATE, ASSUMED_RATE), ("delay", TIME, ASSUMED_DELAY)):
+        if missing := sum(getattr(edge, key) is None for edge in file.edges):
+            value = unit.write(assumed if getattr(topology, key) is None else getattr(topology, key))
+            share = f"{missing} of {len(file.edges)} links"
+            yield f"{file.path.name}: {share} give no {key}, and get {value} (topology.{key})"
+    if len(islands := sorted(networkx.connected_components(_graph(network)), key=len)) > 1:
+        apart = listed(sorted(switch for island in islands[:-1] for switch in island))
+        yield f"{file.path.name}: it is {len(islands)} islands, and no link leads from the largest to {apart}"
+
+
+def _of_traces(network: Network) -> Iterator[str]:
+    for name, cell in network.cells.items():
+        if not cell.trace:
+            continue
+        trace = cell.supply["U"]
+        mean, length = RATE.write(cell.capacity("U", 0), 4), TIME.write(trace.length, 4)
+        source = f"the {cell.trace.kind} {cell.trace.path.name}"
+        yield f"cell {name} follows {source}: {mean} up on average, repeating after {length}"
+        members = {endpoint.slice for endpoint in network.endpoints.values() if name in endpoint.cells}
+        promised = sum(spec.guaranteed for key, spec in network.slices.items() if key in members)
+        if promised and network.slicing:
+            seconds = trace.each_second()
+            short = sum(bits * (1 - cell.block_errors("U")) < promised for bits in seconds)
+            yield (
+                f"cell {name}: guarantees of {RATE.write(promised)} hold only as far as the trace allows, "
+                f"which it does not in {short} of its {len(seconds)} seconds"
+            )
+
+
+def notes_on(scenario: Scenario, network: Network) -> list[str]:
+    notes = [*_of_topology(scenario.topology, network), *_of_traces(network)]
+    if late := sum(event.at >= scenario.duration for event in scenario.events):
+        notes.append(f"{late} events come after `duration`, when a run may be over")
+    return notes
+
+
+def notes_on_foreign_controller(network: Network, unmarked_share: float) -> list[str]:
+    notes = [
+        "another controller ran the switches: paths, failover and guarding were its own, and switches took real time"
+    ]
+    if unmarked_share and network.slicing:
+        notes.append(
+            f"it left {unmarked_share:.0%} of the delivered traffic unmarked, which shared each link's default queue, "
+            "without its slice's priority, guarantee or limit; cells still scheduled by slice"
+        )
+    if not networkx.is_forest(_graph(network)):
+        notes.append("the topology has loops, in which a controller that floods makes frames circle for ever")
+    return notes

@@ -1,0 +1,41 @@
+"""The interface for plugins: files that add routing policies and cell schedulers."""
+
+from collections.abc import Callable, Iterable, MutableMapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ..controller.policies import POLICIES, Policy
+from ..topologies.schedulers import SCHEDULERS, Contender, Scheduler
+from ..topologies.spec import Slice
+from ..topologies.user_files import run_file
+
+__all__ = ["Contender", "Slice", "cell_scheduler", "load_plugins", "routing_policy"]
+
+T = TypeVar("T")
+
+
+def _adds(registry: MutableMapping[str, Any], name: str) -> Callable[[T], T]:
+    if not isinstance(name, str):
+        raise TypeError('give the decorator a name, as in @routing_policy("widest")')
+
+    def add(function: T) -> T:
+        if registry.setdefault(name, function) is not function:
+            raise ValueError(f"the name {name!r} is already taken")
+        return function
+
+    return add
+
+
+def routing_policy(name: str) -> Callable[[Policy], Policy]:
+    """Decorates `policy(graph, source, target, slice)`, which returns the switches of a path."""
+    return _adds(POLICIES, name)
+
+
+def cell_scheduler(name: str) -> Callable[[Scheduler], Scheduler]:
+    """Decorates `score(device)`. In each slot, the devices of a slice are served from the highest score down."""
+    return _adds(SCHEDULERS, name)
+
+
+def load_plugins(paths: Iterable[Path]) -> None:
+    for path in paths:
+        run_file(path)

@@ -1,0 +1,108 @@
+"""One direction of a wired link: a queue for each slice, and one frame on the wire at a time."""
+
+import math
+
+from .channel import LIMIT_CREDIT, Channel, Claim, Lane, Target
+from .radio import FULL_FRAME
+from .spec import Medium, Slice
+
+
+class Queue(Lane[Target]):
+    __slots__ = ("claim",)
+
+    def __init__(self, cable: "Cable[Target]", room: float, target: Target, claim: Claim) -> None:
+        super().__init__(cable, room, target)
+        self.claim = claim
+
+
+class Cable(Channel[Target]):
+    def __init__(self, medium: Medium, rate: float, seed: str) -> None:
+        super().__init__(medium, seed)
+        self._rate = rate / 8
+        self._free_at = 0.0
+        self._waiting: list[Queue[Target]] = []
+        self._cut = False
+
+    def queue(self, spec: Slice, target: Target) -> Queue[Target]:
+        """It holds the buffer's time at the fastest that it can drain."""
+        claim = Claim(spec)
+        return Queue(self, max(self._buffer * min(self._rate, claim.limit), 2 * FULL_FRAME), target, claim)
+
+    def cut(self, now: float) -> None:
+        """All that is queued or on the wire is lost, and so is all that is offered until `mend`."""
+        self._advance(now)
+        self._cut = True
+        while self.in_flight and self.in_flight[-1][0] > now:
+            self.in_flight.pop()
+            self.severed += 1
+        for queue in self._waiting:
+            self.severed += len(queue.frames)
+            queue.room += sum(len(frame) for _, _, frame in queue.frames)
+            queue.frames.clear()
+        self._waiting.clear()
+
+    def mend(self, now: float) -> None:
+        if self._cut:
+            self._advance(now)
+            self._cut = False
+
+    def _next_start(self) -> float:
+        soonest = self.offered[0][0] if self.offered else math.inf
+        for queue in self._waiting:
+            soonest = min(soonest, queue.claim.limit_at)
+        return max(self._free_at, soonest)
+
+    def _advance(self, until: float) -> None:
+        offered, waiting = self.offered, self._waiting
+        while offered and offered[0][0] <= until:
+            at, queue, frame = entry = offered.popleft()
+            if self._free_at < at:
+                if waiting:
+                    self._serve(at)
+                else:
+                    self._free_at = at
+            if self._cut:
+                self.severed += 1
+            elif len(frame) > queue.room:
+                self.overflowed += 1
+            else:
+                if not queue.frames:
+                    queue.claim.wake(at, self._rounds)
+                    waiting.append(queue)
+                queue.frames.append(entry)
+                queue.room -= len(frame)
+        self._serve(until)
+
+    def _serve(self, until: float) -> None:
+        waiting, now = self._waiting, self._free_at
+        while waiting and now <= until:
+            queue = waiting[0] if len(waiting) == 1 else min(waiting, key=lambda queue: _rank(queue.claim, now))
+            claim = queue.claim
+            if claim.limit_at > now:
+                if claim.limit_at > until:
+                    break
+                now = claim.limit_at
+                continue
+            frame = queue.frames.popleft()[2]
+            size = len(frame)
+            queue.room += size
+            if not queue.frames:
+                waiting.remove(queue)
+            if claim.guarantee_at <= now:
+                claim.guarantee_at += size / claim.guaranteed
+            else:
+                self._rounds[claim.priority] = claim.turn
+                claim.turn += size
+            if claim.limit < math.inf:
+                claim.limit_at = max(claim.limit_at, now - LIMIT_CREDIT) + size / claim.limit
+            now += size / self._rate
+            self._send(now, frame, queue.target)
+        self._free_at = now if now > until else until
+
+
+def _rank(claim: Claim, now: float) -> tuple[float, ...]:
+    if claim.limit_at > now:
+        return 2, claim.limit_at
+    if claim.guarantee_at <= now:
+        return 0, claim.priority, claim.guarantee_at
+    return 1, claim.priority, claim.turn

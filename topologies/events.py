@@ -1,0 +1,105 @@
+"""What a scenario makes happen, and when."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from .strict import Name, Spec, SpecError
+from .units import POSITIVE, RATE, TIME, Rate, Time
+
+DEFAULT_INTERRUPTION, DEFAULT_FLOOD = 0.04, 50e6
+LINK_EVENTS = ("fail_link", "blackhole_link", "restore_link")
+# For each kind of event: the keys that it takes besides `at`, and what undoes it when its `for` is over.
+_KINDS: dict[str, tuple[tuple[str, ...], str]] = {
+    "fail_link": (("lasting",), "restore_link"),
+    "blackhole_link": (("lasting",), "restore_link"),
+    "restore_link": ((), ""),
+    "handover": (("to", "interruption"), ""),
+    "kill": (("lasting",), "restart"),
+    "flood": (("lasting", "rate"), "calm"),
+    "scan": (("lasting",), "calm"),
+}
+_WORDS = {
+    "fail_link": "link {subject} loses its carrier",
+    "blackhole_link": "link {subject} goes silent",
+    "restore_link": "link {subject} is restored",
+    "handover": "{subject} is handed over to cell {to}, with a gap of {interruption}",
+    "kill": "{subject} is killed",
+    "restart": "{subject} is restarted",
+    "flood": "{subject} floods its cloud at {rate}",
+    "scan": "{subject} scans addresses and ports",
+    "calm": "{subject} stops misbehaving",
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    """An event, or the end of one, with its defaults filled in."""
+
+    at: float
+    kind: str
+    subject: str | tuple[str, str]
+    to: str = ""
+    interruption: float = 0
+    rate: float = 0
+
+    @property
+    def name(self) -> str:
+        return self.subject if isinstance(self.subject, str) else "-".join(self.subject)
+
+    def __str__(self) -> str:
+        quantities = {"interruption": TIME.write(self.interruption), "rate": RATE.write(self.rate)}
+        return _WORDS[self.kind].format(subject=self.name, to=self.to, **quantities)
+
+
+def _link(given: object) -> object:
+    if isinstance(given, str) or (isinstance(given, list) and [type(end) for end in given] == [str, str]):
+        return given
+    raise ValueError("expected a link's name, or its two switches such as [access, north]")
+
+
+LinkName = Annotated[str | tuple[str, str], BeforeValidator(_link)]
+
+
+class Event(Spec):
+    at: Time
+    fail_link: LinkName | None = None
+    blackhole_link: LinkName | None = None
+    restore_link: LinkName | None = None
+    handover: Name | None = None
+    kill: Name | None = None
+    flood: Name | None = None
+    scan: Name | None = None
+    to: Name | None = None
+    interruption: Time | None = None
+    rate: Annotated[Rate, POSITIVE] | None = None
+    lasting: Annotated[Annotated[Time, POSITIVE] | None, Field(alias="for")] = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(getattr(self, kind) is not None for kind in _KINDS) != 1:
+            raise SpecError(f"give exactly one of {', '.join(_KINDS)}")
+        for key in sorted(self.model_fields_set - {"at", self.kind, *_KINDS[self.kind][0]}):
+            raise SpecError(f"does not go with `{self.kind}`", "for" if key == "lasting" else key)
+        if self.handover and not self.to:
+            raise SpecError("say `to` which cell")
+        return self
+
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in _KINDS if getattr(self, kind) is not None)
+
+    def changes(self) -> Iterator[Change]:
+        interruption = DEFAULT_INTERRUPTION if self.interruption is None else self.interruption
+        subject = getattr(self, self.kind)
+        yield (first := Change(self.at, self.kind, subject, self.to or "", interruption, self.rate or DEFAULT_FLOOD))
+        if self.lasting:
+            yield replace(first, at=self.at + self.lasting, kind=_KINDS[self.kind][1])
+
+
+def in_order(events: Iterable[Event]) -> tuple[Change, ...]:
+    """What ends at some moment does so before anything begins at it."""
+    changes = [(change.at, -ends, change) for event in events for ends, change in enumerate(event.changes())]
+    return tuple(change for *_, change in sorted(changes, key=lambda entry: entry[:2]))
