@@ -38,7 +38,7 @@ system:
 	touch $@
 
 test-tools: system .venv/installed-dev
-	$(call need,ping:iputils-ping iperf3:iperf3)
+	$(call need,ping:iputils-ping iperf3:iperf3 tcpdump:tcpdump)
 
 test: lint test-tools
 	"$(BIN)/pytest"
@@ -53,5 +53,4 @@ proto: .venv/installed-dev
 	$(AS_INSTALLED) && "$(BIN)/python" -m grpc_tools.protoc -I. --python_out=. --pyi_out=. opticnerve/proto/wire.proto
 
 bench: test-tools
-	"$(BIN)/python" benchmarks/pipeline.py
-	"$(BIN)/python" benchmarks/links.py
+	for name in pipeline links cells slices failover startup scale; do "$(BIN)/python" benchmarks/$$name.py || exit; done

@@ -1,6 +1,6 @@
 """A Ryu application: an Ethernet switch that learns where addresses are. It floods, so it needs a tree.
 
-opticnerve shell screening-van --controller-app examples/learning_switch.py --set topology.links.2.loss=100%
+opticnerve run examples/line.yaml --controller-app examples/learning_switch.py
 """
 
 from ryu.base import app_manager

@@ -75,9 +75,9 @@ def drive(scenario: Scenario, testbed: Testbed, tell: Tell) -> Run:
     while True:
         now = time.monotonic()
         next_kill = zero + fleet.play(now - zero)
-        # The engine and the control plane have nothing to say, unless they fail.
+        # The engines and the control plane have nothing to say, unless they fail.
         lines: dict[Any, Worker] = {
-            worker.line: worker for worker in (*fleet.workers, emulation.engine, testbed.control)
+            worker.line: worker for worker in (*fleet.workers, *emulation.engines, testbed.control)
         }
         if now >= news_at:
             tell(Progress(max(now - zero, 0), ledger.total - ledger.open, ledger.total))
@@ -94,10 +94,10 @@ def drive(scenario: Scenario, testbed: Testbed, tell: Tell) -> Run:
     return Run(
         backend="emulate",
         requests=sorted((row for rows in requests.values() for row in rows), key=lambda row: row.captured),
-        delivered=report.engine.delivered,
-        unmarked=report.engine.unmarked,
+        delivered=report.delivered,
+        unmarked=report.unmarked,
         timeline=testbed.timeline(),
-        dropped=report.engine.dropped,
+        dropped=report.dropped,
         fidelity=judge_fidelity(report, ledger.steps, ledger.offered),
         example=example,
         logs={path.name: path.read_bytes() for path in emulation.logs.iterdir() if path.stat().st_size},

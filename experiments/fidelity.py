@@ -1,13 +1,10 @@
 """Decides whether the host kept up well enough for a run's numbers to be the scenario's, and not its own."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..topologies.engine import TOLERANCE
+from ..topologies.tally import TOLERANCE, EngineReport
 from .steps import Step
-
-if TYPE_CHECKING:
-    from ..topologies.emulation import NetworkReport
 
 _LATE_SHARE = 0.01
 _LONGEST_STALL = 0.1
@@ -20,8 +17,8 @@ def _ms(seconds: float) -> float:
     return round(seconds * 1000, 3)
 
 
-def judge_fidelity(network: "NetworkReport", steps: Sequence[Step], offered: Mapping[str, float]) -> dict[str, Any]:
-    engine, reasons = network.engine, []
+def judge_fidelity(engine: EngineReport, steps: Sequence[Step], offered: Mapping[str, float]) -> dict[str, Any]:
+    reasons = []
     late_share = engine.late_frames / max(engine.frames, 1)
     if late_share > _LATE_SHARE:
         reasons.append(f"{late_share:.1%} of frames were carried more than {_ms(TOLERANCE):g} ms late")
@@ -29,8 +26,8 @@ def judge_fidelity(network: "NetworkReport", steps: Sequence[Step], offered: Map
         reasons.append(f"the link engine was stalled for {engine.stalled_share:.1%} of the time")
     if engine.lateness_max > _LONGEST_STALL:
         reasons.append(f"the network once fell {engine.lateness_max * 1000:.0f} ms behind")
-    if network.spilled > _SPILLED_SHARE * engine.frames:
-        reasons.append(f"the host dropped {network.spilled} frames that no link was meant to")
+    if engine.spilled > _SPILLED_SHARE * engine.frames:
+        reasons.append(f"the host dropped {engine.spilled} frames that no link was meant to")
     for group, share in offered.items():
         if share < _LEAST_OFFERED:
             reasons.append(f"traffic {group} could send only {share:.0%} of its rate")
@@ -44,7 +41,7 @@ def judge_fidelity(network: "NetworkReport", steps: Sequence[Step], offered: Map
         "real_time_priority": engine.real_time,
         "frames": engine.frames,
         "late_frames": engine.late_frames,
-        "spilled_frames": network.spilled,
+        "spilled_frames": engine.spilled,
         "lateness_ms": {
             "p50": _ms(engine.lateness_p50),
             "p99": _ms(engine.lateness_p99),

@@ -6,7 +6,7 @@ import networkx
 
 from ..topologies.graph_files import listed
 from ..topologies.network import Network
-from ..topologies.spec import ASSUMED_DELAY, ASSUMED_RATE, Topology
+from ..topologies.spec import Topology
 from ..topologies.units import RATE, TIME
 from .scenario import Scenario
 
@@ -21,11 +21,10 @@ def _of_topology(topology: Topology, network: Network) -> Iterator[str]:
     if not (file := topology.file):
         return
     yield from (f"{file.path.name}: {text}" for text in file.assumed)
-    for key, unit, assumed in (("rate", RATE, ASSUMED_RATE), ("delay", TIME, ASSUMED_DELAY)):
+    for key, unit, filler in zip(("rate", "delay"), (RATE, TIME), topology.fillers(), strict=True):
         if missing := sum(getattr(edge, key) is None for edge in file.edges):
-            value = unit.write(assumed if getattr(topology, key) is None else getattr(topology, key))
             share = f"{missing} of {len(file.edges)} links"
-            yield f"{file.path.name}: {share} give no {key}, and get {value} (topology.{key})"
+            yield f"{file.path.name}: {share} give no {key}, and get {unit.write(filler, 4)} (topology.{key})"
     if len(islands := sorted(networkx.connected_components(_graph(network)), key=len)) > 1:
         apart = listed(sorted(switch for island in islands[:-1] for switch in island))
         yield f"{file.path.name}: it is {len(islands)} islands, and no link leads from the largest to {apart}"

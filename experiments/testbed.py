@@ -6,8 +6,8 @@ import time
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from ..topologies.engine import Window
 from ..topologies.relay import CONTROL_HOST, CONTROL_PORT
+from ..topologies.tally import Window
 from ..topologies.user_files import InputError
 from ..topologies.worker import PATIENCE, Worker
 from .control import ControlPlane
@@ -32,7 +32,7 @@ class Testbed:
         from ..topologies.emulation import Emulation  # only now, as the controller has imports of its own to make
 
         self.emulation = Emulation(self.network, scenario.tcp, scratch, self.logs)
-        self.emulation.start_engine(scenario.seed, orders, options.own_controller, options.captures)
+        self.emulation.start_engines(scenario.seed, orders, options.own_controller, options.captures)
         self.emulation.start_switches(scenario.controller.delay)
         if options.own_controller:
             self.control.receive()

@@ -17,7 +17,8 @@ from .scenario import Traffic
 
 _UDP_PAYLOAD, _TCP_PAYLOAD = 1472, 1448  # of a full frame
 _TICK = 0.002
-_SO_MAX_PACING_RATE = 47
+_SO_MAX_PACING_RATE, _UDP_SEGMENT = 47, 103
+_MOST_AT_ONCE = 32
 _GENTLE = 200e6  # bits a second; faster than this at real-time priority, a sender could starve the machine
 
 
@@ -35,15 +36,18 @@ def send_udp(senders: Sequence[socket.socket], rate: float, start: float, stop: 
     """Evenly, device after device. What a stall of over 50 ms left unsent is skipped, and not sent as a burst."""
     if rate <= _GENTLE:
         ask_real_time()
-    frames_a_second, payload = rate / 8 / FULL_FRAME, random.randbytes(_UDP_PAYLOAD)
+    frames_a_second, payload = rate / 8 / FULL_FRAME, memoryview(random.randbytes(_UDP_PAYLOAD * _MOST_AT_ONCE))
+    for sender in senders:  # the kernel cuts one write into frames
+        sender.setsockopt(socket.SOL_UDP, _UDP_SEGMENT, _UDP_PAYLOAD)
     done = sent = 0
     while done < (total := int((stop - start) * frames_a_second)):
         elapsed = time.monotonic() - start
         due = min(int(elapsed * frames_a_second) + 1, total)
-        for number in range(max(done, int((elapsed - 0.05) * frames_a_second)), due):
-            with suppress(BlockingIOError, ConnectionRefusedError):
-                senders[number % len(senders)].send(payload)
-                sent += 1
+        numbers = range(max(done, int((elapsed - 0.05) * frames_a_second)), due)
+        for turn, first in enumerate(numbers[: len(senders)]):
+            for left in range(len(numbers[turn :: len(senders)]), 0, -_MOST_AT_ONCE):
+                with suppress(BlockingIOError, ConnectionRefusedError):
+                    sent += senders[first % len(senders)].send(payload[: left * _UDP_PAYLOAD]) // _UDP_PAYLOAD
         done = due
         sleep_until(min(start + max(done / frames_a_second, elapsed + _TICK), stop))
     return sent / total if total else 1

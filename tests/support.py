@@ -1,5 +1,6 @@
 import csv
 import json
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -45,9 +46,18 @@ def read_results(folder):
         return json.loads((folder / "summary.json").read_text()), list(csv.DictReader(file))
 
 
-def run(folder, *settings, scenario=None, **options):
+def read_capture(path):
+    """Each frame, with its time."""
+    data, at, frames = path.read_bytes(), 24, []
+    while at < len(data):
+        seconds, microseconds, size, _ = struct.unpack_from("IIII", data, at)
+        frames.append((seconds + microseconds / 1e6, data[at + 16 : (at := at + 16 + size)]))
+    return frames
+
+
+def run(folder, *settings, scenario=None, flags=(), **options):
     """The process, the summary and the rows. A host stalls now and then; such a run says so, and is repeated."""
-    arguments = ["run", scenario or write(folder), "--out", folder / "out", *with_settings(settings)]
+    arguments = ["run", scenario or write(folder), "--out", folder / "out", *with_settings(settings), *flags]
     for _ in range(3):
         done = opticnerve(*arguments, **options)
         assert "Report: " in done.stdout, done.stderr

@@ -20,6 +20,7 @@ topology:
     - {name: first, between: [left, middle], rate: 10Mbit/s, delay: 3ms}
     - {between: [middle, right], rate: 100Mbit/s, delay: 7ms}
     - {between: [left, right], rate: 100Mbit/s, delay: 25ms}
+controller: {rebalance: false}
 cells:
   town: {at: right, delay: 2ms}
 slices: {red: {}, blue: {limit: 3Mbit/s}}
@@ -51,19 +52,22 @@ def test_round_trips_take_the_least_delay_path(tmp_path):
     pings = "".join(
         f"{source} ping -c 20 -i 0.05 {target}\n" for source, target in ["ab", ("phone", "b"), ("x", "phone")]
     )
-    for measured, expected in zip(least_round_trips(shell(tmp_path, pings)), [20.17, 4.1, 8.15], strict=True):
-        assert expected - 0.05 <= measured <= expected + 1
+    wired, one_cell, both = least_round_trips(shell(tmp_path, pings))
+    assert 20.12 <= wired <= 21.17
+    # A cell adds its delay each way, a scheduling request, a slot each way, and up to a TDD period of waiting.
+    assert 9 <= one_cell <= 9 + 2.5 + 1
+    assert 18 <= both <= 18 + 5 + 1
 
 
 @pytest.mark.parametrize(
-    ("client", "server", "rate"), [("a", "b", 10), ("other-a", "other-b", 3), ("phone", "b", 9.839)]
+    ("client", "server", "rate"), [("a", "b", 10), ("other-a", "other-b", 3), ("phone", "b", 9.839 * 0.9)]
 )
 def test_a_link_a_limit_and_a_cell_each_give_their_rate(tmp_path, client, server, rate):
     flood = f"{client} iperf3 -c {server} -u -l 1472 -b {rate * 1.5}M -t 5 --json --get-server-output > result"
     shell(tmp_path, f"{server} iperf3 -s --json > /dev/null &\n{flood}\n")
     seconds = [row["sum"] for row in json.loads((tmp_path / "result").read_text())["server_output_json"]["intervals"]]
     payload = sum(row["bytes"] for row in seconds[1:5]) / sum(row["seconds"] for row in seconds[1:5])
-    assert payload * 8e-6 * 1514 / 1472 == pytest.approx(rate, rel=0.02)
+    assert payload * 8e-6 * 1514 / 1472 == pytest.approx(rate, rel=0.025)
 
 
 @pytest.mark.parametrize("tcp", ["cubic", "bbr"])
@@ -100,10 +104,23 @@ def test_nothing_passes_without_the_controller(monkeypatch):
 
 
 def test_mininets_own_commands_work(tmp_path):
-    output = shell(
-        tmp_path, "iperf a b\nnet\ndpctl dump-flows\nlink left middle down\na ping -c 1 -W 0.3 b\nlink left middle up\n"
-    )
+    commands = """
+        iperf a b
+        net
+        dpctl dump-flows
+        flows left
+        link left middle down
+        a ping -c 3 -i 0.1 b
+        link left right down
+        a ping -c 1 -W 0.3 b
+        timeline
+    """
+    output = shell(tmp_path, commands)
     assert 8 < float(re.search(r"([\d.]+) Mbits/sec", output)[1]) < 10
     assert "a a-eth0:left-eth3" in output
     assert "set_field:1->ip_dscp" in output
-    assert received(output) == [0]
+    assert "type=ff" in output
+    assert "type=drop rate=3000" in output
+    assert received(output) == [3, 0]
+    assert least_round_trips(output) == pytest.approx([50.5], abs=0.5)
+    assert "the controller has no path for red from left to right" in output

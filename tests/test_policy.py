@@ -1,16 +1,24 @@
+"""The controller's decisions, against a fake of OpenFlow's tables."""
+
 from itertools import permutations
 
 import networkx
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opticnerve.controller.policy import Admit, Forward, Transit, TurnBack, rules
+from opticnerve.controller.guard import Counts, Guard
+from opticnerve.controller.routing import Demand
+from opticnerve.controller.rules import ARRIVED, Admit, Deliver, Drop, Steer, Swap, Transit
+from opticnerve.controller.state import State
+from opticnerve.experiments.describe import describe
+from opticnerve.experiments.loading import load
 from opticnerve.experiments.scenario import Scenario
 from opticnerve.topologies.network import Port
 
 
 @st.composite
-def networks(draw):
+def states(draw):
     """Connected, with loops, parallel links and ties."""
     size = draw(st.integers(2, 8))
     switch = st.integers(0, size - 1)
@@ -30,43 +38,162 @@ def networks(draw):
         "cameras": {"ward": draw(place) | {"count": 2, "slice": "red"}},
         "hosts": {f"h{index}": draw(place) | {"slice": draw(st.sampled_from(["red", "blue"]))} for index in range(4)},
     }
-    return Scenario.model_validate(scenario).network()
+    return state_of(Scenario.model_validate(scenario))
 
 
-def send(network, tables, source, target):
-    """Walks a packet through the tables as OpenFlow would. Returns its mark and delay, or None if it is dropped."""
-    at, delay = source.port, 0
-    marks = [
-        rule.mark
-        for rule in tables[at.switch]
-        if isinstance(rule, Admit)
-        and (rule.port, rule.source, rule.destination) == (at.number, source.address, target.address)
-    ]
-    if not marks:
+def state_of(scenario):
+    decisions = []
+    state = State(scenario.network(), scenario.controller, decisions.append)
+    state.decisions = decisions
+    return state
+
+
+def send(network, tables, source, target, dead=None, port=None):
+    """Walks a packet through the tables as OpenFlow would. Returns its mark, delay and last port, or None."""
+
+    def having(kind, **fields):
+        return [r for r in tables[at.switch] if isinstance(r, kind) and fields.items() <= vars(r).items()]
+
+    at, delay, sender, receiver = port or source.port, 0, str(source.address), str(target.address)
+    admitted = having(Admit, port=at.number, source=sender)
+    if having(Drop, address=sender, confined=True) or not admitted:
         return None
-    for _ in network.switches:
-        if TurnBack(target.address, at.number) in tables[at.switch]:
-            assert at == target.port
-            return *marks, delay
-        (out,) = [r.port for r in tables[at.switch] if isinstance(r, Forward) and r.destination == target.address]
-        assert out != at.number
-        if (leaving := Port(at.switch, out)) == target.port:
-            return *marks, delay
+    steers = having(Steer, role=admitted[0].role, destination=receiver)
+    if not steers:
+        return None
+    label = steers[-1].label
+    for _ in range(2 * len(network.switches)):
+        if label == ARRIVED:
+            out = (
+                having(Deliver, destination=receiver, port=at.number, turn_back=True)
+                or having(Deliver, destination=receiver)
+            )[0]
+            assert out.mac == target.mac.hex(":")
+            assert out.port != at.number or out.turn_back
+            return steers[-1].mark, delay, Port(at.switch, out.port)
+        (swap,) = having(Swap, label=label, came_by=at.number) or having(Swap, label=label, came_by=None)
+        alive = [way for way in swap.ways if not dead or Port(at.switch, way.port) not in dead.ends]
+        if not alive:
+            return None
+        assert alive[0].port != at.number or swap.came_by
+        leaving, label = Port(at.switch, alive[0].port), alive[0].label
         (trunk,) = [trunk for trunk in network.trunks if leaving in trunk.ends]
-        at, delay = trunk.ends[1 - trunk.ends.index(leaving)], delay + trunk.link.delay
+        at, delay = trunk.beyond(leaving), delay + trunk.link.delay
         assert Transit(at.number) in tables[at.switch]
     raise AssertionError("the packet went round in a loop")
 
 
-@given(networks())
-def test_allowed_pairs_take_the_least_delay_in_their_slice_and_all_else_is_dropped(network):
-    graph = networkx.MultiGraph([(*trunk.link.between, {"weight": trunk.link.delay}) for trunk in network.trunks])
-    least, tables = networkx.floyd_warshall(graph), rules(network)
+def least_delays(network, without=None):
+    graph = networkx.MultiGraph(
+        [(*t.link.between, {"weight": t.link.delay}) for t in network.trunks if t is not without]
+    )
+    graph.add_nodes_from(network.switches)
+    return dict(networkx.all_pairs_dijkstra_path_length(graph))
+
+
+def pairs(network):
+    return [ends for talk in network.conversations for ends in (talk[:2], talk[1::-1])]
+
+
+@given(states())
+def test_allowed_pairs_take_the_least_delay_in_their_slice_and_all_else_is_dropped(state):
+    network, least = state.network, least_delays(state.network)
     for source, target in permutations(network.endpoints.values(), 2):
         kinds = {source.name[0], target.name[0]}
-        outcome = send(network, tables, source, target)
+        outcome = send(network, state.tables(), source, target)
         if kinds == {"w", "r"} or (kinds == {"h"} and source.slice == target.slice):
-            assert outcome[0] == network.marks[source.slice or target.slice]
-            assert abs(outcome[1] - least[source.port.switch][target.port.switch]) < 1e-9
+            delay = pytest.approx(least[source.port.switch][target.port.switch])
+            assert outcome == (network.marks[source.slice or target.slice], delay, target.port)
         else:
             assert outcome is None
+
+
+@given(states(), st.data())
+def test_any_failure_is_survived_at_once_if_it_can_be_and_then_routed_round(state, data):
+    network, before = state.network, state.tables()
+    dead = data.draw(st.sampled_from(network.trunks))
+    least = least_delays(network, dead)
+    state.ports_changed(0, [(dead.ends[0], False)])
+    after = state.tables()
+    for source, target in pairs(network):
+        at_once, later = (send(network, tables, source, target, dead) for tables in (before, after))
+        if (best := least[source.port.switch].get(target.port.switch)) is None:
+            assert at_once is later is None
+        else:
+            assert at_once[2] == later[2] == target.port
+            assert later[1] == pytest.approx(best)
+    for switch in network.switches:  # a label means one thing for ever, so old and new rules can stand side by side
+        swaps = {rule for rule in before[switch] | after[switch] if isinstance(rule, Swap)}
+        assert len({(swap.label, swap.came_by) for swap in swaps}) == len(swaps)
+    state.ports_changed(1, [(dead.ends[0], True)])
+    assert state.tables() == before
+
+
+def test_a_device_can_send_from_its_next_cell_before_the_controller_hears_of_it():
+    state = state_of(load("screening-van"))
+    network, van, cloud = state.network, *(state.network.endpoints[name] for name in ("van1", "region"))
+    assert send(network, state.tables(), van, cloud, port=network.cell_ports["road"])[2] == cloud.port
+    assert send(network, state.tables(), cloud, van)[2] == network.cell_ports["square"]
+    state.handed_over(8, "van1", "road")
+    assert send(network, state.tables(), cloud, van)[2] == network.cell_ports["road"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "urgent", "screening"),
+    [
+        (["topology.links.uplink.rate=5Mbit/s"], "north", "south"),
+        (["topology.links.uplink.rate=5Mbit/s", "slicing=false"], "north", "north"),
+        (["topology.links.uplink.rate=20Mbit/s", "controller.routing=by-slice"], "north", "north"),
+        (
+            ["topology.links.uplink.rate=20Mbit/s", "controller.routing=by-slice", "topology.links.2.loss=0%"],
+            "north",
+            "south",
+        ),
+    ],
+)
+def test_guarantees_and_slice_types_choose_paths(settings, urgent, screening):
+    via = {path["slice"]: path["switches"][1] for path in describe(load("rural-clinic", settings))["paths"]}
+    assert (via["urgent"], via["screening"]) == (urgent, screening)
+
+
+def moves(flood, *settings):
+    """Plays a minute of counters. `flood` gives the public slice's Mbit/s at each time."""
+    state = state_of(load("rural-clinic", ["topology.links.uplink.rate=40Mbit/s", *settings]))
+    public, sent = Demand("public", "access", "core"), dict.fromkeys([*state.router.trunk_at, "public"], 0)
+    for now in (tick / 4 for tick in range(240)):
+        for key in (*state.plan.paths[public], "public"):
+            sent[key] += flood(now) * 1e6 / 32
+        for port in state.router.trunk_at:
+            state.balancer.loads.add(now, port, sent[port])
+        state.balancer.demands.add(now, (public, False), sent["public"])
+        state.review_loads(now)
+    assert {decision.subject for decision in state.decisions} <= {str(public)}
+    return [(round(decision.at), decision.text.split(" > ")[1]) for decision in state.decisions]
+
+
+def test_best_effort_leaves_a_congested_link_once_and_comes_back():
+    assert moves(lambda now: 80 * (10 < now < 40)) == [(10, "south"), (40, "north")]
+    assert moves(lambda now: 80, "topology.links.2.rate=40Mbit/s") == [(1, "south")]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["topology.links.2.rate=10Mbit/s", "topology.links.2.delay=400ms", "slicing=false", "slices.public.sst=2"],
+)
+def test_nothing_moves_to_a_worse_path_or_unless_it_is_best_effort(setting):
+    assert moves(lambda now: 80, setting) == []
+
+
+@pytest.mark.parametrize(
+    ("bytes_a_second", "probes_a_second", "offence"),
+    [(60_000, 0, "flooding"), (0, 20, "scanning"), (10_000, 2, None)],
+)
+def test_the_guard_acts_within_two_seconds_and_leaves_pings_and_reconnections_alone(
+    bytes_a_second, probes_a_second, offence
+):
+    guard, start = Guard(), Counts(10**9, 10**6)
+    assert guard.review(0, 0.25, {"camera": start}) == {}
+    for tick in range(1, 7 if offence else 400):
+        counts = Counts(start[0] + bytes_a_second * tick // 4, start[1] + probes_a_second * tick // 4)
+        found = guard.review(100 + tick / 4, 0.25, {"camera": counts})
+    assert found.get("camera") == offence

@@ -3,18 +3,15 @@
 import html
 import re
 import statistics
-from functools import partial
 from xml.etree import ElementTree
 
-import inside
 import pytest
 from PIL import Image
-from support import ROOT, opticnerve, run, write
+from support import opticnerve, read_capture, run, write
 
 from opticnerve.edge.images import built_in_photograph
 from opticnerve.experiments.loading import load
 from opticnerve.experiments.workload import Workload
-from opticnerve.topologies.sandbox import in_sandbox
 
 STAGES = ("edge_ms", "uplink_ms", "queue_ms", "cloud_ms", "downlink_ms")
 LIVE = ("cameras.ward.compute=live", "clouds.region.compute=live", "cameras.ward.arrivals.every=1s")
@@ -45,7 +42,7 @@ def test_the_demo_passes_with_every_file_in_agreement(tmp_path):
     assert f"{slowest:.1f}" in done.stdout
     sent = sum(int(row["bytes_up"]) for row in urgent) * 8e-6 / 30
     assert sent < summary["slices"]["urgent"]["uplink_mbps"] < 1.2 * sent
-    assert 14 < summary["slices"]["public"]["uplink_mbps"] < 20 * 27 / 30
+    assert 12.5 < summary["slices"]["public"]["uplink_mbps"] < 18 * 27 / 30
     assert junit(tmp_path) == [4, 0, 0]
     assert load(tmp_path / "out/scenario.yaml") == load("rural-clinic")
     assert "ward1 connected" in (tmp_path / "out/logs/region.log").read_text()
@@ -86,7 +83,7 @@ def test_an_overloaded_cloud_slows_no_capture_and_what_it_leaves_is_infinitely_l
 def test_slicing_shields_the_urgent_slice_from_a_flood(tmp_path):
     _, sliced, shielded = run(tmp_path, FLOOD)
     _, _, exposed = run(tmp_path, FLOOD, "slicing=false")
-    assert sum(row["uplink_mbps"] for row in sliced["slices"].values()) == pytest.approx(20, rel=0.04)
+    assert sum(row["uplink_mbps"] for row in sliced["slices"].values()) == pytest.approx(18, rel=0.04)
     assert median(exposed, "uplink_ms") > 1.5 * median(shielded, "uplink_ms")
 
 
@@ -118,11 +115,11 @@ def test_real_photographs_are_all_answered(tmp_path, data):
     assert summary["requests"]["answered"] == len({row["risk"] for row in rows}) == 6
 
 
-def test_a_capture_on_a_link_holds_no_image_or_patient(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
-    scenario = load(write(tmp_path), [*LIVE, "cameras.ward.split=raw", "cameras.ward.count=1", "duration=2s"])
-    outcome, frames = in_sandbox(partial(inside.run_with_a_capture, scenario))
-    assert [request.status for request in outcome.requests] == ["answered"] * 2
+def test_a_capture_on_a_link_holds_no_image_or_patient(tmp_path):
+    _, _, rows = run(tmp_path, *LIVE, "cameras.ward.split=raw", "cameras.ward.count=1", "duration=2s", flags=["--pcap"])
+    assert [row["status"] for row in rows] == ["answered"] * 2
+    scenario = load(tmp_path / "out/scenario.yaml")
+    frames = [frame for _, frame in read_capture(tmp_path / "out/captures/link-backhaul.pcap")]
     assert {(frame[15] >> 2, frame[23]) for frame in frames} == {(1, 6)}  # all TCP, and all marked urgent
     seen = b"".join(frame[34 + (frame[46] >> 4) * 4 :] for frame in frames)
     sent = [Workload(scenario).capture("ward1", request) for request in range(2)]

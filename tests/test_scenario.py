@@ -35,7 +35,7 @@ from opticnerve.topologies.units import RATE, SHARE, TIME
         ("[access, core]\n", "[access, core, 'a;b']\n", "'a;b' is no valid name"),
         ("{at: access}", "{at: access, bandwidth: 21MHz}", ":8: cells.town.bandwidth: unknown channel bandwidth"),
         ("5qi: 70", "5qi: 68", ":10: slices.urgent.5qi: unknown 5QI '68'"),
-        ("4Mbit/s", "21Mbit/s", ":10: slices.urgent.guaranteed: the guarantees need 105% of the uplink of cell town"),
+        ("4Mbit/s", "21Mbit/s", ":10: slices.urgent.guaranteed: the guarantees need 117% of the uplink of cell town"),
         ("50Mbit/s", "2Mbit/s", "the guarantees need 200% of link backhaul"),
         ("slice: urgent", "slice: urgnt", ":15: cameras.ward.slice: unknown slice 'urgnt'; did you mean 'urgent'?"),
         ("cell: town", "cell: town, at: core", "give either `cell`, or `at`"),
@@ -44,6 +44,19 @@ from opticnerve.topologies.units import RATE, SHARE, TIME
         ("count: 2", "images: scenario.yaml", "scenario.yaml: not a JPEG, PNG, TIFF or PPM image"),
         ("fixed: 10ms", "fixd: 10ms", ":15: cameras.ward.compute.fixd: unknown key 'fixd'; did you mean 'fixed'?"),
         ("250ms", "0.1us", "more than 10,000,000 images"),
+        ("5qi: 70", "sd: 1000000", "slices.urgent.sd: expected six hexadecimal digits"),
+        ("{at: access}", "{at: access, downlink: 2Mbit/s}", "need 200% of the downlink of cell town"),
+        ("{at: access}", "{at: access, scheduler: max-cqy}", "did you mean 'max-cqi'?"),
+        ("{at: access}", "{at: access, trace: drive.up}", ":8: cells.town.trace: cannot read"),
+        ("  links:", "  rate: 1Gbit/s\n  links:", ":5: topology.rate: only fills in"),
+        ("cells:", "events: [{at: 1s, fail_link: backhal}]\ncells:", ":7: events.0.fail_link: unknown link 'backhal'"),
+        ("cells:", "events: [{at: 1s, fail_link: [core, core]}]\ncells:", "no link joins core and core"),
+        ("cells:", "events: [{at: 1s, fail_link: [core]}]\ncells:", "expected a link's name, or its two switches"),
+        ("cells:", "events: [{at: 1s, kill: region, scan: ward1}]\ncells:", "give exactly one of"),
+        ("cells:", "events: [{at: 1s, scan: ward1, rate: 1bit/s}]\ncells:", "events.0.rate: does not go with `scan`"),
+        ("cells:", "events: [{at: 1s, flood: ward}]\ncells:", "unknown camera 'ward'"),
+        ("cells:", "events: [{at: 1s, handover: ward1, to: town}]\ncells:", "ward1 is on that cell by then"),
+        ("cells:", "events: [{at: 1s, handover: region, to: town}]\ncells:", "region is wired"),
         ("cells:", "budgets: [{slice: public, answered: 1%}]\ncells:", "no camera is in slice 'public'"),
         ("cells:", "budgets: [{slice: urgent, latency: {p95%: 1s}}]\ncells:", "did you mean 'p95'?"),
     ],
@@ -59,10 +72,7 @@ def test_a_mistake_is_named_with_its_place(tmp_path, old, new, message):
 @pytest.mark.parametrize(
     "setting",
     [
-        "events=[{at: 1s, kill: region}]",
-        "topology.file=geant.graphml",
-        "cells.town.trace=drive.up",
-        "controller.delay=5ms",
+        "events=[{at: 1s, kill: ward1}]",
         "cameras.ward.split=auto",
         "cameras.ward.model=capt-dr",
         "cameras.ward.patients=patients.csv",
@@ -143,7 +153,8 @@ def test_yaml_keeps_words_and_shares_settings(tmp_path):
 
 
 def test_the_resolved_scenario_loads_as_itself(tmp_path):
-    for scenario in (load("rural-clinic", ["cameras.ward.arrivals.poisson=7/h"]), load(write(tmp_path))):
+    built_in = map(load, ["metro-ring", "screening-van", "national-mesh"])
+    for scenario in (load("rural-clinic", ["cameras.ward.arrivals.poisson=7/h"]), load(write(tmp_path)), *built_in):
         assert load(write(tmp_path, dump(scenario), "resolved.yaml")) == scenario
         assert pickle.loads(pickle.dumps(scenario)) == scenario
 
@@ -176,7 +187,8 @@ def test_quantities_survive_writing(unit, millionths):
 @given(
     st.sampled_from(
         ["seed", "tcp", "topology", "cells.town", "cameras.ward.compute", "cameras.ward.images", "budgets.0"]
-    ),
+    )
+    | st.sampled_from(["events", "topology.file", "cells.town.trace", "slices.urgent.sd", "controller"]),
     st.text(max_size=12) | st.sampled_from(["[]", "{}", "[[]]", "{a: b}", "null", "1e999", "{<<: 1}", "{[a]: b}"]),
 )
 def test_any_value_is_taken_or_refused_cleanly(key, value):
@@ -197,7 +209,9 @@ def test_check_prints_what_would_be_built():
     assert "access > north > core" in opticnerve("check", "rural-clinic").stdout
 
 
-@pytest.mark.parametrize("arguments", [["check", "rural-clinik"], ["run", "/"], ["run"], ["run", "x", "--pcap"]])
+@pytest.mark.parametrize(
+    "arguments", [["check", "rural-clinik"], ["run", "/"], ["run"], ["run", "rural-clinic", "--plugin", "x"]]
+)
 def test_bad_input_is_two_lines_at_most_and_status_two(arguments):
     done = opticnerve(*arguments)
     assert (done.returncode, done.stdout) == (2, "")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import radio
-from .channel import LIMIT_CREDIT, Channel, Claim, Lane, Target
+from .channel import LIMIT_CREDIT, Channel, Claim, Lane, Target, take_until
 from .radio import FULL_FRAME, SLOT
 from .schedulers import SCHEDULERS
 from .spec import Cell, Slice
@@ -92,8 +92,8 @@ class Air(Channel[Target]):
         self._advance(now)
         frames = [(now, frame) for block in bearer.blocks for frame in block.frames]
         frames += [(now, frame) for _, _, frame in bearer.frames]
-        frames += [(at, frame) for at, lane, frame in self.offered if lane is bearer]
-        self.offered = deque(entry for entry in self.offered if entry[1] is not bearer)
+        frames += [(at, frame) for at, lane, frame in self._offered if lane is bearer]
+        self._offered = [entry for entry in self._offered if entry[1] is not bearer]
         flow = bearer.flow
         flow.bearers = [other for other in flow.bearers if other is not bearer]
         flow.retries = deque(block for block in flow.retries if block.bearer is not bearer)
@@ -104,7 +104,7 @@ class Air(Channel[Target]):
         return frames
 
     def _next_slot(self) -> int | None:
-        soonest = min(self._ready_at, self.offered[0][0]) if self.offered else self._ready_at
+        soonest = min(self._ready_at, self._offered[0][0]) if self._offered else self._ready_at
         if soonest == math.inf:
             return None
         slot = max(math.ceil(soonest / SLOT), self._slot)
@@ -121,9 +121,8 @@ class Air(Channel[Target]):
             self._schedule(slot)
 
     def _enqueue(self, until: float) -> None:
-        offered = self.offered
-        while offered and offered[0][0] <= until:
-            at, bearer, frame = entry = offered.popleft()
+        for entry in take_until(self._offered, until):
+            at, bearer, frame = entry
             size = len(frame)
             if size > bearer.room:
                 self.overflowed += 1

@@ -1,8 +1,9 @@
 """One direction of a wired link: a queue for each slice, and one frame on the wire at a time."""
 
 import math
+from operator import itemgetter
 
-from .channel import LIMIT_CREDIT, Channel, Claim, Lane, Target
+from .channel import LIMIT_CREDIT, Channel, Claim, Lane, Offer, Target, take_until
 from .radio import FULL_FRAME
 from .spec import Medium, Slice
 
@@ -32,8 +33,8 @@ class Cable(Channel[Target]):
         """All that is queued or on the wire is lost, and so is all that is offered until `mend`."""
         self._advance(now)
         self._cut = True
-        while self.in_flight and self.in_flight[-1][0] > now:
-            self.in_flight.pop()
+        while self._in_flight and self._in_flight[-1][0] > now:
+            self._in_flight.pop()
             self.severed += 1
         for queue in self._waiting:
             self.severed += len(queue.frames)
@@ -47,15 +48,17 @@ class Cable(Channel[Target]):
             self._cut = False
 
     def _next_start(self) -> float:
-        soonest = self.offered[0][0] if self.offered else math.inf
+        soonest = self._offered[0][0] if self._offered else math.inf
         for queue in self._waiting:
             soonest = min(soonest, queue.claim.limit_at)
         return max(self._free_at, soonest)
 
     def _advance(self, until: float) -> None:
-        offered, waiting = self.offered, self._waiting
-        while offered and offered[0][0] <= until:
-            at, queue, frame = entry = offered.popleft()
+        offers, waiting = take_until(self._offered, until), self._waiting
+        if offers and not waiting and not self._cut and len(set(map(itemgetter(1), offers))) == 1:
+            offers = self._pass_through(offers, until)
+        for entry in offers:
+            at, queue, frame = entry
             if self._free_at < at:
                 if waiting:
                     self._serve(at)
@@ -72,6 +75,24 @@ class Cable(Channel[Target]):
                 queue.frames.append(entry)
                 queue.room -= len(frame)
         self._serve(until)
+
+    def _pass_through(self, offers: list[Offer], until: float) -> list[Offer]:
+        """A short cut for one queue alone, with room to spare and no limit. Returns what needs the full rules."""
+        queue, free, rate = offers[0][1], self._free_at, self._rate
+        backlog = max(free - offers[0][0], 0) * rate + sum(map(len, map(itemgetter(2), offers)))
+        if queue.claim.limit < math.inf or backlog > queue.room:
+            return offers
+        send, target = self._send, queue.target
+        for index, (at, _, frame) in enumerate(offers):
+            if at > free:
+                free = at
+            elif free > until:
+                self._free_at = free
+                return offers[index:]
+            free += len(frame) / rate
+            send(free, frame, target)
+        self._free_at = free
+        return []
 
     def _serve(self, until: float) -> None:
         waiting, now = self._waiting, self._free_at

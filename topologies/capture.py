@@ -9,6 +9,7 @@ from pathlib import Path
 
 _HEADER = struct.pack("IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1)  # version 2.4, microseconds, Ethernet
 _RECORD = struct.Struct("IIII")
+_EPOCH = time.time() - time.monotonic()
 _DISORDER = 0.02  # seconds; switches are handed frames early, so a link's two directions come out of step
 
 
@@ -16,7 +17,6 @@ class Capture:
     def __init__(self, path: Path) -> None:
         self._file = path.open("wb", buffering=2**16)
         self._file.write(_HEADER)
-        self._epoch = time.time() - time.monotonic()
         self._held: list[tuple[float, int, bytes]] = []  # a heap
         self._order = count()
 
@@ -27,7 +27,7 @@ class Capture:
     def _write(self, until: float) -> None:
         while self._held and self._held[0][0] <= until:
             at, _, frame = heapq.heappop(self._held)
-            seconds, microseconds = divmod(round((at + self._epoch) * 1e6), 10**6)
+            seconds, microseconds = divmod(round((at + _EPOCH) * 1e6), 10**6)
             self._file.write(_RECORD.pack(seconds, microseconds, len(frame), len(frame)) + frame)
 
     def flush(self) -> None:

@@ -7,16 +7,33 @@ of best priority that is within its limit. Equals share the time.
 import math
 import random
 from abc import ABC, abstractmethod
-from bisect import insort
+from bisect import bisect_right
 from collections import deque
+from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from .spec import Medium, Slice
 
 Target = TypeVar("Target")
+Timed = TypeVar("Timed", bound=tuple[Any, ...])
+Offer = tuple[float, Any, bytes]  # when, to which lane, and the frame
 
 LIMIT_CREDIT = 0.025  # seconds of its limit that a waiting slice may catch up on
+_TIME = itemgetter(0)
+
+
+def merge_by_time(entries: list[Timed], more: Iterable[Timed]) -> None:
+    """Only the tail that they disturb is sorted again."""
+    if added := sorted(more, key=_TIME):
+        start = bisect_right(entries, added[0][0], key=_TIME)
+        entries[start:] = sorted(entries[start:] + added, key=_TIME) if start < len(entries) else added
+
+
+def take_until(entries: list[Timed], time: float, most: int = 10**9) -> list[Timed]:
+    taken = entries[: min(bisect_right(entries, time, key=_TIME), most)]
+    del entries[: len(taken)]
+    return taken
 
 
 class Claim:
@@ -47,15 +64,7 @@ class Lane(Generic[Target]):
 
     def __init__(self, channel: "Channel[Target]", room: float, target: Target) -> None:
         self.channel, self.room, self.target = channel, room, target
-        self.frames: deque[tuple[float, Any, bytes]] = deque()  # as they were offered
-
-    def offer(self, at: float, frame: bytes) -> None:
-        """Offers may come in any order, as nothing is decided until a frame could have reached the far end."""
-        offered = self.channel.offered
-        if offered and at < offered[-1][0]:
-            insort(offered, (at, self, frame), key=itemgetter(0))
-        else:
-            offered.append((at, self, frame))
+        self.frames: deque[Offer] = deque()
 
 
 class Channel(ABC, Generic[Target]):
@@ -64,12 +73,16 @@ class Channel(ABC, Generic[Target]):
         self.lost = 0
         self.severed = 0  # by a failure
         self.least_delay = least_wait + medium.delay - medium.jitter
-        self.offered: deque[tuple[float, Any, bytes]] = deque()  # by time
-        self.in_flight: deque[tuple[float, bytes, Target]] = deque()
+        self._offered: list[Offer] = []  # by time
+        self._in_flight: list[tuple[float, bytes, Target]] = []
         self._buffer, self._loss, self._spread = medium.buffer, medium.loss, 2 * medium.jitter
         self._random = random.Random(seed).random
         self._last_due = 0.0
         self._rounds: dict[int, float] = {}
+
+    def offer(self, offers: Iterable[Offer]) -> None:
+        """They may come in any order, as nothing is decided until a frame could have reached the far end."""
+        merge_by_time(self._offered, offers)
 
     @abstractmethod
     def _next_start(self) -> float:
@@ -86,17 +99,13 @@ class Channel(ABC, Generic[Target]):
         due = now + self.least_delay
         if self._spread:
             self._last_due = due = max(due + self._spread * self._random(), self._last_due)  # it never reorders
-        self.in_flight.append((due, frame, target))
+        self._in_flight.append((due, frame, target))
 
     def next_event(self) -> float:
         """The earliest time at which `arrivals` may have something. Infinite when the channel is empty."""
-        return self.in_flight[0][0] if self.in_flight else self._next_start() + self.least_delay
+        return self._in_flight[0][0] if self._in_flight else self._next_start() + self.least_delay
 
     def arrivals(self, now: float, most: int = 10**9) -> list[tuple[float, bytes, Target]]:
         """Frames that have reached the far end, each with the time at which it did."""
         self._advance(now - self.least_delay)
-        in_flight, arrived = self.in_flight, []
-        while most and in_flight and in_flight[0][0] <= now:
-            arrived.append(in_flight.popleft())
-            most -= 1
-        return arrived
+        return take_until(self._in_flight, now, most)

@@ -7,18 +7,18 @@ import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from .engine import Engine, EngineReport, Window
-from .linux import Carrier, ask_real_time, network_of, open_tap
+from .engine import Engine
+from .linux import Carrier, network_of, open_tap
 from .network import SUBNET, Endpoint, Network, Port
 from .nodes import EngineLink, LazyNode, Mininet, Tap
 from .ovs import PrivateSwitch, start_switches
 from .relay import CONTROL_HOST, CONTROL_PORT, relay
 from .sandbox import command, finish
+from .tally import EngineReport, Window, report_on
 from .wiring import Wiring
 from .worker import Worker
 
@@ -34,10 +34,11 @@ def _start_ip(lines: list[str]) -> "subprocess.Popen[str]":
         return subprocess.Popen(["ip", "-batch", "-"], stdin=script, stderr=subprocess.PIPE, text=True)
 
 
-@dataclass(frozen=True)
-class NetworkReport:
-    engine: EngineReport
-    spilled: int  # frames that the host dropped for want of time, which no link was meant to
+def _sides(network: Network) -> list[set[str]]:
+    """The switches of each engine. Cells stay with the first, as devices move between them."""
+    names = list(network.switches)
+    first = {cell.at for cell in network.cells.values()} or set(names[: (len(names) + 1) // 2])
+    return [side for side in (first, set(names) - first) if side]
 
 
 class Emulation:
@@ -58,18 +59,29 @@ class Emulation:
             node.await_namespace()
         self._taps = self._plug_in(tcp)
 
-    def start_engine(self, seed: int, orders: Connection, instant_switches: bool, captures: Path | None) -> None:
-        """`orders` is a second line to it, for the control plane."""
+    def start_engines(self, seed: int, orders: Connection, instant_switches: bool, captures: Path | None) -> None:
+        """`orders` is the control plane's line to the cells."""
+        network = self.network
+        failing = {end for trunks in network.trunks_of.values() for trunk in trunks for end in trunk.ends}
 
-        def run(parent: Connection) -> None:
+        def run(side: set[str], partner: socket.socket, lines: list[Connection], parent: Connection) -> None:
             carriers = {}
-            for port in {end for trunks in self.network.trunks_of.values() for trunk in trunks for end in trunk.ends}:
+            for port in (port for port in failing if port.switch in side):
                 with network_of(self.namespace(port.switch)):
-                    carriers[port] = Carrier(self.mininet[port.switch].intfs[port.number].name)
-            wiring = Wiring(self.network, self._taps, seed, lambda port, up: carriers[port].set(up), captures)
-            Engine(wiring, instant_switches).run(parent, orders)
+                    carriers[port] = Carrier(self.mininet[port.switch].intfs[port.number].name).set
+            partner.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
+            wiring = Wiring(network, self._taps, seed, carriers, captures)
+            Engine(wiring, instant_switches, side, partner).run(parent, *lines)
 
-        self.engine = Worker("engine", run, self.logs)
+        # Two engines cannot write one link's capture.
+        sides = [set(network.switches)] if captures else _sides(network)
+        self._partners = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self.engines = [
+            Worker(name, partial(run, side, partner, lines), self.logs)
+            for side, name, partner, lines in zip(
+                sides, ("engine", "core-engine"), self._partners, ([orders], []), strict=False
+            )
+        ]
         for descriptor in self._taps.values():
             os.close(descriptor)
 
@@ -83,10 +95,7 @@ class Emulation:
                     listeners.append(opened.enter_context(socket.create_server((CONTROL_HOST, CONTROL_PORT))))
             self.relay = Worker("control-channel", partial(relay, listeners, control_delay), self.logs)
         start_switches(self.mininet.switches, f"tcp:{CONTROL_HOST}:{CONTROL_PORT}", self.logs)
-        for switch in self.mininet.switches:
-            for thread in switch.threads:
-                ask_real_time(thread)
-        self.engine.receive()
+        self._real_time = False not in [engine.receive() for engine in self.engines]
 
     def _plug_in(self, tcp: str) -> dict[Port | Endpoint, int]:
         network = self.network
@@ -140,11 +149,13 @@ class Emulation:
 
     def measure(self, window: Window) -> None:
         """Forget the lateness of starting up, and start the clock of events and traces."""
-        self.engine.send(window)
+        for engine in self.engines:
+            engine.send(window)
 
-    def report(self) -> NetworkReport:
-        self.engine.send("report")
-        engine = self.engine.receive()
+    def report(self) -> EngineReport:
+        for engine in self.engines:
+            engine.send("tally")
+        tallies = [engine.receive() for engine in self.engines]
         spilled = 0
         for node in self.mininet.values():
             # The twelfth count of an interface is frames dropped on the way out: here, before the engine read them.
@@ -153,4 +164,4 @@ class Emulation:
         for switch in self.mininet.switches:
             with network_of(switch.pid):
                 spilled += sum(map(int, re.findall(r",d(\d+)\)", command("ss", "--packet", "--memory", "--all"))))
-        return NetworkReport(engine, spilled)
+        return report_on(tallies, self._real_time, spilled)

@@ -4,44 +4,42 @@ A frame keeps the time at which it was due through a switch and into its next li
 the switches do not add up along a path, and the gap between that time and the clock is the emulation's error.
 A switch is even handed frames early and in batches, since waking it costs far more than a frame does. They wait
 beyond it until they are due.
+
+Two such engines can share a network, each with its own switches, and pass each other the frames that cross over.
 """
 
 import gc
-import heapq
 import io
+import marshal
 import math
 import os
 import select
+import socket
 import time
-from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, count
+from functools import partial
+from itertools import groupby, islice, repeat
 from multiprocessing.connection import Connection
+from operator import itemgetter
 
-from .channel import Channel
+from .air import Air
+from .channel import Channel, merge_by_time, take_until
 from .events import Change
 from .linux import ask_real_time
-from .wiring import BFD_MAC, SOURCE_ADDRESS, Plug, Wiring
+from .tally import TOLERANCE, Tally, Window
+from .wiring import BFD_MAC, Plug, Wiring
 
-TOLERANCE = 0.005  # seconds; anything later than this counts as late
 _HEARTBEAT = 0.002  # an idle engine wakes this often, or a stall would go unseen
-_PAUSE = 0.0001  # under load it rests this long, so that it and the switches work on batches
+_PAUSE = 0.0001  # under load it rests up to four times this long, so that it and the switches work on batches
 _LEAD = 0.0004  # about what a switch takes over a frame when its caches are cold
-_BATCH = 0.003  # it is then also given what is due this soon
-_BURST = 40  # frames to a switch port in one pass; its socket holds about 90
-_SETTLING = 0.1  # this long around a link's failure nothing is batched, as a switch would use rules that are too old
-_STEPS = 20_000  # of the lateness histogram, in a second
-
-
-@dataclass(frozen=True)
-class Window:
-    """Events and traces count from its start, and delivered traffic is counted over it."""
-
-    start: float
-    duration: float = math.inf
-    bins: int = 1
+_BATCH = 0.005  # it is handed nothing earlier than this
+_BURST = 80  # frames to a switch port in one pass; its socket may hold only 90
+_SETTLING = 0.1  # for this long after an event nothing is batched, as a switch would use rules that are too old
+_LONGEST_FRAME = 2048
+_PLAIN_MARSHAL = 2  # later versions spend time looking for objects that repeat
+_IDENTITY = itemgetter(slice(18, 20), slice(26, 54))  # IP id, addresses and transport header: never rewritten
 
 
 @dataclass(frozen=True)
@@ -49,156 +47,118 @@ class Bar:
     device: str
 
 
-@dataclass(frozen=True)
-class EngineReport:
-    real_time: bool
-    frames: int  # counted at each hop
-    late_frames: int
-    lateness_p50: float
-    lateness_p99: float
-    lateness_max: float
-    stalled_share: float  # of the time, in which a new frame would have waited longer than TOLERANCE
-    delivered: dict[str, list[int]]  # bytes, by their sender's slice and by bin
-    unmarked: int  # of those bytes
-    dropped: dict[str, dict[str, int]]  # frames, by channel and cause
-
-
-def _leads(delay: float) -> tuple[float, float]:
+def _leads(channel: Channel[Plug], settled: bool) -> tuple[float, float]:
     """How early to wake a switch, and how far to look ahead. The rest of the delay is slack for late offers."""
-    return min(_LEAD, delay), min(max(_LEAD, delay * 0.6), delay, _BATCH)
+    delay = min(channel.least_delay, _BATCH if settled else _LEAD)
+    if isinstance(channel, Air):  # whose offers are never late, and whose slots are batches already
+        return delay, delay
+    ahead = min(max(_LEAD, channel.least_delay * 0.7), delay)
+    return min(max(_LEAD, ahead / 3), ahead), ahead
 
 
 class Engine:
-    def __init__(self, wiring: Wiring, instant_switches: bool) -> None:
+    def __init__(
+        self, wiring: Wiring, instant_switches: bool, switches: Collection[str], partner: socket.socket
+    ) -> None:
         """Switches cannot be `instant` if they may hold frames for a controller, or copy them to several ports."""
-        self._wiring, self._instant = wiring, instant_switches
-        self._real_time = ask_real_time()
-        self._leads = {channel: _leads(channel.least_delay) for channel in wiring.into_switches if instant_switches}
+        self._wiring, self._instant, self._partner = wiring, instant_switches, partner
+        self._own = {plug.descriptor: plug for plug in wiring.plugs_at(switches)}
+        early = wiring.into_switches if instant_switches else []
+        self._leads = {settled: {channel: _leads(channel, settled) for channel in early} for settled in (False, True)}
         self._busy: dict[Channel[Plug], None] = {}
-        self._early: list[tuple[float, int, bytes, Plug]] = []  # a heap
-        self._order = count()
+        self._early: list[tuple[float, bytes, Plug]] = []  # by time
         # When the frames now inside switches were due there. Two generations, as a switch may drop a frame.
-        self._in_switch: dict[bytes, float] = {}
-        self._in_switch_before: dict[bytes, float] = {}
+        self._in_switch: dict[object, float] = {}
+        self._in_switch_before: dict[object, float] = {}
         self._changes: deque[tuple[float, Change]] = deque()
         self._changed_at = 0.0
-        self._reset(Window(math.inf))
+        self._tally = Tally(wiring.network, Window(math.inf))
 
-    def _reset(self, window: Window) -> None:
-        network = self._wiring.network
-        self._window, self._since = window, time.monotonic()
-        self._delivered = {name: [0] * window.bins for name in network.slices}
-        self._bins_of = {e.address.packed: self._delivered[e.slice] for e in network.endpoints.values() if e.slice}
-        self._unmarked = 0
-        self._lateness = [0] * (_STEPS // 10)
-        self._latest = self._stalled = 0.0
-        self._changes = deque((window.start + change.at, change) for change in network.changes)
-        self._wiring.start_traces(window.start)
-
-    def _report(self) -> EngineReport:
-        for capture in {plug.capture for plug in self._wiring.plugs.values() if plug.capture}:
-            capture.flush()
-        totals = list(accumulate(self._lateness))
-        p50, p99 = (min((bisect_left(totals, share * totals[-1]) + 1) / _STEPS, self._latest) for share in (0.5, 0.99))
-        return EngineReport(
-            real_time=self._real_time,
-            frames=totals[-1],
-            late_frames=totals[-1] - totals[round(TOLERANCE * _STEPS) - 1],
-            lateness_p50=p50,
-            lateness_p99=p99,
-            lateness_max=self._latest,
-            stalled_share=self._stalled / (time.monotonic() - self._since),
-            delivered=self._delivered,
-            unmarked=self._unmarked,
-            dropped={
-                name: {"overflowed": channel.overflowed, "lost": channel.lost, "severed": channel.severed}
-                for name, channel in self._wiring.channels.items()
-            },
-        )
-
-    def _note(self, late: float) -> None:
-        if late > self._latest:
-            self._latest = late
-        self._lateness[0 if late < 0 else int(late * _STEPS) if late < 0.099 else -1] += 1
+    def _write(self, plug: Plug, dues: Sequence[float], frames: Sequence[bytes]) -> None:
+        """Here and in `_take`, the loops over frames run inside `map`, which is cheaper."""
+        try:
+            deque(map(os.write, repeat(plug.descriptor), frames), maxlen=0)
+        except OSError:  # the interface was taken down at the prompt
+            return
+        if plug.capture:
+            deque(map(plug.capture.record, dues, frames), maxlen=0)
+        if plug.on_switch and self._instant:
+            self._in_switch.update(zip(map(_IDENTITY, frames), dues, strict=True))
+            return
+        self._tally.time(time.monotonic(), dues)
+        if plug.counted:
+            self._tally.count(dues, frames)
 
     def _deliver(self, arrivals: Iterable[tuple[float, bytes, Plug]]) -> None:
-        write, in_switch, instant, window = os.write, self._in_switch, self._instant, self._window
-        for due, frame, plug in arrivals:
+        for plug, batch in groupby(arrivals, itemgetter(2)):
+            dues, frames, _ = zip(*batch, strict=True)
+            if plug.descriptor in self._own:
+                self._write(plug, dues, frames)
+                continue
             try:
-                write(plug.descriptor, frame)
-            except OSError:  # the interface was taken down at the prompt
-                continue
-            if plug.capture:
-                plug.capture.record(due, frame)
-            if plug.on_switch and instant:
-                in_switch[frame[18:20] + frame[26:54]] = due  # IP id, addresses, transport header: never rewritten
-                continue
-            self._note(time.monotonic() - due)
-            if (
-                plug.counted
-                and 0 <= (share := (due - window.start) / window.duration) < 1
-                and (bins := self._bins_of.get(frame[SOURCE_ADDRESS]))
-            ):
-                bins[int(share * window.bins)] += len(frame)
-                if frame[15] < 4:
-                    self._unmarked += len(frame)
+                self._partner.send(marshal.dumps((plug.descriptor, dues, frames), _PLAIN_MARSHAL), socket.MSG_DONTWAIT)
+            except BlockingIOError:
+                self._tally.spilled += len(frames)
 
-    def _take(self, plug: Plug, source: io.FileIO) -> int:
-        now, read, peer = time.monotonic(), source.read, plug.peer
-        taken: list[tuple[float, bytes]] = []
-        recall = self._in_switch.pop if plug.on_switch and self._instant else None
-        for _ in range(_BURST if peer and peer.on_switch else 8 * _BURST):
-            if not (frame := read(2048)):
-                break
-            if recall and not (plug.bfd_lane and frame.startswith(BFD_MAC)):  # the switch's own frames are new
-                key = frame[18:20] + frame[26:54]
-                taken.append((recall(key, 0) or self._in_switch_before.pop(key, now), frame))
-            else:
-                taken.append((now, frame))
-        if peer and recall:
-            for due, frame in taken:
-                heapq.heappush(self._early, (due, next(self._order), frame, peer))
-        elif peer:
-            self._deliver([(due, frame, peer) for due, frame in taken])
+    def _take_from_partner(self) -> int:
+        descriptor, dues, frames = marshal.loads(self._partner.recv(_BURST * (_LONGEST_FRAME + 32)))
+        self._write(self._own[descriptor], dues, frames)
+        return len(frames)
+
+    def _take(self, plug: Plug, read: Callable[[], bytes | None]) -> int:
+        now, peer = time.monotonic(), plug.peer
+        frames = list(islice(iter(read, None), _BURST if peer and peer.on_switch else 8 * _BURST))
+        if bfd := plug.bfd_lane:  # the switch made these just now
+            bfd.channel.offer((now, bfd, frame) for frame in frames if frame.startswith(BFD_MAC))
+            self._busy[bfd.channel] = None
+            frames = [frame for frame in frames if not frame.startswith(BFD_MAC)]
+        if not frames:
+            return 0
+        if plug.on_switch and self._instant:
+            dues = list(map(self._in_switch.pop, map(_IDENTITY, frames), repeat(0.0)))
+            if not all(dues):
+                older = self._in_switch_before.pop
+                dues = [due or older(_IDENTITY(frame), now) for due, frame in zip(dues, frames, strict=True)]
+            if peer:
+                merge_by_time(self._early, zip(dues, frames, repeat(peer)))
+                return len(frames)
+            self._tally.time(now, dues)
         else:
-            self._offer(plug, taken)
-            if recall:
-                self._lateness[0] += len(taken)
-                for due, _ in taken:
-                    if due < now:
-                        self._lateness[0] -= 1
-                        self._note(now - due)
-        return len(taken)
+            dues = [now] * len(frames)
+        if peer:
+            self._write(peer, dues, frames)
+        else:
+            self._offer(plug, dues, frames)
+        return len(frames)
 
-    def _offer(self, plug: Plug, taken: Sequence[tuple[float, bytes]]) -> None:
-        lane_for, selector, bfd_lane, busy = plug.lanes.get, plug.selector, plug.bfd_lane, self._busy
-        for due, frame in taken:
-            if lane := bfd_lane if bfd_lane and frame.startswith(BFD_MAC) else lane_for(frame[selector]):
-                lane.offer(due, frame)
-                busy[lane.channel] = None
-            else:
-                for lane in plug.other_lanes(frame):
-                    lane.offer(due, frame)
-                    busy[lane.channel] = None
+    def _offer(self, plug: Plug, dues: Sequence[float], frames: Sequence[bytes]) -> None:
+        lanes = map(plug.lanes.get, map(itemgetter(plug.selector), frames))
+        for lane, batch in groupby(zip(dues, lanes, frames, strict=True), itemgetter(1)):
+            if lane:
+                lane.channel.offer(batch)
+                self._busy[lane.channel] = None
+                continue
+            for due, _, frame in batch:
+                for other in plug.other_lanes(frame):
+                    other.channel.offer([(due, other, frame)])
+                    self._busy[other.channel] = None
 
     def _release(self, now: float) -> float:
         """Hand over what is due, and say when more may be."""
-        changes, early, ready = self._changes, self._early, []
+        changes, early = self._changes, self._early
         while changes and changes[0][0] <= now:
             self._changed_at, change = changes.popleft()
             self._wiring.apply(change, self._changed_at)
             self._busy = dict.fromkeys(self._wiring.channels.values())
-        while early and early[0][0] <= now:
-            due, _, frame, plug = heapq.heappop(early)
-            ready.append((due, frame, plug))
-        self._deliver(ready)
+        if early:
+            self._deliver(take_until(early, now))
         next_change = changes[0][0] if changes else math.inf
-        settled = self._changed_at + _SETTLING < now < next_change - _BATCH
+        leads = self._leads[self._changed_at + _SETTLING < now < next_change - _BATCH]
         soonest = min(now + _HEARTBEAT, next_change, early[0][0] if early else math.inf)
         for channel in list(self._busy):
-            lead, ahead = self._leads.get(channel, (0, 0))
+            lead, ahead = leads.get(channel, (0, 0))
             if (wake := channel.next_event() - lead) <= now:
-                self._deliver(channel.arrivals(now + (ahead if settled else lead), _BURST))
+                self._deliver(channel.arrivals(now + ahead, _BURST))
                 wake = channel.next_event() - lead
             if wake < soonest:
                 soonest = wake
@@ -206,41 +166,51 @@ class Engine:
                 del self._busy[channel]
         return soonest
 
-    def _obey(self, line: Connection) -> None:
+    def _obey(self, line: Connection) -> int:
+        wiring = self._wiring
         match line.recv():
             case Window() as window:
-                self._reset(window)
+                self._tally = Tally(wiring.network, window)
+                self._changes = deque((window.start + change.at, change) for change in wiring.network.changes)
+                wiring.start_traces(window.start)
             case Bar(device):
-                self._wiring.bar(device, time.monotonic())
+                wiring.bar(device, time.monotonic())
             case _:
-                line.send(self._report())
+                for capture in {plug.capture for plug in self._own.values() if plug.capture}:
+                    capture.flush()
+                self._tally.dropped = {
+                    name: {"overflowed": channel.overflowed, "lost": channel.lost, "severed": channel.severed}
+                    for name, channel in wiring.channels.items()
+                }
+                line.send(self._tally)
+        return 0
 
-    def run(self, parent: Connection, controller: Connection) -> None:
-        """Both may send a Window or a Bar. Anything else asks for a report."""
+    def run(self, parent: Connection, *others: Connection) -> None:
+        """Says whether it has real-time priority. Each line may send a Window or a Bar; all else asks for the Tally."""
         gc.disable()  # nothing here makes cycles, and a collection is a stall
-        sources = {plug.descriptor: (plug, io.FileIO(plug.descriptor)) for plug in self._wiring.plugs.values()}
-        lines = {line.fileno(): line for line in (parent, controller)}
+        handlers: dict[int, Callable[[], int]] = {self._partner.fileno(): self._take_from_partner}
+        handlers |= {line.fileno(): partial(self._obey, line) for line in (parent, *others)}
+        for descriptor, plug in self._own.items():
+            handlers[descriptor] = partial(self._take, plug, partial(io.FileIO(descriptor).read, _LONGEST_FRAME))
         poller = select.epoll()
         os.dup2(poller.fileno(), 0)  # select() waits to the microsecond, unlike epoll, but only on low descriptors
-        for descriptor in (*sources, *lines):
+        for descriptor in handlers:
             poller.register(descriptor, select.EPOLLIN)
-        parent.send("ready")
+        parent.send(ask_real_time())
         expected = aged = time.monotonic()
         while True:
             taken = 0
             for descriptor, _ in poller.poll(0):
-                if source := sources.get(descriptor):
-                    taken += self._take(*source)
-                else:
-                    self._obey(lines[descriptor])
+                taken += handlers[descriptor]()
             now = time.monotonic()
-            if (stall := now - expected) > TOLERANCE:
-                self._stalled += stall - TOLERANCE
-                self._latest = max(self._latest, stall)
+            if now - expected > TOLERANCE:
+                self._tally.stall(now - expected)
             if now > aged + 1:
                 self._in_switch_before, self._in_switch, aged = self._in_switch, {}, now
             expected = max(self._release(now), now)
-            if taken > 2:
-                time.sleep(_PAUSE)
+            if (idle := expected - time.monotonic()) <= 0:
+                os.sched_yield()  # to the switches, which have the same priority
+            elif taken > 2:
+                time.sleep(_PAUSE * min(1 + taken / 16, 4))
             else:
-                select.select([0], [], [], max(expected - time.monotonic(), 0))
+                select.select([0], [], [], idle)

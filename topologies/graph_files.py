@@ -104,12 +104,12 @@ def _names(labels: Mapping[Hashable, str]) -> dict[Hashable, str]:
 
 
 def _place_among_neighbours(graph: Any, places: dict[Hashable, Vector]) -> list[Hashable]:
-    """Outwards from the nodes with coordinates. Returns those that it placed."""
+    """Nodes that lie between known places; a single neighbour says nothing. Returns those that it placed."""
     placed: list[Hashable] = []
     while ring := {
         node: [sum(axis) for axis in zip(*near, strict=True)]
         for node in graph
-        if node not in places and (near := [places[other] for other in graph[node] if other in places])
+        if node not in places and len(near := {places[other] for other in graph[node] if other in places}) > 1
     }:
         places |= {node: tuple(axis / (math.hypot(*total) or 1) for axis in total) for node, total in ring.items()}
         placed += ring

@@ -14,6 +14,7 @@ _TUNSETIFF, _TUNSETPERSIST = 0x400454CA, 0x400454CB
 _IFF_TAP_NO_PI = 0x0002 | 0x1000
 _RTM_SETLINK, _NLM_F_REQUEST = 19, 1
 _IFLA_OPERSTATE, _IFLA_LINKMODE, _IF_OPER_DORMANT, _IF_OPER_UP = 16, 17, 5, 6
+_PIDFD_GETFD, _SO_RCVBUFFORCE = 438, 33
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 _SHORT_SLICE_NS = 300_000
 _NICENESS = -10
@@ -59,6 +60,18 @@ class Carrier:
         keep = struct.pack("HHB3x", 5, _IFLA_LINKMODE, not present)  # or the kernel may set it up again
         body = struct.pack("4xi8x", self._index) + state + keep
         self._line.send(struct.pack("IHH8x", 16 + len(body), _RTM_SETLINK, _NLM_F_REQUEST) + body)
+
+
+def enlarge_packet_sockets(pid: int) -> None:
+    """Another process's, as far as this user may. Open vSwitch has no setting for it, and 90 frames fill one."""
+    process = os.pidfd_open(pid)
+    for entry in Path(f"/proc/{pid}/fd").iterdir():
+        if entry.is_socket() and (copy := ctypes.CDLL(None).syscall(_PIDFD_GETFD, process, int(entry.name), 0)) >= 0:
+            with socket.socket(fileno=copy) as shared:
+                for option in (socket.SO_RCVBUF, _SO_RCVBUFFORCE) if shared.family == socket.AF_PACKET else ():
+                    with suppress(PermissionError):
+                        shared.setsockopt(socket.SOL_SOCKET, option, 2**22)
+    os.close(process)
 
 
 def is_privileged() -> bool:

@@ -11,6 +11,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+from .linux import ask_real_time, enlarge_packet_sockets
 from .nodes import LazyNode, Switch
 from .sandbox import command, finish
 
@@ -73,11 +74,12 @@ class PrivateSwitch(LazyNode, Switch):  # type: ignore[misc]
         process: subprocess.Popen[str] = self.popen(list(words), stdin=subprocess.DEVNULL, errors="replace")
         return process
 
-    @property
-    def threads(self) -> list[int]:
-        """Of its daemon. One forwards, and others send BFD and bring cached flows up to date."""
+    def favour_daemon(self) -> None:
+        """One of its threads forwards, and others send BFD and bring cached flows up to date."""
         pid = int((self.folder / "ovs-vswitchd.pid").read_text())
-        return [int(task.name) for task in Path(f"/proc/{pid}/task").iterdir()]
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            ask_real_time(int(task.name))
+        enlarge_packet_sockets(pid)
 
 
 def start_switches(switches: Sequence[PrivateSwitch], controller: str, logs: Path) -> None:
@@ -94,3 +96,5 @@ def start_switches(switches: Sequence[PrivateSwitch], controller: str, logs: Pat
     ):
         for process in [switch.launch(*step(switch)) for switch in switches]:
             finish(process, "Open vSwitch")
+    for switch in switches:
+        switch.favour_daemon()

@@ -3,6 +3,7 @@
 import re
 from functools import cached_property
 from pathlib import Path
+from statistics import median
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
@@ -62,9 +63,14 @@ class Topology(Spec):
     def all_switches(self) -> tuple[str, ...]:
         return (*self.switches, *(self.file.switches if self.file else ()))
 
+    def fillers(self) -> tuple[float, float]:
+        """The rate and the delay of the file's links that give none."""
+        known = [edge.delay for edge in self.file.edges if edge.delay] if self.file else []
+        return self.rate or ASSUMED_RATE, median(known or [ASSUMED_DELAY]) if self.delay is None else self.delay
+
     @cached_property
     def all_links(self) -> tuple[Link, ...]:
-        rate, delay = self.rate or ASSUMED_RATE, ASSUMED_DELAY if self.delay is None else self.delay
+        rate, delay = self.fillers()
         return self.links + tuple(
             Link.model_construct(
                 between=edge.between, rate=edge.rate or rate, delay=delay if edge.delay is None else edge.delay

@@ -6,6 +6,13 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Self
 
+Steps = list[tuple[float, float]]  # how long each lasts, and its value
+
+
+class NoCapacityError(ValueError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"it holds no uplink capacity over time: {reason}")
+
 
 @dataclass(frozen=True)
 class Trace:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from .radio import DIRECTIONS, Direction
 from .spec import Slice
 
 # The bytes of an Ethernet frame with IPv4 that a choice can rest on.
-_DESTINATION_MAC, _TYPE_OF_SERVICE, SOURCE_ADDRESS = slice(0, 6), slice(15, 16), slice(26, 30)
+_DESTINATION_MAC, _TYPE_OF_SERVICE, _SOURCE_ADDRESS = slice(0, 6), slice(15, 16), slice(26, 30)
 _ARP = b"\x08\x06"
 BFD_MAC = bytes.fromhex("002320000001")  # where Open vSwitch sends BFD
 
@@ -43,10 +43,10 @@ class Wiring:
         network: Network,
         taps: Mapping[Port | Endpoint, int],
         seed: int,
-        set_carrier: Callable[[Port, bool], None],
+        carriers: Mapping[Port, Callable[[bool], None]],
         captures: Path | None = None,
     ) -> None:
-        self.network, self._set_carrier = network, set_carrier
+        self.network, self._carriers = network, carriers
         self.plugs = {place: Plug(descriptor, isinstance(place, Port)) for place, descriptor in taps.items()}
         self.channels: dict[str, Channel[Plug]] = {}
         self.into_switches: list[Channel[Plug]] = []
@@ -120,8 +120,16 @@ class Wiring:
         if device not in self._barred:
             # The switch cannot tell a cell's devices apart, so it is here that one is held to its own address.
             own = device.mac + device.address.packed
-            plug.selector, plug.lanes = SOURCE_ADDRESS, {device.address.packed: up}
+            plug.selector, plug.lanes = _SOURCE_ADDRESS, {device.address.packed: up}
             plug.other_lanes = lambda frame: [up] if frame[12:14] == _ARP and frame[22:32] == own else []
+
+    def plugs_at(self, switches: Collection[str]) -> list[Plug]:
+        """Of those switches' ports, and of the endpoints behind them."""
+        return [
+            plug
+            for place, plug in self.plugs.items()
+            if (place if isinstance(place, Port) else place.port).switch in switches
+        ]
 
     def start_traces(self, now: float) -> None:
         for air in self._airs.values():
@@ -142,10 +150,10 @@ class Wiring:
             for way in DIRECTIONS:
                 old, new = self._bearers[device, left, way], self._bearers[device, change.to, way]
                 new.ready_at = now + change.interruption
-                for at, frame in self._airs[left, way].release(old, now):
-                    new.offer(at, frame)
+                new.channel.offer((at, new, frame) for at, frame in self._airs[left, way].release(old, now))
             self._attach(device, change.to)
         for trunk in self.network.trunks_of.get(change, ()):
             for cable, port in zip(self._cables[trunk], trunk.ends, strict=True):
                 (cable.mend if change.kind == "restore_link" else cable.cut)(now)
-                self._set_carrier(port, change.kind != "fail_link")
+                if port in self._carriers:
+                    self._carriers[port](change.kind != "fail_link")

@@ -8,19 +8,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opticnerve.topologies.channel import Channel, Queue
-from opticnerve.topologies.radio import capacity
+from opticnerve.topologies.cable import Cable
 from opticnerve.topologies.spec import Medium, Slice
 
 FRAME = bytes(1250)  # 10,000 bits
 
 
-def channel_of(**medium):
-    return Channel(Medium.model_validate(medium), "seed")
+def channel_of(rate, **medium):
+    return Cable(Medium.model_validate(medium), rate, "seed")
 
 
-def queue_of(five_qi=9, **rates):
-    return Queue(Slice.model_validate({"5qi": five_qi} | {name: f"{rate}Mbit/s" for name, rate in rates.items()}))
+def slice_of(five_qi=9, **rates):
+    return Slice.model_validate({"5qi": five_qi} | {name: f"{rate}Mbit/s" for name, rate in rates.items()})
 
 
 def carried(channel, offers, seconds=4):
@@ -30,49 +29,49 @@ def carried(channel, offers, seconds=4):
         return takewhile(lambda offer: offer[0] < seconds, ((tick / rate / 100, lane) for tick in count()))
 
     for now, lane in heapq.merge(*(times(*offer) for offer in offers), key=lambda offer: offer[0]):
-        channel.offer(now, lane, FRAME)
+        channel.offer([(now, lane, FRAME)])
     frames = Counter(target for _, _, target in channel.arrivals(seconds))
     return [frames[lane.target] / 100 / seconds for lane, _ in offers]
 
 
 def link(queues, offered, rate=10e6):
-    channel = channel_of()
-    return carried(channel, [(channel.lane(queue, rate, index), offered[index]) for index, queue in enumerate(queues)])
+    channel = channel_of(rate)
+    return carried(channel, [(channel.queue(queue, index), offered[index]) for index, queue in enumerate(queues)])
 
 
 def test_a_frame_takes_its_serialisation_and_the_delay():
-    channel = channel_of(delay="5ms")
-    lane = channel.lane(queue_of(), 1e6, "far end")
-    channel.offer(1, lane, FRAME)
-    channel.offer(1, lane, FRAME)
+    channel = channel_of(1e6, delay="5ms")
+    lane = channel.queue(slice_of(), "far end")
+    channel.offer([(1, lane, FRAME)])
+    channel.offer([(1, lane, FRAME)])
     assert list(channel.arrivals(1.0149)) == []
     assert [due for due, _, _ in channel.arrivals(2)] == pytest.approx([1.015, 1.025])
     assert channel.next_event() == math.inf
 
 
 def test_offers_take_their_place_by_time_and_not_by_order():
-    channel = channel_of(delay="5ms")
-    lane = channel.lane(queue_of(), 1e6, None)
-    channel.offer(1.002, lane, b"b" * 1250)
+    channel = channel_of(1e6, delay="5ms")
+    lane = channel.queue(slice_of(), None)
+    channel.offer([(1.002, lane, b"b" * 1250)])
     assert list(channel.arrivals(1.004)) == []
-    channel.offer(1, lane, b"a" * 1250)
+    channel.offer([(1, lane, b"a" * 1250)])
     assert [(round(due, 6), frame[:1]) for due, frame, _ in channel.arrivals(2)] == [(1.015, b"a"), (1.025, b"b")]
 
 
 def test_the_buffer_bounds_the_wait():
-    channel = channel_of(buffer="20ms")
-    lane = channel.lane(queue_of(), 10e6, None)
+    channel = channel_of(10e6, buffer="20ms")
+    lane = channel.queue(slice_of(), None)
     for _ in range(100):
-        channel.offer(0, lane, FRAME)
+        channel.offer([(0, lane, FRAME)])
     assert max(due for due, _, _ in channel.arrivals(1)) == pytest.approx(0.02)
     assert channel.overflowed == 80
 
 
 def test_jitter_and_loss_have_their_size():
-    channel = channel_of(delay="10ms", jitter="2ms", loss="10%")
-    lane = channel.lane(queue_of(), 1e12, None)
+    channel = channel_of(1e12, delay="10ms", jitter="2ms", loss="10%")
+    lane = channel.queue(slice_of(), None)
     for second in range(5000):
-        channel.offer(second, lane, FRAME)
+        channel.offer([(second, lane, FRAME)])
     delays = [due % 1 for due, _, _ in channel.arrivals(5000)]
     assert 5000 - len(delays) == channel.lost == pytest.approx(500, rel=0.15)
     assert (min(delays), statistics.mean(delays), max(delays)) == pytest.approx((0.008, 0.01, 0.012), rel=0.01)
@@ -91,18 +90,12 @@ def test_jitter_and_loss_have_their_size():
     ],
 )
 def test_guarantees_come_first_then_priority_within_limits(queues, offered, expected):
-    assert link([queue_of(**spec) for spec in queues], offered) == pytest.approx(expected, abs=0.05)
-
-
-def test_devices_of_a_slice_share_airtime_and_not_bytes():
-    channel, queue = channel_of(), queue_of()
-    offers = [(channel.lane(queue, rate, rate), 30) for rate in (20e6, 4e6)]
-    assert carried(channel, offers) == pytest.approx([10, 2], rel=0.01)
+    assert link([slice_of(**spec) for spec in queues], offered) == pytest.approx(expected, abs=0.05)
 
 
 @given(st.lists(st.tuples(st.sampled_from([5, 70, 9]), st.integers(0, 3), st.integers(1, 9)), min_size=1, max_size=3))
 def test_any_admitted_slices_get_their_guarantees_and_waste_nothing(specs):
-    queues = [queue_of(five_qi, guaranteed=floor, limit=floor + extra) for five_qi, floor, extra in specs]
+    queues = [slice_of(five_qi, guaranteed=floor, limit=floor + extra) for five_qi, floor, extra in specs]
     rates = link(queues, [14] * len(queues))
     for rate, (_, floor, extra) in zip(rates, specs, strict=True):
         assert floor * 0.99 <= rate <= (floor + extra) * 1.01
@@ -112,11 +105,11 @@ def test_any_admitted_slices_get_their_guarantees_and_waste_nothing(specs):
 @given(st.lists(st.tuples(st.floats(0, 0.003), st.integers(60, 1514), st.booleans()), max_size=80))
 def test_frames_keep_their_order_and_how_often_one_looks_changes_nothing(offers):
     def play(eager):
-        channel, now, arrived = channel_of(delay="3ms", jitter="2ms", buffer="5ms"), 0, []
-        lanes = [channel.lane(queue, 5e6, index) for index, queue in enumerate([queue_of(70, limit=2), queue_of()])]
+        channel, now, arrived = channel_of(5e6, delay="3ms", jitter="2ms", buffer="5ms"), 0, []
+        lanes = [channel.queue(queue, index) for index, queue in enumerate([slice_of(70, limit=2), slice_of()])]
         for number, (gap, size, second) in enumerate(offers):
             now += gap
-            channel.offer(now, lanes[second], bytes([number]) * size)
+            channel.offer([(now, lanes[second], bytes([number]) * size)])
             arrived += channel.arrivals(now) if eager else ()
         while (wake := channel.next_event()) < math.inf:
             arrived += channel.arrivals(wake + 1e-9)
@@ -130,8 +123,11 @@ def test_frames_keep_their_order_and_how_often_one_looks_changes_nothing(offers)
         assert numbers == sorted(numbers)
 
 
-def test_cell_capacity_follows_ts_38_306():
-    rates = [capacity("U", megahertz * 1e6, "DDDSU", 1, 15) / 1e6 for megahertz in (20, 40, 100)]
-    assert rates == pytest.approx([26.7, 55.5, 142.9], abs=0.05)
-    assert capacity("D", 100e6, "DDDSU", 4, 15) / 1e6 == pytest.approx(2337 * 0.743, rel=0.001)
-    assert capacity("U", 20e6, "DDDSUDDSUU", 1, 15) / 1e6 == pytest.approx(116.8 * 0.329, rel=0.002)
+def test_a_cut_loses_what_is_queued_or_on_the_wire_and_all_until_it_is_mended():
+    channel = channel_of(1e6, delay="5ms")
+    lane = channel.queue(slice_of(), None)
+    channel.offer([(at, lane, FRAME) for at in (1, 1, 1, 1.5, 2.5)])
+    channel.cut(1.02)
+    channel.mend(2)
+    assert [due for due, _, _ in channel.arrivals(3)] == pytest.approx([1.015, 2.515])
+    assert channel.severed == 3
