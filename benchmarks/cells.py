@@ -43,7 +43,8 @@ def megabits_by(path):
     text = path.read_text()
     if path.suffix == ".up":
         times = [int(line) / 1000 for line in text.split()]
-        return lambda time: bisect_right(times, time) * 1514 * 8e-6
+        # It is counted at the cloud, 8 ms further on.
+        return lambda time: bisect_right(times, time - 0.008) * 1514 * 8e-6
     rows = [(float(end), float(size)) for end, size in re.findall(r"-([\d.]+) +sec +([\d.]+) MBytes.*Bytes", text)]
     return lambda time: sum(size for end, size in rows if end <= time + 0.01) * 2**20 * 8e-6 * 1514 / 1448
 

@@ -1,6 +1,7 @@
 """How long traffic is lost for when a link fails, by a stream of numbered datagrams through `opticnerve shell`."""
 
 import json
+import re
 import socket
 import statistics
 import sys
@@ -52,6 +53,19 @@ def measure(kind, between, delay, controller):
     row(kind, where, delay, "up" if controller else "down", *figures, trustworthy)
 
 
+def handover():
+    scenario = {
+        "topology": {"switches": list("abc"), "links": [link("a", "c"), link("b", "c")]},
+        "cells": {"east": {"at": "a", "retransmit": "0%"}, "west": {"at": "b", "retransmit": "0%"}},
+        "hosts": {"phone": {"cell": "east"}, "server": {"at": "c"}},
+        "events": [{"at": f"{1 + n / 2}s", "handover": "phone", "to": ("west", "east")[n % 2]} for n in range(8)],
+    }
+    output, trustworthy = shell(scenario, "phone ping -q -i 0.002 -c 3000 server\n")
+    usual, longest = re.search(r"= [\d.]+/([\d.]+)/([\d.]+)", output).groups()
+    titles("Handovers", "Pings answered of 3000", "Mean round trip ms", "Longest ms", "Trustworthy")
+    row(8, re.search(r"(\d+) received", output)[1], usual, longest, trustworthy)
+
+
 if __name__ == "__main__":
     if sys.argv[1:]:
         {"send": send, "receive": receive}[sys.argv[1]](*sys.argv[2:])
@@ -62,3 +76,4 @@ if __name__ == "__main__":
         for kind in ("fail_link", "blackhole_link"):
             measure(kind, ["a", "b"], 1, controller=True)
             measure(kind, ["b", "c"], 5, controller=False)
+        handover()

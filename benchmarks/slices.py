@@ -1,4 +1,4 @@
-"""What a best-effort flood of twice the capacity does to the other slices, and how soon a hostile camera is confined."""
+"""What a best-effort flood of twice the capacity does to other slices, and how soon a camera is confined."""
 
 from harness import link, row, run, titles, trust
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from os_ken import cfg, exception
+from os_ken import app, cfg, exception
 from os_ken.base import app_manager
 from os_ken.topology import switches  # noqa: F401 - it defines the option observe_links
 
@@ -34,6 +34,7 @@ def serve_app(path: Path, host: str, port: int) -> None:
     sys.meta_path.insert(0, _RyuAsOsKen())
     app_manager.RyuApp, exception.RyuException = app_manager.OSKenApp, exception.OSKenException
     cfg.CONF.set_override("observe_links", True)  # it only matters to apps that ask for the topology
+    app.__path__.append(str(path.resolve().parent))  # OS-Ken has dropped Ryu's samples, which others build on
     module = run_file(path)
     if not app_manager.AppManager.get_instance().load_app(module.__name__):
         raise InputError(f"{path}: it defines no RyuApp or OSKenApp")

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 FLOOD_RATE, FLOOD_BURST = 25_000, 25_000  # bytes a second, and bytes beyond that
-PROBE_RATE, PROBE_BURST = 5, 15  # likewise, packets to forbidden addresses and new connections
+PROBE_RATE, PROBE_BURST = 5, 15  # likewise, packets to other addresses or ports
+_LARGEST_PROBE = 200  # bytes
 
 
 class Counts(NamedTuple):
     """Since the rules were made."""
 
-    other_bytes: int
+    size: int  # of all but its images
     probes: int
 
 
@@ -24,12 +25,13 @@ class _Bucket:
     total: int | None = None
     level: float = 0
     at: float = 0
+    new: int = 0
 
     def overflows(self, now: float, total: int, rate: float, burst: float, step: float) -> bool:
         """What is new came within the last `step` seconds, as counters are read whenever they have changed."""
-        new, self.total = total - (total if self.total is None else self.total), total
+        self.new, self.total = total - (total if self.total is None else self.total), total
         drained = max(self.level - rate * max(now - step - self.at, 0), 0)
-        self.level, self.at = max(drained + new - rate * min(step, now - self.at), 0), now
+        self.level, self.at = max(drained + self.new - rate * min(step, now - self.at), 0), now
         return self.level > burst
 
 
@@ -40,9 +42,9 @@ class Guard:
     def review(self, now: float, step: float, counts: Mapping[str, Counts]) -> dict[str, str]:
         """The cameras to confine, with what each did. A camera's first counts only set its baseline."""
         found = {}
-        for camera, (other_bytes, probes) in counts.items():
-            flooding = self._buckets[camera, "flood"].overflows(now, other_bytes, FLOOD_RATE, FLOOD_BURST, step)
-            scanning = self._buckets[camera, "scan"].overflows(now, probes, PROBE_RATE, PROBE_BURST, step)
-            if scanning or flooding:
-                found[camera] = "scanning" if scanning else "flooding"
+        for camera, (size, probes) in counts.items():
+            flood, scan = self._buckets[camera, "flood"], self._buckets[camera, "scan"]
+            flooding = flood.overflows(now, size, FLOOD_RATE, FLOOD_BURST, step)
+            if scan.overflows(now, probes, PROBE_RATE, PROBE_BURST, step) or flooding:
+                found[camera] = "scanning" if flood.new < scan.new * _LARGEST_PROBE else "flooding"
         return found

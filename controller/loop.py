@@ -191,10 +191,6 @@ def _camera_counts(entries: Iterable[Any]) -> dict[str, Counts]:
     counts: dict[str, Counts] = defaultdict(lambda: Counts(0, 0))
     for entry in entries:
         kind, number = read_cookie(entry.cookie)
-        other, probes = counts[address := str(IPv4Address(number))]
-        counts[address] = (
-            Counts(other + entry.byte_count, probes)
-            if kind == Counting.OTHER
-            else Counts(other, probes + entry.packet_count)
-        )
+        size, probes = counts[address := str(IPv4Address(number))]
+        counts[address] = Counts(size + entry.byte_count, probes + entry.packet_count * (kind == Counting.PROBES))
     return counts

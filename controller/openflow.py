@@ -7,7 +7,7 @@ from ipaddress import IPv4Address
 from typing import Any
 
 from os_ken.lib.packet.ether_types import ETH_TYPE_IP
-from os_ken.lib.packet.in_proto import IPPROTO_TCP
+from os_ken.lib.packet.in_proto import IPPROTO_ICMP, IPPROTO_TCP
 from os_ken.ofproto import ofproto_v1_3 as protocol
 from os_ken.ofproto import ofproto_v1_3_parser as messages
 from os_ken.ofproto.ofproto_protocol import ProtocolDesc
@@ -27,11 +27,11 @@ class Counting(IntEnum):
     NOTHING = 0
     DEMAND = 1
     CONFINED = 2
-    OTHER = 4
-    PROBES = 5
+    BYTES = 4  # towards a flood
+    PROBES = 5  # towards a flood, and also a scan
 
 
-SUSPICIOUS = 4 << 32  # the bit that OTHER and PROBES share
+SUSPICIOUS = 4 << 32  # the bit that BYTES and PROBES share
 Place = tuple[int, int, tuple[tuple[str, Any], ...]]  # table, priority and match: a switch holds one rule for each
 
 
@@ -56,14 +56,17 @@ def place_of(rule: Rule) -> Place | None:
         case Drop():  # by MAC, so that asking for an address by ARP counts too
             table, priority, match = ADMISSION, 1, {"in_port": rule.port, "eth_src": rule.mac}
         case Admit():
-            table, priority = ADMISSION, {"opening": 4, None: 3, "other": 2}[rule.counts]
+            table, priority = ADMISSION, {"opening": 4, "images": 3, "ping": 3, "other": 2}[rule.sort]
             match |= {"in_port": rule.port, "ipv4_src": rule.source}
             if rule.service:
-                match["ipv4_dst"] = rule.service[0]
-                if rule.counts == "opening":
-                    match |= {"ip_proto": IPPROTO_TCP, "tcp_flags": (_SYN, _SYN | _ACK)}
-                elif not rule.counts:
-                    match |= {"ip_proto": IPPROTO_TCP, "tcp_dst": rule.service[1]}
+                match["ipv4_dst"], stream = rule.service[0], {"ip_proto": IPPROTO_TCP, "tcp_dst": rule.service[1]}
+                sorts: dict[str, dict[str, Any]] = {
+                    "opening": {**stream, "tcp_flags": (_SYN, _SYN | _ACK)},
+                    "images": stream,
+                    "ping": {"ip_proto": IPPROTO_ICMP},
+                    "other": {},
+                }
+                match |= sorts[rule.sort]
         case Steer():
             table, priority = STEERING, 1
             match |= {"metadata": rule.role, "ipv4_dst": rule.destination}
@@ -128,10 +131,9 @@ def addition(rule: Rule, group: int | None) -> bytes:
                 messages.OFPInstructionWriteMetadata(rule.role, 2**64 - 1),
                 messages.OFPInstructionGotoTable(STEERING),
             ]
-            if rule.counts:
-                tag = cookie(
-                    Counting.OTHER if rule.counts == "other" else Counting.PROBES, int(IPv4Address(rule.source))
-                )
+            if rule.service and rule.sort != "images":
+                kind = Counting.PROBES if rule.sort == "other" else Counting.BYTES
+                tag = cookie(kind, int(IPv4Address(rule.source)))
         case Steer():
             marks = messages.OFPActionSetField(ip_dscp=rule.mark), messages.OFPActionSetField(eth_dst=rule.label)
             steps, tag = (

@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 
 Label = str  # written as a MAC address
 ARRIVED: Label = "06:00:00:00:00:00"
-Suspicion = Literal["other", "opening", "stray"]
+# What a camera sends its cloud: images, the SYN that opens their stream, pings, and anything else.
+Sort = Literal["images", "opening", "ping", "other"]
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,8 @@ class Admit:
     source: str
     role: int
     meter: int | None
-    service: tuple[str, int] | None = None  # only TCP to that address and port
-    counts: Suspicion | None = None  # "opening" takes only TCP's SYN
+    service: tuple[str, int] | None = None  # a guarded camera's cloud and its port
+    sort: Sort = "other"
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,11 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import get_args
 
 from ..topologies.network import Endpoint, Port
 from .routing import Avoided, Demand, Path, Router
-from .rules import ARRIVED, Admit, Deliver, Drop, Label, Meter, Rule, Steer, Swap, Transit, Way
+from .rules import ARRIVED, Admit, Deliver, Drop, Label, Meter, Rule, Sort, Steer, Swap, Transit, Way
 
 Tables = dict[str, dict[Rule, None]]  # by switch, as ordered sets
 
@@ -75,13 +76,11 @@ class Compiler:
             meter = port.number * 64 + network.marks[source.slice]
             table[Meter(meter, limit)] = None
         admit = Admit(port.number, str(source.address), role, meter)
-        if not service:
+        if service:
+            table |= {replace(admit, service=service, sort=sort): None for sort in get_args(Sort)}
+            table[Drop(port.number, admit.source, source.mac.hex(":"), confined=False)] = None
+        else:
             table[admit] = None
-            return
-        table[replace(admit, service=service)] = None
-        table[replace(admit, service=(service[0], 0), counts="opening")] = None
-        table[replace(admit, service=(service[0], 0), counts="other")] = None
-        table[Drop(port.number, admit.source, source.mac.hex(":"), confined=False)] = None
 
     def tables(
         self,

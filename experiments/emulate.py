@@ -31,7 +31,7 @@ def _shell(scenario: Scenario, options: Options, scratch: Path, _: Tell) -> dict
     from ..topologies.prompt import prompt
 
     testbed.start_clock()
-    prompt(testbed.emulation.mininet, testbed.timeline)
+    prompt(testbed.emulation.mininet, partial(testbed.timeline, nodes_run=False))
     testbed.timeline()  # which fails if the controller has
     return judge_fidelity(testbed.emulation.report(), [], {})
 

@@ -54,7 +54,7 @@ class Fleet:
             if name := event.flood or event.scan or "":
                 cloud_name, until = (
                     scenario.cloud_of(cameras[name]),
-                    min(event.at + (event.lasting or math.inf), scenario.duration),
+                    min(event.at + (event.lasting or math.inf), scenario.duration + scenario.drain),
                 )
                 others = [str(address) for other, address in addresses.items() if other not in (name, cloud_name)]
                 job = partial(misbehave, next(event.changes()), until, str(addresses[cloud_name]), others)

@@ -52,11 +52,12 @@ class Testbed:
         self.control.send(self._zero)
         return self._zero
 
-    def timeline(self) -> list[Moment]:
+    def timeline(self, nodes_run: bool = True) -> list[Moment]:
         """So far."""
         elapsed = time.monotonic() - self._zero
         self.control.send("decisions")
-        moments = [Moment(c.at, "event", c.kind, c.name, str(c)) for c in self.network.changes if c.at <= elapsed]
+        played = (change for change in self.network.changes if nodes_run or not change.needs_nodes)
+        moments = [Moment(c.at, "event", c.kind, c.name, str(c)) for c in played if c.at <= elapsed]
         for decision in self.control.receive():
             if (at := decision.at - self._zero) >= 0:
                 moments.append(Moment(round(at, 6), "controller", decision.kind, decision.subject, decision.text))

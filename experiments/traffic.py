@@ -1,6 +1,8 @@
 """Background traffic. One process holds the sockets of all of a group's devices, and of their destination."""
 
+import platform
 import random
+import re
 import selectors
 import signal
 import socket
@@ -18,7 +20,8 @@ from .scenario import Traffic
 _UDP_PAYLOAD, _TCP_PAYLOAD = 1472, 1448  # of a full frame
 _TICK = 0.002
 _SO_MAX_PACING_RATE, _UDP_SEGMENT = 47, 103
-_MOST_AT_ONCE = 32
+# Since Linux 6.11, the kernel can cut one write into frames even for a device with no checksum offload.
+_MOST_AT_ONCE = 32 if [int(part) for part in re.findall(r"\d+", platform.release())[:2]] >= [6, 11] else 1
 _GENTLE = 200e6  # bits a second; faster than this at real-time priority, a sender could starve the machine
 
 
@@ -37,7 +40,7 @@ def send_udp(senders: Sequence[socket.socket], rate: float, start: float, stop: 
     if rate <= _GENTLE:
         ask_real_time()
     frames_a_second, payload = rate / 8 / FULL_FRAME, memoryview(random.randbytes(_UDP_PAYLOAD * _MOST_AT_ONCE))
-    for sender in senders:  # the kernel cuts one write into frames
+    for sender in senders if _MOST_AT_ONCE > 1 else ():
         sender.setsockopt(socket.SOL_UDP, _UDP_SEGMENT, _UDP_PAYLOAD)
     done = sent = 0
     while done < (total := int((stop - start) * frames_a_second)):

@@ -82,6 +82,7 @@ def test_an_iperf_senders_lumps_are_no_outage_but_a_receivers_gaps_are(tmp_path)
         ("time;kbps\n0;1.234\n1;2,5\n", "decimal"),
         ("time,mbps\n0,1\n1,\n", "line 3"),
         ("time,mbps\n0,1\n0,2\n", "line 3: the time 0 is not later"),
+        ("time,mbps\n0,1\n# a comment\n#N/A,2\n", "line 4"),
         ("time,mbps\n0,-1\n", "line 2"),
         ("time,cqi\n0,16\n", "line 2: a CQI is a whole number from 0 to 15"),
     ],

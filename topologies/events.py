@@ -49,6 +49,11 @@ class Change:
     def name(self) -> str:
         return self.subject if isinstance(self.subject, str) else "-".join(self.subject)
 
+    @property
+    def needs_nodes(self) -> bool:
+        """It acts on a camera's or a cloud's process, which a shell does not have."""
+        return self.kind not in (*LINK_EVENTS, "handover") and self.subject != "controller"
+
     def __str__(self) -> str:
         quantities = {"interruption": TIME.write(self.interruption), "rate": RATE.write(self.rate)}
         return _WORDS[self.kind].format(subject=self.name, to=self.to, **quantities)

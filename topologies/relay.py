@@ -34,8 +34,8 @@ def relay(listeners: Sequence[socket.socket], delay: float, parent: Connection) 
 
     async def serve(listener: socket.socket) -> None:
         async def connect(from_switch: asyncio.StreamReader, to_switch: asyncio.StreamWriter) -> None:
-            given_up = asyncio.get_running_loop().time() + 0.9  # a switch waits a second for a greeting
-            while asyncio.get_running_loop().time() < given_up:
+            greeting = await from_switch.read(2**16)
+            while not from_switch.at_eof():  # it hangs up after a second, and tries again later
                 try:
                     from_controller, to_controller = await asyncio.open_connection(CONTROL_HOST, CONTROL_PORT)
                 except OSError:
@@ -45,6 +45,7 @@ def relay(listeners: Sequence[socket.socket], delay: float, parent: Connection) 
                     unheard.remove(listener)
                     if not unheard:
                         parent.send("connected")
+                to_controller.write(greeting)
                 await asyncio.gather(
                     _carry(from_switch, to_controller, delay), _carry(from_controller, to_switch, delay)
                 )

@@ -25,7 +25,7 @@ _MOST_LINES_ABOVE = 30
 
 
 class _Column(NamedTuple):
-    index: int
+    place: int
     unit: str
 
 
@@ -44,7 +44,7 @@ def _columns(titles: Sequence[str]) -> dict[str, _Column]:
         for name, pattern in _TITLES.items():
             if word and (match := pattern.fullmatch(word)):
                 if name in found:
-                    raise ValueError(f"both {titles[found[name].index]!r} and {title!r} could be the {name}; keep one")
+                    raise ValueError(f"both {titles[found[name].place]!r} and {title!r} could be the {name}; keep one")
                 if re.search(r"Bps|B/s", title):
                     raise ValueError(f"{title!r} may be in bytes; give the rate in bits a second")
                 found[name] = _Column(index, match[1])
@@ -90,10 +90,11 @@ def read_table(lines: Sequence[str]) -> tuple[str, Steps]:
     rows = {}
     for number, row in enumerate(csv.reader(lines[heading.line :], **heading.style), heading.line + 1):
         cells = [cell.strip() for cell in row] + [""] * heading.width
-        if any(cells[heading.width :]) and not cells[0].startswith("#"):
+        if not any(cells) or re.match(r"#+(\s|$)", cells[0]):  # a comment, which a spreadsheet's #N/A is not
+            continue
+        if any(cells[heading.width :]):
             raise ValueError(f"line {number}: it has more values than there are titles")
-        if any(cells) and not cells[0].startswith("#"):
-            rows[number] = cells[times.index], cells[values.index]
+        rows[number] = cells[times.place], cells[values.place]
     # Unless semicolons part the columns, 1,234 could be a thousand times more, and is refused.
     decimal = re.compile(r"\d+,\d+" if heading.style["delimiter"] == ";" else r"\d+,(\d{1,2}|\d{4,})")
     commas = any(decimal.fullmatch(cell) for row in rows.values() for cell in row)
