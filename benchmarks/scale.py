@@ -7,15 +7,17 @@ from pathlib import Path
 
 from harness import link, row, run, titles, trust
 
-LINE = {"switches": ["a", "b", "c"], "links": [link("a", "b", delay="4ms"), link("b", "c", delay="4ms")]}
+
+def line(delay=4):
+    return {"switches": list("abc"), "links": [link(*pair, delay=f"{delay}ms") for pair in ("ab", "bc")]}
 
 
-def throughput(kind, megahertz, offered=None):
+def throughput(kind, megahertz, offered=None, delay=4):
     flood = {"cell": "big", "cqi": 15, "to": "region", "kind": kind, "devices": 4, "rate": offered}
     summary, _ = run(
         {
             "duration": "20s",
-            "topology": LINE,
+            "topology": line(delay),
             "cells": {"big": {"at": "a", "bandwidth": f"{megahertz}MHz", "layers": 4}},
             "clouds": {"region": {"at": "c"}},
             "traffic": {"flood": flood},
@@ -23,7 +25,7 @@ def throughput(kind, megahertz, offered=None):
     )
     capacity = summary["network"]["endpoints"]["flood1"]["uplink_mbps"]
     carried, late = summary["slices"]["default"]["uplink_mbps"], summary["fidelity"]["lateness_ms"]["p99"]
-    row(kind, megahertz, offered or "all it can", f"{capacity:.0f}", f"{carried:.0f}", late, trust(summary))
+    row(kind, megahertz, delay, offered or "all it can", f"{capacity:.0f}", f"{carried:.0f}", late, trust(summary))
 
 
 def proportional_memory(pid):
@@ -48,7 +50,7 @@ def cameras(cells, each):
     summary, _ = run(
         {
             "duration": "30s",
-            "topology": LINE,
+            "topology": line(),
             "cells": {f"cell{number}": {"at": "ab"[number % 2]} for number in range(cells)},
             "clouds": {"region": {"at": "c", "compute": {"fixed": "12ms", "workers": 8}}},
             "cameras": {f"ward{number}-": group | {"cell": f"cell{number}"} for number in range(cells)},
@@ -61,10 +63,13 @@ def cameras(cells, each):
 
 
 if __name__ == "__main__":
-    titles("Traffic", "MHz", "Offered", "Cell Mbit/s", "Carried Mbit/s", "p99 lateness ms", "Trustworthy")
+    titles("Traffic", "MHz", "Link ms", "Offered", "Cell Mbit/s", "Carried Mbit/s", "p99 lateness ms", "Trustworthy")
     throughput("udp", 100, "320Mbit/s")
-    throughput("udp", 100, "450Mbit/s")
+    throughput("udp", 100, "320Mbit/s", delay=1)
+    throughput("udp", 100, "400Mbit/s")
+    throughput("udp", 100, "480Mbit/s")
+    throughput("tcp", 50)
     throughput("tcp", 60)
-    throughput("tcp", 80)
+    throughput("tcp", 70)
     titles("Cameras", "Cells", "Answered", "p95 ms", "Peak PSS, GiB", "Whole command, s", "Trustworthy")
     cameras(10, 10)

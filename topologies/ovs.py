@@ -53,7 +53,7 @@ class PrivateSwitch(LazyNode, Switch):  # type: ignore[misc]
             bfd = pairs(_BFD if number in self._bfd_ports else {})
             rows.append(insert("Interface", f"i{number}", name=name, ofport_request=number, bfd=bfd))
             rows.append(insert("Port", f"p{number}", name=name, interfaces=refer(f"i{number}")))
-        rows.append(insert("Controller", "c", target=controller, max_backoff=1000, inactivity_probe=0))
+        rows.append(insert("Controller", "c", target=controller, inactivity_probe=0))
         bridge = insert(
             "Bridge",
             "b",

@@ -3,11 +3,13 @@
 import asyncio
 import socket
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial
 from multiprocessing.connection import Connection
 
 CONTROL_HOST, CONTROL_PORT = "127.0.0.1", 6653
-_RETRY = 0.01
+_RETRY = 0.02
+_GREET_WITHIN = 0.85  # a switch waits a second
 
 
 async def _carry(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay: float) -> None:
@@ -28,33 +30,54 @@ async def _carry(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay
     sink.close()
 
 
+async def _call_controller() -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    while True:
+        try:
+            return await asyncio.open_connection(CONTROL_HOST, CONTROL_PORT)
+        except OSError:
+            await asyncio.sleep(_RETRY)
+
+
+async def _keep_waiting(from_switch: asyncio.StreamReader, to_switch: asyncio.StreamWriter) -> None:
+    """Until a controller is there, after which the switch is hung up on, and calls again in a second.
+
+    Left unanswered, Open vSwitch 3.1 would double its pause up to 8 s, whatever its max_backoff.
+    """
+    to_switch.write(await from_switch.read(2**16))  # its own greeting will do
+    calling, listening = asyncio.create_task(_call_controller()), asyncio.create_task(_discard(from_switch))
+    await asyncio.wait([calling, listening], return_when=asyncio.FIRST_COMPLETED)
+    if not calling.cancel():
+        calling.result()[1].close()
+    listening.cancel()
+
+
+async def _discard(source: asyncio.StreamReader) -> None:
+    with suppress(OSError):
+        while await source.read(2**16):
+            pass
+
+
 def relay(listeners: Sequence[socket.socket], delay: float, parent: Connection) -> None:
     """`listeners` are in the switches' namespaces. Tells the parent once every switch has reached a controller."""
     unheard = set(listeners)
 
-    async def serve(listener: socket.socket) -> None:
-        async def connect(from_switch: asyncio.StreamReader, to_switch: asyncio.StreamWriter) -> None:
-            greeting = await from_switch.read(2**16)
-            while not from_switch.at_eof():  # it hangs up after a second, and tries again later
-                try:
-                    from_controller, to_controller = await asyncio.open_connection(CONTROL_HOST, CONTROL_PORT)
-                except OSError:
-                    await asyncio.sleep(_RETRY)
-                    continue
-                if listener in unheard:
-                    unheard.remove(listener)
-                    if not unheard:
-                        parent.send("connected")
-                to_controller.write(greeting)
-                await asyncio.gather(
-                    _carry(from_switch, to_controller, delay), _carry(from_controller, to_switch, delay)
-                )
-                break
-            to_switch.close()
-
-        await (await asyncio.start_server(connect, sock=listener)).serve_forever()
+    async def connect(
+        listener: socket.socket, from_switch: asyncio.StreamReader, to_switch: asyncio.StreamWriter
+    ) -> None:
+        with closing(to_switch), suppress(OSError):
+            try:
+                calling = asyncio.wait_for(_call_controller(), _GREET_WITHIN - delay)
+                from_controller, to_controller = await calling
+            except TimeoutError:
+                await _keep_waiting(from_switch, to_switch)
+                return
+            if unheard == {listener}:
+                parent.send("connected")
+            unheard.discard(listener)
+            await asyncio.gather(_carry(from_switch, to_controller, delay), _carry(from_controller, to_switch, delay))
 
     async def main() -> None:
-        await asyncio.gather(*map(serve, listeners))
+        servers = [await asyncio.start_server(partial(connect, listener), sock=listener) for listener in listeners]
+        await asyncio.gather(*(server.serve_forever() for server in servers))
 
     asyncio.run(main())
