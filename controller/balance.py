@@ -38,7 +38,7 @@ class Balancer:
         self._router = router
         self.diverted: dict[Demand, Path] = {}
         self.loads, self.demands = Rates(), Rates()  # by the port that sends; by demand and whether it is the answers
-        self._moved_at: dict[Demand, float] = {}
+        self._held_until: dict[Demand, float] = {}
         self._quiet_until = 0.0
 
     def movable(self, demand: Demand) -> bool:
@@ -78,14 +78,10 @@ class Balancer:
         needs = gets * (1 - _MARGIN if shared else 1 + _MARGIN)
         while other := router.find(demand, avoided):
             theirs = other if ours == path else router.reverse(other)
-            if not (
-                narrow := {
-                    router.trunk_at[hop] for hop in theirs if hop not in ours and self._spare((hop,), ()) < needs
-                }
-            ):
-                return (
-                    other if router.delay(other) <= router.network.slices[demand.slice].quality.delay_budget else None
-                )
+            narrow = {router.trunk_at[hop] for hop in theirs if hop not in ours and self._spare((hop,), ()) < needs}
+            if not narrow:
+                budget = router.network.slices[demand.slice].quality.delay_budget
+                return other if router.delay(other) <= budget else None
             avoided |= narrow
         return None
 
@@ -94,9 +90,7 @@ class Balancer:
         if now < self._quiet_until:
             return None
         router = self._router
-        free = [
-            d for d in list(paths)[::-1] if self.movable(d) and now >= self._moved_at.get(d, now - HOLD) + HOLD - 1e-9
-        ]
+        free = [d for d in list(paths)[::-1] if self.movable(d) and now >= self._held_until.get(d, now)]
         found = None
         for demand in (demand for demand in free if demand in self.diverted):
             home = router.find(demand, down) or ()
@@ -112,5 +106,5 @@ class Balancer:
                     self.diverted[demand] = path
                     found = demand, f"link {trunk.name} is offered {share:.0%} of its rate"
         if found:
-            self._moved_at[found[0]], self._quiet_until = now, now + 1.5 * WINDOW
+            self._held_until[found[0]], self._quiet_until = now + HOLD, now + 1.5 * WINDOW
         return found

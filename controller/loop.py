@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from ..topologies.network import Port
 from .balance import ROOMY
 from .guard import Counts
-from .openflow import SUSPICIOUS, Counting, addition, cookie, needs_group, read_cookie
+from .openflow import ANY_NUMBER, SUSPICIOUS, Counting, addition, cookie, needs_group, read_cookie
 from .rules import Steer
 from .settings import Settings
 from .state import State
@@ -154,9 +154,8 @@ class Loop:
         ]
         ends = {switch for demand in watched if balancer.movable(demand) for switch in demand[1:]}
         sizes: dict[int, int] = defaultdict(int)
-        for entries in _gather(
-            {name: self._switches[name].counters(cookie(Counting.DEMAND), 2**64 - 2**32) for name in ends}
-        ).values():
+        asked = {name: self._switches[name].counters(cookie(Counting.DEMAND), ANY_NUMBER) for name in ends}
+        for entries in _gather(asked).values():
             for entry in entries:
                 sizes[read_cookie(entry.cookie)[1]] += entry.byte_count
         for number, size in sizes.items():

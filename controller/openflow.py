@@ -31,6 +31,7 @@ class Counting(IntEnum):
     PROBES = 5  # towards a flood, and also a scan
 
 
+ANY_NUMBER = 2**64 - 2**32  # as a mask
 SUSPICIOUS = 4 << 32  # the bit that BYTES and PROBES share
 Place = tuple[int, int, tuple[tuple[str, Any], ...]]  # table, priority and match: a switch holds one rule for each
 

@@ -18,7 +18,8 @@ MAX_NODES = 600  # each takes a namespace, a shell and a pseudo-terminal
 def _run(scenario: Scenario, options: Options, scratch: Path, tell: Tell) -> Run:
     from .testbed import Testbed
 
-    testbed = Testbed(scenario, options, scratch)
+    computes = [(spec.compute, scenario.clouds[scenario.cloud_of(spec)].compute) for spec in scenario.cameras.values()]
+    testbed = Testbed(scenario, options, scratch, live=any("live" in pair for pair in computes))
     from .drive import drive  # only now, so that the link engine is forked without gRPC or the models
 
     return drive(scenario, testbed, tell)

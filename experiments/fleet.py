@@ -52,10 +52,8 @@ class Fleet:
             self.timed.append(self._start(name, job, traffic.to))
         for event in scenario.events:
             if name := event.flood or event.scan or "":
-                cloud_name, until = (
-                    scenario.cloud_of(cameras[name]),
-                    min(event.at + (event.lasting or math.inf), scenario.duration + scenario.drain),
-                )
+                cloud_name = scenario.cloud_of(cameras[name])
+                until = min(event.at + (event.lasting or math.inf), scenario.duration + scenario.drain)
                 others = [str(address) for other, address in addresses.items() if other not in (name, cloud_name)]
                 job = partial(misbehave, next(event.changes()), until, str(addresses[cloud_name]), others)
                 self.timed.append(self._start(name, job))

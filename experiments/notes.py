@@ -52,7 +52,7 @@ def _of_traces(network: Network) -> Iterator[str]:
 def notes_on(scenario: Scenario, network: Network) -> list[str]:
     notes = [*_of_topology(scenario.topology, network), *_of_traces(network)]
     if late := sum(event.at >= scenario.duration for event in scenario.events):
-        notes.append(f"{late} events come after `duration`, when a run may be over")
+        notes.append(f"a run may be over before {late} of the events, as they come after `duration`")
     return notes
 
 

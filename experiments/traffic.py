@@ -19,10 +19,12 @@ from .scenario import Traffic
 
 _UDP_PAYLOAD, _TCP_PAYLOAD = 1472, 1448  # of a full frame
 _TICK = 0.002
+_TRAIN = 10  # frames that one device may send in a row, of those that fall due in a tick
 _SO_MAX_PACING_RATE, _UDP_SEGMENT = 47, 103
 # Since Linux 6.11, the kernel can cut one write into frames even for a device with no checksum offload.
-_MOST_AT_ONCE = 32 if [int(part) for part in re.findall(r"\d+", platform.release())[:2]] >= [6, 11] else 1
-_GENTLE = 200e6  # bits a second; faster than this at real-time priority, a sender could starve the machine
+_SEGMENTS = [int(part) for part in re.findall(r"\d+", platform.release())[:2]] >= [6, 11]
+# Bits a second. Faster than this at real-time priority, a sender could starve the machine.
+_GENTLE = 1e9 if _SEGMENTS else 200e6
 
 
 @dataclass(frozen=True)
@@ -39,18 +41,19 @@ def send_udp(senders: Sequence[socket.socket], rate: float, start: float, stop: 
     """Evenly, device after device. What a stall of over 50 ms left unsent is skipped, and not sent as a burst."""
     if rate <= _GENTLE:
         ask_real_time()
-    frames_a_second, payload = rate / 8 / FULL_FRAME, memoryview(random.randbytes(_UDP_PAYLOAD * _MOST_AT_ONCE))
-    for sender in senders if _MOST_AT_ONCE > 1 else ():
+    frames_a_second, payload = rate / 8 / FULL_FRAME, memoryview(random.randbytes(_UDP_PAYLOAD * _TRAIN))
+    for sender in senders if _SEGMENTS else ():
         sender.setsockopt(socket.SOL_UDP, _UDP_SEGMENT, _UDP_PAYLOAD)
-    done = sent = 0
+    done, sent, given = 0, 0, [0] * len(senders)
     while done < (total := int((stop - start) * frames_a_second)):
         elapsed = time.monotonic() - start
         due = min(int(elapsed * frames_a_second) + 1, total)
-        numbers = range(max(done, int((elapsed - 0.05) * frames_a_second)), due)
-        for turn, first in enumerate(numbers[: len(senders)]):
-            for left in range(len(numbers[turn :: len(senders)]), 0, -_MOST_AT_ONCE):
-                with suppress(BlockingIOError, ConnectionRefusedError):
-                    sent += senders[first % len(senders)].send(payload[: left * _UDP_PAYLOAD]) // _UDP_PAYLOAD
+        for left in range(due - max(done, int((elapsed - 0.05) * frames_a_second)), 0, -_TRAIN):
+            sender, train = senders[turn := given.index(min(given))], min(left, _TRAIN)
+            given[turn] += train
+            with suppress(BlockingIOError, ConnectionRefusedError):
+                for _ in range(1 if _SEGMENTS else train):
+                    sent += sender.send(payload[: (train if _SEGMENTS else 1) * _UDP_PAYLOAD]) // _UDP_PAYLOAD
         done = due
         sleep_until(min(start + max(done / frames_a_second, elapsed + _TICK), stop))
     return sent / total if total else 1

@@ -59,8 +59,10 @@ class Emulation:
             node.await_namespace()
         self._taps = self._plug_in(tcp)
 
-    def start_engines(self, seed: int, orders: Connection, instant_switches: bool, captures: Path | None) -> None:
-        """`orders` is the control plane's line to the cells."""
+    def start_engines(
+        self, seed: int, orders: Connection, instant_switches: bool, captures: Path | None, two: bool
+    ) -> None:
+        """`orders` is the control plane's line to the cells. `two` carry more than one, but use more CPU time."""
         network = self.network
         failing = {end for trunks in network.trunks_of.values() for trunk in trunks for end in trunk.ends}
 
@@ -69,12 +71,11 @@ class Emulation:
             for port in (port for port in failing if port.switch in side):
                 with network_of(self.namespace(port.switch)):
                     carriers[port] = Carrier(self.mininet[port.switch].intfs[port.number].name).set
-            partner.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
             wiring = Wiring(network, self._taps, seed, carriers, captures)
             Engine(wiring, instant_switches, side, partner).run(parent, *lines)
 
         # Two engines cannot write one link's capture.
-        sides = [set(network.switches)] if captures else _sides(network)
+        sides = _sides(network) if two and not captures else [set(network.switches)]
         self._partners = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self.engines = [
             Worker(name, partial(run, side, partner, lines), self.logs)

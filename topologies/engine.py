@@ -18,6 +18,7 @@ import socket
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, islice, repeat
@@ -28,6 +29,7 @@ from .air import Air
 from .channel import Channel, merge_by_time, take_until
 from .events import Change
 from .linux import ask_real_time
+from .radio import SLOT
 from .tally import TOLERANCE, Tally, Window
 from .wiring import BFD_MAC, Plug, Wiring
 
@@ -50,10 +52,10 @@ class Bar:
 def _leads(channel: Channel[Plug], settled: bool) -> tuple[float, float]:
     """How early to wake a switch, and how far to look ahead. The rest of the delay is slack for late offers."""
     delay = min(channel.least_delay, _BATCH if settled else _LEAD)
-    if isinstance(channel, Air):  # whose offers are never late, and whose slots are batches already
-        return delay, delay
+    if isinstance(channel, Air):  # whose offers are never late; neighbouring slots make one batch
+        return max(min(_LEAD, delay), delay - 3 * SLOT), delay
     ahead = min(max(_LEAD, channel.least_delay * 0.7), delay)
-    return min(max(_LEAD, ahead / 3), ahead), ahead
+    return min(max(_LEAD, ahead / 4), ahead), ahead
 
 
 class Engine:
@@ -62,6 +64,8 @@ class Engine:
     ) -> None:
         """Switches cannot be `instant` if they may hold frames for a controller, or copy them to several ports."""
         self._wiring, self._instant, self._partner = wiring, instant_switches, partner
+        partner.setblocking(False)
+        partner.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
         self._own = {plug.descriptor: plug for plug in wiring.plugs_at(switches)}
         early = wiring.into_switches if instant_switches else []
         self._leads = {settled: {channel: _leads(channel, settled) for channel in early} for settled in (False, True)}
@@ -96,14 +100,18 @@ class Engine:
                 self._write(plug, dues, frames)
                 continue
             try:
-                self._partner.send(marshal.dumps((plug.descriptor, dues, frames), _PLAIN_MARSHAL), socket.MSG_DONTWAIT)
+                self._partner.send(marshal.dumps((plug.descriptor, dues, frames), _PLAIN_MARSHAL))
             except BlockingIOError:
                 self._tally.spilled += len(frames)
 
     def _take_from_partner(self) -> int:
-        descriptor, dues, frames = marshal.loads(self._partner.recv(_BURST * (_LONGEST_FRAME + 32)))
-        self._write(self._own[descriptor], dues, frames)
-        return len(frames)
+        taken = 0
+        with suppress(BlockingIOError):
+            while taken < _BURST:
+                descriptor, dues, frames = marshal.loads(self._partner.recv(_BURST * (_LONGEST_FRAME + 32)))
+                self._write(self._own[descriptor], dues, frames)
+                taken += len(frames)
+        return taken
 
     def _take(self, plug: Plug, read: Callable[[], bytes | None]) -> int:
         now, peer = time.monotonic(), plug.peer
