@@ -216,9 +216,9 @@ class Engine:
             if now > aged + 1:
                 self._in_switch_before, self._in_switch, aged = self._in_switch, {}, now
             expected = max(self._release(now), now)
-            if (idle := expected - time.monotonic()) <= 0:
+            if expected == now:  # more is due than one pass may hand over
                 os.sched_yield()  # to the switches, which have the same priority
             elif taken > 2:
                 time.sleep(_PAUSE * min(1 + taken / 16, 4))
             else:
-                select.select([0], [], [], idle)
+                select.select([0], [], [], max(expected - time.monotonic(), 0))
