@@ -18,8 +18,7 @@ MAX_NODES = 600  # each takes a namespace, a shell and a pseudo-terminal
 def _run(scenario: Scenario, options: Options, scratch: Path, tell: Tell) -> Run:
     from .testbed import Testbed
 
-    computes = [(spec.compute, scenario.clouds[scenario.cloud_of(spec)].compute) for spec in scenario.cameras.values()]
-    testbed = Testbed(scenario, options, scratch, live=any("live" in pair for pair in computes))
+    testbed = Testbed(scenario, options, scratch)
     from .drive import drive  # only now, so that the link engine is forked without gRPC or the models
 
     return drive(scenario, testbed, tell)

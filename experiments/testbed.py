@@ -2,7 +2,6 @@
 
 import math
 import multiprocessing
-import os
 import time
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -18,13 +17,12 @@ from .records import Moment
 from .scenario import Scenario
 
 _FOREIGN_START = 0.7  # seconds for another's controller to set up the switches; it gives no sign of having done so
-_CORES_FOR_ALL = 4
 _TDD_PERIODS = 0.005  # a multiple of every pattern's length
 
 
 class Testbed:
-    def __init__(self, scenario: Scenario, options: Options, scratch: Path, live: bool = False) -> None:
-        """Returns once every switch has its rules. `live` nodes will need CPUs of their own."""
+    def __init__(self, scenario: Scenario, options: Options, scratch: Path) -> None:
+        """Returns once every switch has its rules."""
         load_plugins(options.plugins)
         self.network, self.logs = scenario.network(), scratch / "logs"
         self.logs.mkdir()
@@ -34,8 +32,7 @@ class Testbed:
         from ..topologies.emulation import Emulation  # only now, as the controller has imports of its own to make
 
         self.emulation = Emulation(self.network, scenario.tcp, scratch, self.logs)
-        roomy = not live or len(os.sched_getaffinity(0)) >= _CORES_FOR_ALL
-        self.emulation.start_engines(scenario.seed, orders, options.own_controller, options.captures, two=roomy)
+        self.emulation.start_engines(scenario.seed, orders, options.own_controller, options.captures)
         self.emulation.start_switches(scenario.controller.delay)
         if options.own_controller:
             self.control.receive()

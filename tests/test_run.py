@@ -87,6 +87,13 @@ def test_slicing_shields_the_urgent_slice_from_a_flood(tmp_path):
     assert median(exposed, "uplink_ms") > 1.5 * median(shielded, "uplink_ms")
 
 
+def test_a_fast_cell_gets_a_second_engine_and_frames_keep_their_time_between_the_two(tmp_path):
+    traffic = "traffic.bulk={cell: town, slice: public, to: region, rate: 20Mbit/s}"
+    _, summary, rows = run(tmp_path, traffic, "cells.town={at: access, bandwidth: 100MHz, layers: 4}", "duration=2s")
+    assert summary["slices"]["public"]["uplink_mbps"] == pytest.approx(20, rel=0.03)
+    assert 15.5 < median(rows, "downlink_ms") < 19
+
+
 def test_background_traffic_keeps_its_rate_and_hours(tmp_path):
     traffic = (
         "traffic={bulk: {at: access, slice: public, to: region, kind: tcp, rate: 6Mbit/s, devices: 2},"

@@ -40,11 +40,11 @@ def wait_for(condition):
 
 
 def start(folder, *arguments):
-    """Returns once the control plane, the engines, the cloud and both cameras are up, with the processes of the run."""
+    """Returns once the control plane, the engine, the cloud and both cameras are up, with the processes of the run."""
     words = [COMMAND, "run", write(folder), *arguments]
     options = {"cwd": folder, "env": os.environ | {"TMPDIR": str(folder)}, "text": True, "start_new_session": True}
     process = subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
-    wait_for(lambda: sum("_serve" in line for line in descendants(process.pid).values()) >= 10)
+    wait_for(lambda: sum("_serve" in line for line in descendants(process.pid).values()) >= 9)
     return process, descendants(process.pid)
 
 

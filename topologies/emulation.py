@@ -24,6 +24,7 @@ from .worker import Worker
 
 # A namespace copies these from its host, where the usual 4 MiB would hold TCP to 160 Mbit/s over a 200 ms round trip.
 _TCP_SETTINGS = {"tcp_rmem": f"4096 131072 {64 * 2**20}", "tcp_wmem": f"4096 16384 {32 * 2**20}"}
+_ONE_ENGINE = 200e6  # bits a second
 _TAP_FRAMES = 10_000  # room for a sender's burst until the engine reads it
 
 
@@ -35,10 +36,12 @@ def _start_ip(lines: list[str]) -> "subprocess.Popen[str]":
 
 
 def _sides(network: Network) -> list[set[str]]:
-    """The switches of each engine. Cells stay with the first, as devices move between them."""
-    names = list(network.switches)
-    first = {cell.at for cell in network.cells.values()} or set(names[: (len(names) + 1) // 2])
-    return [side for side in (first, set(names) - first) if side]
+    """The switches of each engine. Two carry more than one, but take more CPU time, so only fast cells get them."""
+    everything, radio = set(network.switches), {cell.at for cell in network.cells.values()}
+    fastest = max(
+        (network.cells[cell].capacity("U", e.cqi) for e in network.endpoints.values() for cell in e.cells), default=0
+    )
+    return [radio, everything - radio] if fastest > _ONE_ENGINE and radio != everything else [everything]
 
 
 class Emulation:
@@ -59,10 +62,8 @@ class Emulation:
             node.await_namespace()
         self._taps = self._plug_in(tcp)
 
-    def start_engines(
-        self, seed: int, orders: Connection, instant_switches: bool, captures: Path | None, two: bool
-    ) -> None:
-        """`orders` is the control plane's line to the cells. `two` carry more than one, but use more CPU time."""
+    def start_engines(self, seed: int, orders: Connection, instant_switches: bool, captures: Path | None) -> None:
+        """`orders` is the control plane's line to the cells."""
         network = self.network
         failing = {end for trunks in network.trunks_of.values() for trunk in trunks for end in trunk.ends}
 
@@ -75,7 +76,7 @@ class Emulation:
             Engine(wiring, instant_switches, side, partner).run(parent, *lines)
 
         # Two engines cannot write one link's capture.
-        sides = _sides(network) if two and not captures else [set(network.switches)]
+        sides = [set(network.switches)] if captures else _sides(network)
         self._partners = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self.engines = [
             Worker(name, partial(run, side, partner, lines), self.logs)
