@@ -34,7 +34,7 @@ from .tally import TOLERANCE, Tally, Window
 from .wiring import BFD_MAC, Plug, Wiring
 
 _HEARTBEAT = 0.002  # an idle engine wakes this often, or a stall would go unseen
-_PAUSE = 0.0001  # under load it rests up to four times this long, so that it and the switches work on batches
+_PAUSE = 0.0001  # under load it rests this long, so that it and the switches work on batches
 _LEAD = 0.0004  # about what a switch takes over a frame when its caches are cold
 _BATCH = 0.005  # it is handed nothing earlier than this
 _BURST = 80  # frames to a switch port in one pass; its socket may hold only 90
@@ -205,6 +205,8 @@ class Engine:
         for descriptor in handlers:
             poller.register(descriptor, select.EPOLLIN)
         parent.send(ask_real_time())
+        # Longer rests bunch TCP's acknowledgements, and are only worth it at the loads that take two engines.
+        longest_pause = 1 if len(self._own) == len(self._wiring.plugs) else 4
         expected = aged = time.monotonic()
         while True:
             taken = 0
@@ -219,6 +221,6 @@ class Engine:
             if expected == now:  # more is due than one pass may hand over
                 os.sched_yield()  # to the switches, which have the same priority
             elif taken > 2:
-                time.sleep(_PAUSE * min(1 + taken / 16, 4))
+                time.sleep(_PAUSE * min(1 + taken / 16, longest_pause))
             else:
                 select.select([0], [], [], max(expected - time.monotonic(), 0))
