@@ -15,7 +15,8 @@ from opticnerve.experiments.workload import Workload
 
 STAGES = ("edge_ms", "uplink_ms", "queue_ms", "cloud_ms", "downlink_ms")
 LIVE = ("cameras.ward.compute=live", "clouds.region.compute=live", "cameras.ward.arrivals.every=1s")
-FLOOD = "traffic.crowd={cell: town, slice: public, to: region, rate: 40Mbit/s, devices: 8}"
+# Among only a few, proportional fairness alone would let a whole image through at once.
+FLOOD = "traffic.crowd={cell: town, slice: public, to: region, rate: 40Mbit/s, devices: 24}"
 
 
 def median(rows, column):
