@@ -1,21 +1,22 @@
 """Median milliseconds on one core for each step from photograph to answer. Arguments add photographs."""
 
-import io
 import statistics
 import sys
 import time
 from pathlib import Path
 
 import cv2
-from PIL import Image
 
-from opticnerve.cloud.assessor import assess
+from opticnerve.cloud.assessor import Assessor
 from opticnerve.cloud.models.risk import RiskModel
 from opticnerve.edge.images import built_in_photograph
 from opticnerve.edge.splits import submission_for
-from opticnerve.retina import photo
+from opticnerve.proto import wire_pb2 as wire
+from opticnerve.retina import files, photo
+from opticnerve.retina.biomarkers import biomarkers
 from opticnerve.retina.graph import vessel_graph
-from opticnerve.retina.segmenter import Segmenter, network_input
+from opticnerve.retina.segmenter import Segmenter, at_standard_size, network_input
+from opticnerve.retina.tracing import Tracing
 
 
 def milliseconds(step):
@@ -27,18 +28,21 @@ def milliseconds(step):
     return f"{statistics.median(times) * 1000:.1f} ms"
 
 
-def measure(data, segmenter, model):
-    eye = photo.crop(photo.decode(data))
-    contrast, planes = network_input(eye), segmenter(eye)
+def measure(data, segmenter, assessor):
+    rgb, shape = files.decode_with_shape(data)
+    eye = photo.crop(rgb)
+    contrast, planes, field = network_input(eye), at_standard_size(segmenter(eye)), photo.crop(rgb, photo.SIZE).field
     sent = {split: submission_for(data, split, segmenter) for split in ("raw", "shrink", "segment")}
+    redraw = wire.Submission(findings=sent["segment"].findings, redraw=True)
     return {
-        "Pixels": "{} x {}".format(*Image.open(io.BytesIO(data)).size),
-        "Decode and crop": milliseconds(lambda: photo.crop(photo.decode(data))),
+        "Pixels": "{1} x {0}".format(*shape),
+        "Decode and crop": milliseconds(lambda: photo.crop(files.decode(data))),
         "Even out the lighting": milliseconds(lambda: network_input(eye)),
         "INT8 network": milliseconds(lambda: segmenter.session.run(None, {"contrast": contrast})),
-        "Vessel graph": milliseconds(lambda: vessel_graph(planes)),
+        "Graph and biomarkers": milliseconds(lambda: (vessel_graph(one := Tracing(planes)), biomarkers(one, field))),
         "Whole edge step, `segment`": milliseconds(lambda: submission_for(data, "segment", segmenter)),
-        "Whole cloud step, `segment`": milliseconds(lambda: assess(sent["segment"], segmenter, model)),
+        "Whole cloud step, `segment`": milliseconds(lambda: assessor(sent["segment"])),
+        "The same, with the counterfactual picture": milliseconds(lambda: assessor(redraw)),
     } | {f"Upload, `{split}`": f"{submission.ByteSize() / 1000:.0f} kB" for split, submission in sent.items()}
 
 
@@ -48,7 +52,8 @@ if __name__ == "__main__":
     photographs = {"built-in": built_in_photograph()} | {
         path.name: path.read_bytes() for path in map(Path, sys.argv[1:])
     }
-    columns = [measure(data, Segmenter(), RiskModel()) for data in photographs.values()]
+    assessor = Assessor(Segmenter(), RiskModel())
+    columns = [measure(data, assessor.segmenter, assessor) for data in photographs.values()]
     print("| |", " | ".join(photographs), "|\n" + "|---" * (len(columns) + 1) + "|")
     for row in columns[0]:
         print(f"| {row} |", " | ".join(column[row] for column in columns), "|")

@@ -63,13 +63,42 @@ def _parser() -> argparse.ArgumentParser:
         added.add_argument("--pcap", action="store_true", help="save a packet capture of each link and cell")
     command("doctor", "check", "say what this host lacks, and how to fix it")
 
+    segment = command("segment", "screening", "write the vessel masks and biomarkers of photographs")
+    assess = command("assess", "screening", "write the explained cardiovascular risk of photographs, with no network")
+    for added in (segment, assess):
+        added.add_argument(
+            "images", nargs="+", type=Path, metavar="IMAGE", help="JPEG, PNG, TIFF, PPM or DICOM files, or folders"
+        )
+        added.add_argument(
+            "--out", type=Path, metavar="DIR", help="for the results (default: a new folder under results/)"
+        )
+    assess.add_argument("--patients", type=Path, metavar="TABLE", help="CSV or Excel, with a row for each image")
+    assess.add_argument("--model", choices=["risk"], default="risk")
+    assess.add_argument(
+        "--split", choices=["raw", "shrink", "segment"], default="segment", help="what the edge would send"
+    )
+    profile = command("profile", "profile", "measure this machine's service times, for `compute:` to replay")
+    profile.add_argument("node", nargs="?", choices=["edge", "cloud"], help="default: both")
+    profile.add_argument("--out", type=Path, required=True, metavar="FILE", help="the JSON file to write")
+    profile.add_argument("--images", type=Path, metavar="PATH", help="photographs to time (default: the built-in one)")
+    profile.add_argument(
+        "--repeats", type=_positive, default=32, metavar="N", help="times to measure each case (default: 32)"
+    )
+
     train = command("train", "models", "rebuild a shipped model (needs the `train` extra)")
     train.add_argument("model", choices=["segmenter", "risk"])
     train.add_argument("--out", type=Path, required=True, metavar="FILE", help="the ONNX file to write")
     train.add_argument("--steps", type=_positive, help="training steps, for each of the model's stages")
+    omit = "leave out a data set (segmenter) or a module (risk), to see what it adds"
+    train.add_argument("--without", action="append", default=[], metavar="PART", help=omit)
     evaluate = command("evaluate", "models", "score a model on the test splits (needs the `train` extra)")
-    evaluate.add_argument("model", choices=["segmenter", "risk"])
-    evaluate.add_argument("--weights", type=Path, metavar="FILE", help="an ONNX file (default: the shipped one)")
+    evaluate.add_argument("model", choices=["segmenter", "biomarkers", "gradability", "risk", "explanations", "drift"])
+    evaluate.add_argument(
+        "--weights",
+        type=Path,
+        metavar="FILE",
+        help="the ONNX file of the segmenter, or for the last three of the risk model (default: the shipped one)",
+    )
     for added in (train, evaluate):
         data = os.environ.get("OPTICNERVE_DATA")
         where = "the folder with fundus/ and clinical/ (default: $OPTICNERVE_DATA)"

@@ -1,11 +1,12 @@
 """`train` and `evaluate`."""
 
-import errno
-import tempfile
 from argparse import Namespace
+from importlib import import_module
 from importlib.util import find_spec
 
 from ..topologies.sandbox import HostError
+from ..topologies.strict import unknown
+from ..topologies.user_files import InputError, require_writable
 from .terminal import print_table, progress_bar
 
 
@@ -16,14 +17,18 @@ def _require(module: str) -> None:
 
 def train(options: Namespace) -> int:
     _require("torch")
-    tempfile.TemporaryFile(dir=options.out.parent).close()  # fail now, and not after the training
-    if options.out.is_dir():
-        raise IsADirectoryError(errno.EISDIR, "is a folder; name a file", options.out)
-    from ..training.recipes import RECIPES
+    require_writable(options.out)
+    from ..training.recipes import PARTS, RECIPES
 
+    for part in set(options.without).difference(PARTS[options.model]):
+        raise InputError(f"--without: {unknown('part', part, PARTS[options.model])}")
     with progress_bar("reading the data") as advance:
         RECIPES[options.model](
-            options.data, options.out, options.steps, lambda done, total: advance(done, total, "training")
+            options.data,
+            options.out,
+            options.steps,
+            options.without,
+            lambda done, total: advance(done, total, "training"),
         )
     print(f"Wrote {options.out}")
     return 0
@@ -33,12 +38,12 @@ def evaluate(options: Namespace) -> int:
     _require("sklearn")
     if options.weights:
         options.weights.open("rb").close()
-    from ..training.evaluate import scores
+    scores = import_module(f"..training.scores.{options.model}", __package__).scores
 
     with progress_bar("scoring"):
         rows = [
             [score.name, f"{score.value:.4f}", "{:.4f} to {:.4f}".format(*score.interval), score.images]
-            for score in scores(options.model, options.data, options.weights)
+            for score in scores(options.data, options.weights)
         ]
     print_table(["score", "value", "95% interval", "images"], rows, numbers_from=1)
     return 0

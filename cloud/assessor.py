@@ -1,33 +1,83 @@
-"""From a submission to its assessment."""
+"""From submissions to their assessments."""
 
 import math
+from collections.abc import Sequence
+
+import cv2
 
 from ..proto import wire_pb2 as wire
-from ..retina.findings import Findings, examine
+from ..retina.findings import examine
 from ..retina.graph import VesselGraph
 from ..retina.photo import UnusablePhotoError
 from ..retina.segmenter import Segmenter
-from .models.features import CLINICAL
-from .models.risk import RiskModel
+from .models.features import CLINICAL, picture_pixels
+from .models.framingham import category, framingham, framingham_model
+from .models.risk import Estimate, RiskModel, Subject
+
+Outcome = wire.Assessment | UnusablePhotoError
 
 
-def _check(patient: dict[str, float]) -> None:
+def _checked(patient: dict[str, float]) -> dict[str, float]:
     for name, value in patient.items():
         if name not in CLINICAL:
             raise UnusablePhotoError("the patient has a field that the model does not know")
         if not (0 < value < math.inf if CLINICAL[name] else value in (0, 1)):
             raise UnusablePhotoError(f"the patient's {name} is impossible")
+    return patient
 
 
-def assess(submission: wire.Submission, segmenter: Segmenter, model: RiskModel) -> wire.Assessment:
-    patient = dict(submission.patient)
-    _check(patient)
-    if submission.HasField("findings"):
-        findings = Findings(VesselGraph.from_columns(submission.findings.graph), submission.findings.picture)
-        graph = None  # the camera has it already
-    else:
-        findings = examine(submission.photograph, segmenter)
-        graph = wire.VesselGraph(**findings.graph.columns())
-    result = model(findings, patient)
-    scores = result.scores.ravel().tolist()
-    return wire.Assessment(risk=result.risk, retina_risk=result.retina_risk, scores=scores, graph=graph)
+class Assessor:
+    def __init__(self, segmenter: Segmenter, model: RiskModel) -> None:
+        self.segmenter, self.model = segmenter, model
+
+    def _begin(self, submission: wire.Submission) -> tuple[Subject, wire.Assessment]:
+        patient = _checked(dict(submission.patient))
+        if submission.HasField("findings"):
+            graph, picture = VesselGraph.from_columns(submission.findings.graph), submission.findings.picture
+            return Subject(picture_pixels(picture), graph, patient), wire.Assessment()
+        found = examine(submission.photograph, self.segmenter)
+        news = wire.Assessment(graph=wire.VesselGraph(**found.graph.columns()), biomarkers=found.biomarkers)
+        return Subject(picture_pixels(found.picture), found.graph, patient), news
+
+    def _conclude(self, subject: Subject, estimate: Estimate, redraw: bool) -> wire.Assessment:
+        assessment = wire.Assessment(
+            risk=estimate.risk,
+            category=category(estimate.risk),
+            retina_risk=estimate.retina_risk,
+            framingham=framingham(subject.patient),
+            framingham_model=framingham_model(subject.patient),
+            retinal_age=estimate.retinal_age,
+            confidence=estimate.confidence,
+            scores=estimate.scores.ravel().tolist(),
+            counterfactuals=[
+                {"change": words, "retina_risk": risk} for words, risk in estimate.counterfactuals.items()
+            ],
+        )
+        if redraw:
+            redrawn = self.model.redraw(subject, estimate)
+            assessment.redrawing.retina_risk = self.model(redrawn).retina_risk
+            picture = cv2.cvtColor(redrawn.pixels, cv2.COLOR_RGB2BGR)
+            assessment.redrawing.picture = cv2.imencode(".png", picture)[1].tobytes()
+        return assessment
+
+    def batch(self, submissions: Sequence[wire.Submission]) -> list[Outcome]:
+        """One that cannot be graded gets its reason, and does not stop the others."""
+        outcomes: list[Outcome] = []
+        waiting: list[tuple[Subject, wire.Assessment, bool]] = []
+        for submission in submissions:
+            try:
+                subject, assessment = self._begin(submission)
+                outcomes.append(assessment)
+                waiting.append((subject, assessment, submission.redraw))
+            except UnusablePhotoError as error:
+                outcomes.append(error)
+        estimates = self.model.batch([subject for subject, _, _ in waiting]) if waiting else []
+        for (subject, assessment, redraw), estimate in zip(waiting, estimates, strict=True):
+            assessment.MergeFrom(self._conclude(subject, estimate, redraw))
+        return outcomes
+
+    def __call__(self, submission: wire.Submission) -> wire.Assessment:
+        (outcome,) = self.batch([submission])
+        if isinstance(outcome, UnusablePhotoError):
+            raise outcome
+        return outcome

@@ -1,43 +1,63 @@
 """What a camera photographs: the user's files, or the built-in retina."""
 
-from importlib.resources import files
+from contextlib import suppress
+from importlib import resources
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from ..retina import photo
+from ..retina import files
 from ..retina.findings import jpeg
+from ..retina.photo import UnusablePhotoError
 
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".ppm")
+_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".ppm", ".dcm")
+
+
+def _is_photograph(path: Path) -> bool:
+    """By its name, so that a damaged one is reported, or by its content, as DICOM files often have no suffix."""
+    if path.name[0] == "." or path.name.upper() == "DICOMDIR" or path.is_dir():
+        return False
+    if path.suffix.lower() in _SUFFIXES:
+        return True
+    if path.is_file():
+        with suppress(UnusablePhotoError, OSError), path.open("rb") as file:
+            files.open_photo(file)
+            return True
+    return False
+
+
+def listing(path: Path) -> list[Path]:
+    """One file, or the images directly in a folder."""
+    if not path.is_dir():
+        return [path]
+    if found := sorted(filter(_is_photograph, path.iterdir())):
+        return found
+    raise UnusablePhotoError(f"{path} holds no {', '.join(_SUFFIXES)} file")
 
 
 def photographs_in(path: Path) -> list[Path]:
-    """One file, or the images directly in a folder. Each is opened, so that a bad one is named before a run."""
-    found = [path]
-    if path.is_dir():
-        found = sorted(file for file in path.iterdir() if file.suffix.lower() in _SUFFIXES and file.name[0] != ".")
-        if not found:
-            raise photo.UnusablePhotoError(f"{path} holds no {', '.join(_SUFFIXES)} file")
+    """Each is opened, so that a bad one is named before a run."""
+    found = listing(path)
     for file in found:
         if not file.is_file():
-            raise photo.UnusablePhotoError(f"{file} is not a file" if file.exists() else f"{file} does not exist")
+            raise UnusablePhotoError(f"{file} is not a file" if file.exists() else f"{file} does not exist")
         try:
             with file.open("rb") as stream:
-                photo.open_photo(stream)
-        except photo.UnusablePhotoError as error:
-            raise photo.UnusablePhotoError(f"{file}: {error}") from None
+                files.open_photo(stream)
+        except UnusablePhotoError as error:
+            raise UnusablePhotoError(f"{file}: {error}") from None
     return found
 
 
 def built_in_photograph() -> bytes:
     """A healthy left eye, 1411 pixels square, by Mikael Häggström (CC0)."""
-    return (files("skimage") / "data" / "retina.jpg").read_bytes()
+    return (resources.files("skimage") / "data" / "retina.jpg").read_bytes()
 
 
 def built_in_variants(seed: int, count: int) -> list[bytes]:
     """Mirrored, turned and exposed differently, so that uploads and answers differ."""
-    rgb = photo.decode(built_in_photograph(), at_least=2048)
+    rgb = files.decode(built_in_photograph(), at_least=2048)
     height, width = rgb.shape[:2]
     random = np.random.default_rng(seed)
     variants = []

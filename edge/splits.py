@@ -2,12 +2,15 @@
 
 from ..proto import wire_pb2 as wire
 from ..retina.findings import examine, shrink
+from ..retina.metadata import without_metadata
 from ..retina.segmenter import Segmenter
+
+SPLITS = ("raw", "shrink", "segment")
 
 
 def submission_for(photograph: bytes, split: str, segmenter: Segmenter) -> wire.Submission:
     if split == "segment":
         found = examine(photograph, segmenter)
         graph = wire.VesselGraph(**found.graph.columns())
-        return wire.Submission(findings=wire.Findings(graph=graph, picture=found.picture))
-    return wire.Submission(photograph=shrink(photograph) if split == "shrink" else photograph)
+        return wire.Submission(findings=wire.Findings(graph=graph, picture=found.picture, biomarkers=found.biomarkers))
+    return wire.Submission(photograph=shrink(photograph) if split == "shrink" else without_metadata(photograph))

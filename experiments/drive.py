@@ -100,5 +100,6 @@ def drive(scenario: Scenario, testbed: Testbed, tell: Tell) -> Run:
         dropped=report.dropped,
         fidelity=judge_fidelity(report, ledger.steps, ledger.offered),
         example=example,
+        runtimes=fleet.runtimes,
         logs={path.name: path.read_bytes() for path in emulation.logs.iterdir() if path.stat().st_size},
     )

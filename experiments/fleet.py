@@ -30,21 +30,20 @@ class Fleet:
         gc.freeze()  # a collection in a node would otherwise walk, and so copy, all that it shares with the others
         self._cloud_jobs: dict[str, Job] = {}
         for name in dict.fromkeys(map(scenario.cloud_of, scenario.cameras.values())):
-            identity, compute = authority.cloud(name, addresses[name]), scenario.clouds[name].compute
-            self._cloud_jobs[name] = partial(run_cloud, f"{addresses[name]}:{PORT}", identity, compute, workload)
+            address, identity = f"{addresses[name]}:{PORT}", authority.cloud(name, addresses[name])
+            self._cloud_jobs[name] = partial(run_cloud, name, address, identity, scenario, workload)
         self._clouds = {name: self._start(name, job) for name, job in self._cloud_jobs.items()}
         self._kills = deque(
             change
             for change in emulation.network.changes
             if change.subject in self._clouds and change.kind in ("kill", "restart")
         )
-        for cloud in self._clouds.values():
-            cloud.receive()
+        self.runtimes = {name: runtime for name, cloud in self._clouds.items() if (runtime := cloud.receive())}
         self.timed = []  # those that need to know when the clock starts
         cameras = dict(scenario.each_camera())
         for name, spec in cameras.items():
             target, identity = f"{addresses[scenario.cloud_of(spec)]}:{PORT}", authority.camera(name)
-            job: Job = partial(run_camera, name, target, identity, spec.compute, schedules[name], workload)
+            job: Job = partial(run_camera, name, target, identity, spec, scenario.seed, schedules[name], workload)
             self.timed.append(self._start(name, job))
         for name, traffic in scenario.traffic.items():
             devices = [emulation.namespace(device) for device in members(name, traffic.devices)]

@@ -11,13 +11,19 @@ from pydantic import ValidationError
 
 from ..topologies.strict import Key, SpecError, unknown
 from ..topologies.user_files import InputError
+from .compute import SHIPPED
 from .scenario import Scenario
 
 BUILT_IN = Path(__file__).parent / "scenarios"
 MAX_BYTES = 2**20
 _MAX_VALUES, _MAX_DEPTH = 200_000, 12  # aliases can make a small file enormous, or endless
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(map|seq|str|int|float|bool|null|timestamp|value)")
-_PATHS = (("cameras", "*", "images"), ("cells", "*", "trace"), ("topology", "file"))
+_PATHS = (
+    *(("cameras", "*", key) for key in ("images", "patients", "compute")),
+    ("clouds", "*", "compute"),
+    ("cells", "*", "trace"),
+    ("topology", "file"),
+)
 
 Where = tuple[Key, ...]
 
@@ -150,7 +156,7 @@ def _anchor(data: Any, where: Sequence[str], folder: Path) -> None:
     for key in data if where[0] == "*" else data.keys() & {where[0]}:
         if where[1:]:
             _anchor(data[key], where[1:], folder)
-        elif isinstance(data[key], str):
+        elif isinstance(data[key], str) and not (key == "compute" and data[key] in ("live", *SHIPPED)):
             data[key] = folder / Path(data[key]).expanduser()
 
 

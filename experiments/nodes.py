@@ -6,15 +6,17 @@ Each tells its parent when it is ready, is told when the clock starts, and from 
 import asyncio
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+from ..cloud.assessor import Outcome
+from ..cloud.models.runtime import gpu_runtime
 from ..cloud.server import Cloud, Job
 from ..edge.camera import Camera
 from ..proto import wire_pb2 as wire
 from ..proto.identity import Identity
-from .scenario import Compute, Fixed
+from .scenario import Cameras, Scenario
 from .steps import Stopwatch
 from .workload import Workload
 
@@ -32,22 +34,31 @@ def _reporter(parent: Connection) -> Callable[[object], None]:
     return report
 
 
-def _workers(compute: Compute) -> int:
-    return compute.workers if isinstance(compute, Fixed) else 1
+def run_cloud(
+    name: str, address: str, identity: Identity, scenario: Scenario, workload: Workload, parent: Connection
+) -> None:
+    compute, stopwatch = scenario.clouds[name].compute, Stopwatch(_reporter(parent))
+    splits = {camera: spec.split for camera, spec in scenario.each_camera()}
+    if compute == "live" and (gpu := gpu_runtime()):
+        workload.assessor.model.runtime = gpu
+    runtime = workload.assessor.model.runtime
 
-
-def run_cloud(address: str, identity: Identity, compute: Compute, workload: Workload, parent: Connection) -> None:
-    stopwatch = Stopwatch(compute, _reporter(parent))
-    answer = workload.assess if compute == "live" else workload.stock_answer
-
-    def assess(job: Job) -> wire.Assessment:
-        with stopwatch.step(job.camera, job.request, job.received_at):
-            return answer(job.submission)
+    def assess(jobs: Sequence[Job]) -> Sequence[Outcome]:
+        images, submissions = [(job.camera, job.request) for job in jobs], [job.submission for job in jobs]
+        seed = f"{scenario.seed} {images[0]} cloud"
+        planned = None if compute == "live" else compute.seconds("cloud", [splits[job.camera] for job in jobs], seed)
+        with stopwatch.step(images, max(job.received_at for job in jobs), planned):
+            return (
+                workload.assessor.batch(submissions)
+                if planned is None
+                else list(map(workload.stock_answer, submissions))
+            )
 
     async def main() -> None:
-        cloud = Cloud(assess, _workers(compute))
+        workers, batch = (1, runtime.largest_batch) if compute == "live" else (compute.workers, compute.largest_batch)
+        cloud = Cloud(assess, workers, batch, scenario.services())
         await cloud.listen(address, identity)
-        parent.send("ready")
+        parent.send(runtime.name if compute == "live" else "")  # it is ready
         await cloud.server.wait_for_termination()
 
     sys.setswitchinterval(_SWITCH_INTERVAL)
@@ -58,16 +69,18 @@ def run_camera(
     name: str,
     target: str,
     identity: Identity,
-    compute: Compute,
+    spec: Cameras,
+    seed: int,
     schedule: list[float],
     workload: Workload,
     parent: Connection,
 ) -> None:
     report = _reporter(parent)
-    stopwatch = Stopwatch(compute, report)
+    compute, stopwatch = spec.compute, Stopwatch(report)
 
     def prepare(request: int, due: float) -> wire.Submission:
-        with stopwatch.step(name, request, due):
+        planned = None if compute == "live" else compute.seconds("edge", [spec.split], f"{seed} {name} {request} edge")
+        with stopwatch.step([(name, request)], due, planned):
             return workload.capture(name, request)
 
     async def main() -> None:
@@ -77,7 +90,8 @@ def run_camera(
             await asyncio.wait_for(camera.client.connected.wait(), _CONNECT_WITHIN)
         parent.send("ready")
         start = await asyncio.to_thread(parent.recv)
-        await asyncio.gather(streaming, camera.capture([start + due for due in schedule], prepare, _workers(compute)))
+        workers = 1 if compute == "live" else compute.workers
+        await asyncio.gather(streaming, camera.capture([start + due for due in schedule], prepare, workers))
 
     sys.setswitchinterval(_SWITCH_INTERVAL)
     asyncio.run(main())

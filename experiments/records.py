@@ -54,6 +54,7 @@ class Run:
     fidelity: dict[str, Any]
     example: dict[str, Any] | None
     logs: dict[str, bytes]
+    runtimes: dict[str, str]  # what each live cloud ran its model on
 
 
 @dataclass(frozen=True)

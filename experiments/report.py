@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jinja2
 
+from ..screening.explanation import TEMPLATES, render_eye
 from . import figures
 
 
@@ -18,11 +19,11 @@ def write_report(folder: Path) -> Path:
             if row["status"] != "rejected":
                 images[row["slice"]].append((float(row["captured_s"]), float(row["latency_ms"] or "inf")))
     example = folder / "example.json"
-    eye = json.loads(example.read_bytes()) if example.exists() else None
-    for segment in eye["segments"] if eye else ():
-        segment["score"] = sum(segment["scores"].values())
+    eye = render_eye(json.loads(example.read_bytes())) if example.exists() else None
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.FileSystemLoader([Path(__file__).parent, TEMPLATES]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
     )
     page = environment.get_template("report.html").render(
         **summary, figures=figures.draw(summary, images), colours=figures.slice_colours(summary), eye=eye

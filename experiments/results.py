@@ -1,19 +1,18 @@
 """A run's folder of results."""
 
 import csv
-import datetime
 import errno
 import json
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from itertools import count, pairwise
+from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from ..topologies.user_files import new_folder
 from .loading import dump
 from .records import STAGES, Request, Run
 from .scenario import Scenario
@@ -39,21 +38,11 @@ def _holds_only_results(folder: Path) -> bool:
         return False
 
 
-def _new_folder(name: str) -> Path:
-    stem = f"{re.sub(r'[^A-Za-z0-9_]+', '-', name).strip('-')[:60] or 'run'}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
-    for attempt in count(1):
-        with suppress(FileExistsError):
-            (folder := Path("results") / (stem if attempt == 1 else f"{stem}-{attempt}")).mkdir()
-            break
-    return folder
-
-
 @contextmanager
 def claim(out: Path | None, name: str) -> Iterator[Path]:
     """Finds out before a run, and not after it, that its results have nowhere to go."""
     existed = out is not None and out.exists()
-    (out or Path("results")).mkdir(parents=True, exist_ok=True)
-    folder = out or _new_folder(name)
+    (folder := out or new_folder(name)).mkdir(parents=True, exist_ok=True)
     if not _holds_only_results(folder):
         raise FileExistsError(errno.EEXIST, "holds something other than a run's results; choose another --out", folder)
     tempfile.TemporaryFile(dir=folder).close()

@@ -4,41 +4,27 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import combinations, takewhile
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
+from ..cloud.backlog import Service
 from ..controller.admission import admit
 from ..controller.settings import Settings
 from ..edge import arrivals
+from ..edge.patient_table import PatientTable, read_patients
 from ..proto import PORT
 from ..topologies.events import LINK_EVENTS, Event, in_order
 from ..topologies.network import MAX_SLICES, Network, lay_out
-from ..topologies.spec import Cell, Device, Slice, Topology
+from ..topologies.spec import AS_PATH, Cell, Device, Slice, Topology, as_path
 from ..topologies.strict import Key, Name, Named, Spec, SpecError, one_of, require_known
 from ..topologies.units import POSITIVE, Frequency, Rate, Share, Time
+from .compute import Compute, Profile
 
 DEFAULT_SLICE = "default"
 MAX_DEVICES = 50_000
 MAX_CAPTURES = 10_000_000
 MAX_EVENTS = 10_000
-
-
-class Fixed(Spec):
-    fixed: Time
-    workers: int = Field(default=1, ge=1, le=256)
-
-
-def _compute(given: object) -> Fixed | Literal["live"]:
-    """In place of pydantic's own union, which would report a failure for each alternative."""
-    if given == "live":
-        return "live"
-    if isinstance(given, str):
-        raise ValueError(f"expected `live` or {{fixed: 20ms}}, not {given!r}; profiles are not supported yet")
-    return Fixed.model_validate(given)
-
-
-Compute = Annotated[Fixed | Literal["live"], BeforeValidator(_compute)]
 
 
 class Cloud(Spec):
@@ -76,14 +62,27 @@ def _readable_images(path: Path) -> Path:
 
 
 class Cameras(Device):
-    planned = ("patients",)
     count: int = Field(default=1, ge=1, le=MAX_DEVICES)
     cloud: Name | None = None
     arrivals: Arrivals = Field(default_factory=lambda: Arrivals.model_validate({"poisson": "1/s"}))
     images: Annotated[Path, AfterValidator(_readable_images)] | None = None
+    patients: Annotated[PatientTable, PlainValidator(lambda given: read_patients(as_path(given))), AS_PATH] | None = (
+        None
+    )
     split: Annotated[str, one_of("split", "raw", "shrink", "segment", planned=["auto"])] = "segment"
     model: Annotated[str, one_of("model", "risk", planned=["capt-dr", "alternet"])] = "risk"
     compute: Compute = "live"
+
+    @model_validator(mode="after")
+    def _every_image_has_a_patient(self) -> Self:
+        if self.patients and self.images:
+            from ..edge.images import listing
+
+            images = listing(self.images)
+            for image, patient in zip(images, self.patients.match(images), strict=True):
+                if patient is None:
+                    raise SpecError(f"{self.patients.path.name} has no row for {image.name}", "patients")
+        return self
 
 
 class Traffic(Device):
@@ -161,6 +160,11 @@ class Scenario(Spec):
     def schedule(self, camera: str, spec: Cameras) -> list[float]:
         return spec.arrivals.times(self.duration, f"{self.seed} {camera} arrivals")
 
+    def services(self) -> dict[str, Service]:
+        """By camera. Without slicing, clouds too serve in order of arrival."""
+        slices = {name: self.slices.get(spec.slice or DEFAULT_SLICE, Slice()) for name, spec in self.each_camera()}
+        return {name: Service(its.quality.priority, its.deadline) for name, its in slices.items() if self.slicing}
+
     def groups(self) -> Iterator[tuple[tuple[Key, ...], list[str], Device]]:
         """Where each group of devices is written, its members' names, and what they have in common."""
         for name, cloud in self.clouds.items():
@@ -213,12 +217,22 @@ class Scenario(Spec):
             if device.slice:
                 require_known("slice", device.slice, [*self.slices, DEFAULT_SLICE], *where, "slice")
 
+    def _check_profiles(self, name: str, cameras: Cameras) -> None:
+        cloud = self.cloud_of(cameras)
+        for node, compute, where in (
+            ("edge", cameras.compute, ("cameras", name)),
+            ("cloud", self.clouds[cloud].compute, ("clouds", cloud)),
+        ):
+            if isinstance(compute, Profile) and cameras.split not in getattr(compute.measured, node):
+                raise SpecError(f"the profile has no {node} times for `split: {cameras.split}`", *where, "compute")
+
     def _check_workload(self) -> None:
         for name, cameras in self.cameras.items():
             if cameras.cloud:
                 require_known("cloud", cameras.cloud, self.clouds, "cameras", name, "cloud")
             elif len(self.clouds) != 1:
                 raise SpecError("say which `cloud`" if self.clouds else "cameras need a cloud", "cameras", name)
+            self._check_profiles(name, cameras)
         for name, traffic in self.traffic.items():
             require_known("cloud or host", traffic.to, [*self.clouds, *self.hosts], "traffic", name, "to")
         with_cameras = {cameras.slice or DEFAULT_SLICE for cameras in self.cameras.values()}

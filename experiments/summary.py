@@ -4,17 +4,17 @@ import datetime
 import hashlib
 import os
 import platform
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from importlib.resources import files
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from ..topologies.host import processor
 from ..topologies.sandbox import command
+from . import compute
 from .budgets import judge, percentile_ms
 from .describe import describe
 from .notes import notes_on_foreign_controller
@@ -42,21 +42,19 @@ def _slice(requests: Sequence[Request], delivered: Sequence[int], duration: floa
     }
 
 
-def _provenance(scenario: Scenario) -> dict[str, Any]:
+def _provenance(scenario: Scenario, run: Run) -> dict[str, Any]:
     weights = {"segmenter": "retina", "risk": "cloud.models"}
-    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return {
         "finished": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "seed": scenario.seed,
         "tcp": scenario.tcp,
         "compute": {
-            kind: {
-                name: "live" if spec.compute == "live" else spec.compute.model_dump() for name, spec in specs.items()
-            }
+            kind: {name: compute.provenance(spec.compute) for name, spec in specs.items()}
             for kind, specs in (("cameras", scenario.cameras), ("clouds", scenario.clouds))
         },
+        "runtimes": run.runtimes,
         "host": {
-            "cpu": cpu[1] if cpu else platform.machine(),
+            "cpu": processor(),
             "cores": len(os.sched_getaffinity(0)),
             "kernel": platform.release(),
         },
@@ -95,6 +93,6 @@ def summarise(scenario: Scenario, options: Options, run: Run) -> dict[str, Any]:
         "unmarked_share": round(unmarked_share, 6),
         "notes": notes,
         "fidelity": run.fidelity,
-        "provenance": _provenance(scenario) | options.provenance(),
+        "provenance": _provenance(scenario, run) | options.provenance(),
         "network": network,
     }

@@ -1,23 +1,22 @@
 """The models, photographs and ready-made payloads of a run. Loaded once, before the clock starts and nodes fork."""
 
-import base64
 import random
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from ..cloud.assessor import assess
+from ..cloud.assessor import Assessor
 from ..cloud.models.risk import RiskModel
 from ..edge.images import built_in_photograph, built_in_variants, photographs_in
+from ..edge.patient_table import Patient
 from ..edge.patients import synthetic_patient
 from ..edge.splits import submission_for
 from ..proto import wire_pb2 as wire
-from ..retina.findings import shrink
-from ..retina.graph import ATTRIBUTES, VesselGraph
 from ..retina.photo import UnusablePhotoError
 from ..retina.segmenter import Segmenter
-from .scenario import Scenario
+from ..screening.explanation import explain
+from .scenario import Cameras, Scenario, members
 
 POOL = 16
 _BUILT_IN_VARIANTS = 8
@@ -32,25 +31,39 @@ def _refuse(reason: str) -> wire.Submission:
 class Workload:
     def __init__(self, scenario: Scenario) -> None:
         self._seed = scenario.seed
-        self._segmenter, self._model = Segmenter(), RiskModel()
-        self._photographs = cache(self._find_photographs)
+        self._segmenter = Segmenter()
+        self.assessor = Assessor(self._segmenter, RiskModel())
+        self._files, self._photographs = cache(self._find_files), cache(self._find_photographs)
         sources = cache(self._make_sources)
-        self._sources = {
-            name: sources(spec.images, spec.split, spec.compute == "live") for name, spec in scenario.each_camera()
-        }
+        self._sources: dict[str, list[Source]] = {}
+        self._patients: dict[str, list[Patient]] = {}
+        for group, spec in scenario.cameras.items():
+            own, names = sources(spec.images, spec.split, spec.compute == "live"), members(group, spec.count)
+            self._sources |= dict.fromkeys(names, own)
+            self._patients |= dict.fromkeys(names, self._listed_patients(spec, len(own)))
         # Making these also warms the models, so that no image pays for their first use.
         self._example = submission_for(built_in_photograph(), "segment", self._segmenter)
-        scores = self.assess(self._example).scores
+        answer, found = self.assessor(self._example), self._example.findings
+        stock: dict[str, Any] = {"scores": answer.scores, "counterfactuals": answer.counterfactuals}
         self._stock_answers = {
-            "findings": wire.Assessment(scores=scores),
-            "photograph": wire.Assessment(scores=scores, graph=self._example.findings.graph),
+            "findings": wire.Assessment(**stock),
+            "photograph": wire.Assessment(**stock, graph=found.graph, biomarkers=found.biomarkers),
         }
+
+    def _find_files(self, images: Path) -> list[Path]:
+        files = photographs_in(images)
+        return random.Random(self._seed).sample(files, len(files))
 
     def _find_photographs(self, images: Path | None) -> list[Callable[[], bytes]]:
         if images is None:
             return [partial(bytes, variant) for variant in built_in_variants(self._seed, _BUILT_IN_VARIANTS)]
-        files = photographs_in(images)
-        return [file.read_bytes for file in random.Random(self._seed).sample(files, len(files))]
+        return [file.read_bytes for file in self._files(images)]
+
+    def _listed_patients(self, spec: Cameras, photographs: int) -> list[Patient]:
+        """One for each photograph. The built-in eye is nobody's, so it goes round the whole table."""
+        if spec.patients and spec.images:
+            return [patient or {} for patient in spec.patients.match(self._files(spec.images)[:photographs])]
+        return list(spec.patients.patients.values()) if spec.patients else []
 
     def _make_sources(self, images: Path | None, split: str, live: bool) -> list[Source]:
         def prepare(read: Callable[[], bytes]) -> wire.Submission:
@@ -67,14 +80,12 @@ class Workload:
 
     def capture(self, camera: str, request: int) -> wire.Submission:
         """Each camera goes round its photographs, from a start of its own."""
-        sources = self._sources[camera]
-        start = random.Random(f"{self._seed} {camera} images").randrange(len(sources))
-        submission = sources[(start + request) % len(sources)]()
-        submission.patient.update(synthetic_patient(f"{self._seed} {camera} {request}"))
+        sources, patients = self._sources[camera], self._patients[camera]
+        turn = random.Random(f"{self._seed} {camera} images").randrange(len(sources)) + request
+        submission = sources[turn % len(sources)]()
+        patient = patients[turn % len(patients)] if patients else synthetic_patient(f"{self._seed} {camera} {request}")
+        submission.patient.update(patient)
         return submission
-
-    def assess(self, submission: wire.Submission) -> wire.Assessment:
-        return assess(submission, self._segmenter, self._model)
 
     def stock_answer(self, submission: wire.Submission) -> wire.Assessment:
         """As large as a real answer, but with no risk."""
@@ -83,21 +94,5 @@ class Workload:
     def explained_eye(self) -> dict[str, Any]:
         """For the report. Always the built-in eye and an invented patient: results get passed around."""
         patient = synthetic_patient(f"{self._seed} example")
-        answer = self.assess(wire.Submission(findings=self._example.findings, patient=patient))
-        graph, width = VesselGraph.from_columns(self._example.findings.graph), len(ATTRIBUTES)
-        return {
-            "picture": base64.b64encode(shrink(built_in_photograph())).decode(),
-            "patient": patient,
-            "risk": answer.risk,
-            "retina_risk": answer.retina_risk,
-            "disc": graph.disc.tolist(),
-            "segments": [
-                {
-                    "path": graph.path[index].tolist(),
-                    "artery": bool(graph.artery[index] > 0.5),
-                    "measures": {name: round(float(getattr(graph, name)[index]), 3) for name in ATTRIBUTES},
-                    "scores": dict(zip(ATTRIBUTES, answer.scores[index * width :][:width], strict=True)),
-                }
-                for index in range(len(graph))
-            ],
-        }
+        submission = wire.Submission(findings=self._example.findings, patient=patient, redraw=True)
+        return explain(built_in_photograph(), submission, self.assessor(submission))

@@ -17,7 +17,7 @@ class Chunk(_message.Message):
     def __init__(self, id: _Optional[int] = ..., data: _Optional[bytes] = ..., last: _Optional[bool] = ...) -> None: ...
 
 class Submission(_message.Message):
-    __slots__ = ("patient", "photograph", "findings")
+    __slots__ = ("patient", "photograph", "findings", "redraw")
     class PatientEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -28,18 +28,29 @@ class Submission(_message.Message):
     PATIENT_FIELD_NUMBER: _ClassVar[int]
     PHOTOGRAPH_FIELD_NUMBER: _ClassVar[int]
     FINDINGS_FIELD_NUMBER: _ClassVar[int]
+    REDRAW_FIELD_NUMBER: _ClassVar[int]
     patient: _containers.ScalarMap[str, float]
     photograph: bytes
     findings: Findings
-    def __init__(self, patient: _Optional[_Mapping[str, float]] = ..., photograph: _Optional[bytes] = ..., findings: _Optional[_Union[Findings, _Mapping]] = ...) -> None: ...
+    redraw: bool
+    def __init__(self, patient: _Optional[_Mapping[str, float]] = ..., photograph: _Optional[bytes] = ..., findings: _Optional[_Union[Findings, _Mapping]] = ..., redraw: _Optional[bool] = ...) -> None: ...
 
 class Findings(_message.Message):
-    __slots__ = ("graph", "picture")
+    __slots__ = ("graph", "picture", "biomarkers")
+    class BiomarkersEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     GRAPH_FIELD_NUMBER: _ClassVar[int]
     PICTURE_FIELD_NUMBER: _ClassVar[int]
+    BIOMARKERS_FIELD_NUMBER: _ClassVar[int]
     graph: VesselGraph
     picture: bytes
-    def __init__(self, graph: _Optional[_Union[VesselGraph, _Mapping]] = ..., picture: _Optional[bytes] = ...) -> None: ...
+    biomarkers: _containers.ScalarMap[str, float]
+    def __init__(self, graph: _Optional[_Union[VesselGraph, _Mapping]] = ..., picture: _Optional[bytes] = ..., biomarkers: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class VesselGraph(_message.Message):
     __slots__ = ("ends", "path", "radius", "angle", "length", "tortuosity", "artery", "disc")
@@ -80,13 +91,52 @@ class Answer(_message.Message):
     def __init__(self, id: _Optional[int] = ..., assessment: _Optional[_Union[Assessment, _Mapping]] = ..., rejected: _Optional[str] = ..., shed: _Optional[str] = ..., received_at: _Optional[float] = ..., started_at: _Optional[float] = ..., finished_at: _Optional[float] = ...) -> None: ...
 
 class Assessment(_message.Message):
-    __slots__ = ("risk", "retina_risk", "scores", "graph")
+    __slots__ = ("risk", "retina_risk", "scores", "graph", "biomarkers", "category", "framingham", "framingham_model", "retinal_age", "confidence", "counterfactuals", "redrawing")
+    class BiomarkersEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     RISK_FIELD_NUMBER: _ClassVar[int]
     RETINA_RISK_FIELD_NUMBER: _ClassVar[int]
     SCORES_FIELD_NUMBER: _ClassVar[int]
     GRAPH_FIELD_NUMBER: _ClassVar[int]
+    BIOMARKERS_FIELD_NUMBER: _ClassVar[int]
+    CATEGORY_FIELD_NUMBER: _ClassVar[int]
+    FRAMINGHAM_FIELD_NUMBER: _ClassVar[int]
+    FRAMINGHAM_MODEL_FIELD_NUMBER: _ClassVar[int]
+    RETINAL_AGE_FIELD_NUMBER: _ClassVar[int]
+    CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
+    COUNTERFACTUALS_FIELD_NUMBER: _ClassVar[int]
+    REDRAWING_FIELD_NUMBER: _ClassVar[int]
     risk: float
     retina_risk: float
     scores: _containers.RepeatedScalarFieldContainer[float]
     graph: VesselGraph
-    def __init__(self, risk: _Optional[float] = ..., retina_risk: _Optional[float] = ..., scores: _Optional[_Iterable[float]] = ..., graph: _Optional[_Union[VesselGraph, _Mapping]] = ...) -> None: ...
+    biomarkers: _containers.ScalarMap[str, float]
+    category: str
+    framingham: float
+    framingham_model: str
+    retinal_age: float
+    confidence: float
+    counterfactuals: _containers.RepeatedCompositeFieldContainer[Counterfactual]
+    redrawing: Redrawing
+    def __init__(self, risk: _Optional[float] = ..., retina_risk: _Optional[float] = ..., scores: _Optional[_Iterable[float]] = ..., graph: _Optional[_Union[VesselGraph, _Mapping]] = ..., biomarkers: _Optional[_Mapping[str, float]] = ..., category: _Optional[str] = ..., framingham: _Optional[float] = ..., framingham_model: _Optional[str] = ..., retinal_age: _Optional[float] = ..., confidence: _Optional[float] = ..., counterfactuals: _Optional[_Iterable[_Union[Counterfactual, _Mapping]]] = ..., redrawing: _Optional[_Union[Redrawing, _Mapping]] = ...) -> None: ...
+
+class Counterfactual(_message.Message):
+    __slots__ = ("change", "retina_risk")
+    CHANGE_FIELD_NUMBER: _ClassVar[int]
+    RETINA_RISK_FIELD_NUMBER: _ClassVar[int]
+    change: str
+    retina_risk: float
+    def __init__(self, change: _Optional[str] = ..., retina_risk: _Optional[float] = ...) -> None: ...
+
+class Redrawing(_message.Message):
+    __slots__ = ("picture", "retina_risk")
+    PICTURE_FIELD_NUMBER: _ClassVar[int]
+    RETINA_RISK_FIELD_NUMBER: _ClassVar[int]
+    picture: bytes
+    retina_risk: float
+    def __init__(self, picture: _Optional[bytes] = ..., retina_risk: _Optional[float] = ...) -> None: ...

@@ -4,20 +4,23 @@ from dataclasses import dataclass
 
 import cv2
 
-from . import photo
+from . import files, photo
+from .biomarkers import biomarkers
 from .graph import VesselGraph, vessel_graph
-from .photo import Array, UnusablePhotoError
-from .segmenter import Segmenter
+from .photo import SIZE, Array, Eye
+from .quality import require_gradable
+from .segmenter import Segmenter, at_standard_size
+from .tracing import Tracing
 
 PICTURE_SIZE = 224
-_PICTURE_BYTES = 11_000  # with the largest graph, an upload stays under 30 kB
-_FEWEST_SEGMENTS = 10
+_PICTURE_BYTES = 10_700  # with the largest graph, an upload stays under 30 kB
 
 
 @dataclass(frozen=True)
 class Findings:
     graph: VesselGraph
     picture: bytes  # a small JPEG of the eye
+    biomarkers: dict[str, float]
 
 
 def jpeg(rgb: Array, quality: int) -> bytes:
@@ -26,15 +29,24 @@ def jpeg(rgb: Array, quality: int) -> bytes:
 
 
 def shrink(data: bytes) -> bytes:
-    """The field of view alone, at the segmenter's size."""
-    return jpeg(photo.crop(photo.decode(data)).rgb, 90)
+    """The field of view alone, at the segmenter's scale."""
+    return jpeg(photo.crop(files.decode(data)).masked(), 90)
+
+
+def small_picture(eye: Eye) -> bytes:
+    small = photo.resize(eye.masked(), PICTURE_SIZE, PICTURE_SIZE)
+    pictures = (jpeg(small, quality) for quality in (88, 70, 40, 10, 1))
+    return next(picture for picture in pictures if len(picture) <= _PICTURE_BYTES)
+
+
+def measure(eye: Eye, planes: Array) -> Findings:
+    """`planes` are the segmenter's. What is no retina, or cannot be graded, is refused with the reason."""
+    planes, field = at_standard_size(planes), photo.resize(eye.field, SIZE, SIZE)
+    require_gradable(eye, planes)
+    tracing = Tracing(planes)
+    return Findings(vessel_graph(tracing), small_picture(eye), biomarkers(tracing, field))
 
 
 def examine(data: bytes, segmenter: Segmenter) -> Findings:
-    eye = photo.crop(photo.decode(data))
-    graph = vessel_graph(segmenter(eye))
-    if len(graph) < _FEWEST_SEGMENTS:
-        raise UnusablePhotoError(f"only {len(graph)} vessel segments were found")
-    small = photo.resize(eye.rgb, PICTURE_SIZE, PICTURE_SIZE)
-    pictures = (jpeg(small, quality) for quality in (88, 70, 40, 10, 1))
-    return Findings(graph, next(picture for picture in pictures if len(picture) <= _PICTURE_BYTES))
+    eye = photo.crop(files.decode(data))
+    return measure(eye, segmenter(eye))

@@ -1,28 +1,27 @@
-"""From an image file to the square, upright picture of the retina that every model sees."""
+"""From a photograph's pixels to the square picture of the retina that every model sees."""
 
-import io
-import math
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
 
 Array = NDArray[Any]
 Box = tuple[float, float, float, float]  # left, top, width and height, as shares of the photograph's own
 
-SIZE = 512
-MAX_FILE_BYTES = 64 * 2**20
-MAX_PIXELS = 64_000_000
-FORMATS = ("JPEG", "PNG", "TIFF", "PPM")
-_DECODE_AT_LEAST = 640  # long side; leaves SIZE pixels across the field once the surround is cut away
+SIZE = 512  # across the field of view: the unit of every length
+_SIDES = (640, 576, SIZE)
+_MOST_SEGMENTED = 640 * 480  # pixels, which bounds the network's time
 _SURVEY = 128  # the field and its lighting are smooth, so both are found on a picture this small
 
 
 class UnusablePhotoError(ValueError):
     """The file cannot be read, or shows nothing that can be graded."""
+
+
+class UngradableError(UnusablePhotoError):
+    """A retina, but too poor a photograph of it to measure."""
 
 
 @dataclass(frozen=True)
@@ -33,37 +32,9 @@ class Eye:
     field: Array  # 1 inside the field of view
     box: Box
 
-
-def open_photo(file: BinaryIO) -> Image.Image:
-    """Read the header alone, and refuse what is past the limits."""
-    if file.seek(0, io.SEEK_END) > MAX_FILE_BYTES:
-        raise UnusablePhotoError(f"the file is larger than {MAX_FILE_BYTES // 2**20} MiB")
-    too_large = UnusablePhotoError(f"the image has more than {MAX_PIXELS // 10**6} megapixels")
-    try:
-        image = Image.open(file, formats=FORMATS)
-    except UnidentifiedImageError:
-        raise UnusablePhotoError(f"not a {', '.join(FORMATS[:-1])} or {FORMATS[-1]} image") from None
-    except Image.DecompressionBombError:
-        raise too_large from None
-    except (OSError, ValueError) as error:
-        raise UnusablePhotoError(f"the image is damaged: {error}") from None
-    if image.width * image.height > MAX_PIXELS:
-        raise too_large
-    if image.mode[0] in "IF":  # Pillow would clip these to white
-        raise UnusablePhotoError("greyscale images of more than 8 bits are not supported")
-    return image
-
-
-def decode(data: bytes, at_least: int = _DECODE_AT_LEAST) -> Array:
-    """Upright RGB pixels. A JPEG is reduced while it decodes, to no less than `at_least` on its long side."""
-    image = open_photo(io.BytesIO(data))
-    scale = at_least / max(image.size)
-    image.draft("RGB", (math.ceil(image.width * scale), math.ceil(image.height * scale)))
-    try:
-        ImageOps.exif_transpose(image, in_place=True)
-        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-    except (OSError, ValueError, SyntaxError) as error:
-        raise UnusablePhotoError(f"the image is damaged: {error}") from None
+    def masked(self) -> Array:
+        """Black outside the field, where cameras print patients' names."""
+        return cv2.copyTo(self.rgb, self.field)
 
 
 def resize(pixels: Array, width: int, height: int) -> Array:
@@ -86,7 +57,7 @@ def _field_outline(rgb: Array) -> Array:
     contours, _ = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     outline = cv2.convexHull(max(contours, key=cv2.contourArea)) if contours else None
     if outline is None or cv2.contourArea(outline) < max(0.05 * height * width, 100):
-        raise UnusablePhotoError("no field of view was found")
+        raise UnusablePhotoError("not a retina: no field of view was found")
     return outline[:, 0] * step + step // 2
 
 
@@ -110,10 +81,13 @@ def paste(plane: Array, box: Box, shape: tuple[int, ...]) -> Array:
     return cv2.warpAffine(resize(plane, across, down), move, shape[::-1], flags=cv2.INTER_NEAREST)
 
 
-def crop(rgb: Array, size: int = SIZE) -> Eye:
+def crop(rgb: Array, size: int | None = None) -> Eye:
+    """Many cameras cut the top and bottom off the field. What that saves the segmenter is spent on a finer scale."""
     outline = _field_outline(rgb)
     low, high = outline.min(axis=0), outline.max(axis=0)
     side = int((high - low).max()) + 2
+    filled = (high - low).min() / side
+    size = size or next(wide for wide in _SIDES if wide * wide * filled <= 0.97 * _MOST_SEGMENTED)
     left, top = (int(corner) for corner in (low + high + 1 - side) // 2)
     height, width = rgb.shape[:2]
     box = (left / width, top / height, side / width, side / height)

@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnxruntime
 
-from .photo import Array, Eye, flatten, lighting
+from .photo import SIZE, Array, Eye, flatten, lighting, resize
 
 LAYERS = ("vessels", "arteries", "veins", "disc")
 THRESHOLD = 0.4
+_STRIDE = 32
 WEIGHTS = Path(__file__).parent / "weights" / "segmenter.onnx"
 
 
@@ -19,8 +21,25 @@ def one_core_session(model: Path) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
+def _window(field: Array) -> tuple[slice, slice]:
+    """The rows and columns that hold the field, in whole strides of the network."""
+
+    def span(start: int, length: int) -> slice:
+        padded = -(-length // _STRIDE) * _STRIDE
+        start = min(max(start - (padded - length) // 2, 0), len(field) - padded)
+        return slice(start, start + padded)
+
+    left, top, width, height = cv2.boundingRect(field)
+    return span(top, height), span(left, width)
+
+
 def network_input(eye: Eye) -> Array:
-    return flatten(eye.rgb, lighting(eye), eye.field)[np.newaxis]
+    window = _window(eye.field)
+    return flatten(eye.rgb[window], lighting(eye)[window], eye.field[window])[np.newaxis]
+
+
+def at_standard_size(planes: Array) -> Array:
+    return planes if planes.shape[1] == SIZE else np.stack([resize(plane, SIZE, SIZE) for plane in planes])
 
 
 class Segmenter:
@@ -29,6 +48,7 @@ class Segmenter:
 
     def __call__(self, eye: Eye) -> Array:
         """Probabilities, one plane for each of LAYERS, zero outside the field of view."""
-        planes: Array = self.session.run(None, {"contrast": network_input(eye)})[0][0]
-        planes *= eye.field.astype(np.float32)
+        found = self.session.run(None, {"contrast": network_input(eye)})[0][0]
+        planes, window = np.zeros((len(LAYERS), *eye.field.shape), np.float32), _window(eye.field)
+        np.multiply(found, eye.field[window].astype(np.float32), out=planes[:, *window])
         return planes

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from opticnerve.cloud.assessor import Assessor
 from opticnerve.cloud.models.risk import RiskModel
 from opticnerve.edge.images import built_in_photograph
 from opticnerve.retina.findings import examine
@@ -28,6 +29,11 @@ def segmenter():
 @pytest.fixture(scope="session")
 def model():
     return RiskModel()
+
+
+@pytest.fixture(scope="session")
+def assessor(segmenter, model):
+    return Assessor(segmenter, model)
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,8 @@ MAY_IMPORT = {
     "edge": {"proto", "retina"},
     "cloud": {"proto", "retina"},
     "controller": {"topologies"},
-    "experiments": {"proto", "retina", "edge", "cloud", "topologies", "controller"},
+    "screening": {"proto", "retina", "edge", "cloud"},
+    "experiments": {"proto", "retina", "edge", "cloud", "screening", "topologies", "controller"},
     "training": {"retina", "cloud"},
 }
 

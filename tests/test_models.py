@@ -3,20 +3,27 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
-from support import ROOT, opticnerve
+import torch
+from support import ROOT
 
-from opticnerve.cloud.assessor import assess
+from opticnerve.cloud.models.features import picture_pixels, salient_mask
 from opticnerve.cloud.models.framingham import framingham
-from opticnerve.edge.images import built_in_photograph
+from opticnerve.cloud.models.gpu import TorchRuntime
+from opticnerve.cloud.models.risk import RiskModel, Subject
+from opticnerve.edge.images import built_in_photograph, built_in_variants
 from opticnerve.edge.patients import synthetic_patient
 from opticnerve.edge.splits import submission_for
 from opticnerve.proto import wire_pb2 as wire
+from opticnerve.retina.findings import examine
 from opticnerve.retina.photo import UnusablePhotoError
 from opticnerve.retina.segmenter import WEIGHTS
-from opticnerve.training.cohort import cohort
-from opticnerve.training.evaluate import risk_scores, segmenter_scores
 
 HEALTHY = {"bp_treated": 0, "smoker": 0, "diabetes": 0}
+
+
+@pytest.fixture
+def subject(findings):
+    return Subject(picture_pixels(findings.picture), findings.graph, {})
 
 
 def test_framingham_gives_the_papers_cases():
@@ -24,6 +31,9 @@ def test_framingham_gives_the_papers_cases():
     man = HEALTHY | {"age": 53, "male": 1, "total_chol": 161, "hdl": 55, "sbp": 125, "bp_treated": 1, "diabetes": 1}
     assert (framingham(woman), framingham(man)) == pytest.approx((0.1048, 0.1562), abs=0.0001)
     assert framingham(man | {"age": 80}) is framingham(HEALTHY) is None
+    plain = HEALTHY | {"age": 55, "male": 1, "sbp": 140, "bmi": 30}
+    assert framingham(plain) == pytest.approx(0.1675, abs=0.0001)
+    assert framingham(plain | {"total_chol": 213, "hdl": 50}) == pytest.approx(0.1353, abs=0.0001)
 
 
 def test_the_segmenter_ships_as_small_static_int8():
@@ -39,25 +49,25 @@ def test_the_segmenter_ships_as_small_static_int8():
 
 
 def test_weights_name_no_machine():
-    for path in (WEIGHTS, ROOT / "cloud/models/weights/risk.onnx"):
+    for path in (WEIGHTS, *ROOT.glob("cloud/models/weights/*.onnx")):
         assert b"site-packages" not in path.read_bytes()
 
 
-def test_risk_follows_the_patient_and_retina_risk_does_not(model, findings):
+def test_risk_follows_the_patient_and_retina_risk_does_not(model, subject):
     patients = [synthetic_patient(str(seed)) for seed in range(40)]
-    answers = [model(findings, patient) for patient in patients]
+    answers = [model(replace(subject, patient=patient)) for patient in patients]
     assert (
         np.mean([abs(one.risk - framingham(patient)) for one, patient in zip(answers, patients, strict=True)]) < 0.025
     )
-    assert {round(one.retina_risk, 5) for one in answers} == {round(model(findings, {}).risk, 5)}
+    assert {round(one.retina_risk, 5) for one in answers} == {round(model(subject).risk, 5)}
 
 
-def test_scores_belong_to_segments_whatever_their_order(model, findings):
-    graph, random = findings.graph, np.random.default_rng(0)
+def test_scores_belong_to_segments_whatever_their_order(model, subject):
+    graph, random = subject.graph, np.random.default_rng(0)
     order, renumbered = random.permutation(len(graph)), random.permutation(graph.ends.max() + 1)
     columns = {name: getattr(graph, name)[order] for name in graph.columns() if name != "disc"}
     shuffled = replace(graph, **columns | {"ends": renumbered[columns["ends"]]})
-    before, after = model(findings, {}), model(replace(findings, graph=shuffled), {})
+    before, after = model(subject), model(replace(subject, graph=shuffled))
     assert before.scores.shape == (len(graph), 4)
     assert before.scores.sum() == pytest.approx(1, abs=1e-4)
     assert before.scores.sum(axis=1).max() > 2 / len(graph)
@@ -65,56 +75,70 @@ def test_scores_belong_to_segments_whatever_their_order(model, findings):
     assert after.scores == pytest.approx(before.scores[order], abs=1e-5)
 
 
-def test_every_split_gives_the_same_answer(segmenter, model):
+def test_every_split_gives_the_same_answer(segmenter, assessor):
     answers = {}
     for split in ("raw", "shrink", "segment"):
         submission = submission_for(built_in_photograph(), split, segmenter)
         submission.patient.update(synthetic_patient("one"))
-        answers[split] = assess(submission, segmenter, model)
+        answers[split] = assessor(submission)
     assert (answers["raw"].risk, answers["raw"].scores) == (answers["segment"].risk, answers["segment"].scores)
     assert answers["shrink"].risk == pytest.approx(answers["raw"].risk, abs=0.01)
     assert len(answers["shrink"].scores) == 4 * len(answers["shrink"].graph.radius)
 
 
 @pytest.mark.parametrize("patient", [{"age": 0}, {"sbp": float("nan")}, {"smoker": 2}, {"height": 180}])
-def test_an_impossible_patient_is_refused(segmenter, model, patient):
+def test_an_impossible_patient_is_refused(assessor, patient):
     with pytest.raises(UnusablePhotoError, match="patient"):
-        assess(wire.Submission(photograph=built_in_photograph(), patient=patient), segmenter, model)
+        assessor(wire.Submission(photograph=built_in_photograph(), patient=patient))
 
 
-def test_the_segmenter_scores_on_drive(data, segmenter):
-    scores = {score.name: score.value for score in segmenter_scores(data, "drive", segmenter)}
-    assert scores["drive vessels Dice"] >= 0.78
-    assert min(scores.values()) > 0.6
-    assert len(scores) == 4
+def test_a_counterfactual_in_words_is_what_the_model_says_of_that_eye(model, subject):
+    graph = subject.graph
+    wider = model(replace(subject, graph=replace(graph, radius=graph.radius * (1 + 0.1 * graph.artery))))
+    estimate = model(subject)
+    # Only the anatomical confidence, which the words hold still, is worked out anew.
+    assert estimate.counterfactuals["10% wider arteries"] == pytest.approx(wider.retina_risk, abs=5e-4)
+    assert wider.retina_risk < estimate.retina_risk - 0.001
 
 
-def test_the_risk_model_scores_and_gains_nothing_from_a_strangers_eye(data, segmenter, model):
-    scores = {score.name: score.value for score in risk_scores(cohort(data, "test", segmenter), model)}
-    assert scores["risk: MAE"] < 0.02
-    assert scores["retina risk: MAE"] < scores["retina risk, shuffled eyes: MAE"]
-    assert scores["retina risk, shuffled eyes: AUC"] == pytest.approx(0.5, abs=0.08)
+def test_the_picture_is_redrawn_on_request_and_only_where_the_scores_are(assessor, model, subject):
+    submission = submission_for(built_in_photograph(), "segment", assessor.segmenter)
+    assert not assessor(submission).HasField("redrawing")
+    submission.redraw = True
+    answer = assessor(submission)
+    changed = (picture_pixels(answer.redrawing.picture) != subject.pixels).any(axis=2)
+    salient = salient_mask(subject.graph, model(subject).scores) > 0
+    assert changed[salient].any()
+    assert not changed[~salient].any()
+    assert answer.redrawing.retina_risk < answer.retina_risk
 
 
-@pytest.mark.parametrize("name", ["segmenter", "risk"])
-def test_train_writes_a_model_that_evaluate_reads_and_never_opens_a_test_image(data, tmp_path, name):
-    def few(test_images):
-        """A copy of the data with a few rows of each split."""
-        root = tmp_path / f"data-{test_images}"
-        (root / "fundus").mkdir(parents=True)
-        (root / "clinical").symlink_to(data.resolve() / "clinical")
-        for index in data.resolve().glob("fundus/*/index.csv"):
-            (folder := root / "fundus" / index.parent.name).mkdir()
-            for part in set(index.parent.iterdir()) - {index}:
-                (folder / part.name).symlink_to(part)
-            header, *rows = index.read_text().splitlines()
-            size = 24 if index.parent.name == "odir5k" else 2
-            kept = [row for split in ("train", "val", "test") for row in [r for r in rows if f",{split}," in r][:size]]
-            kept = [row if test_images or ",test," not in row else row.replace("images/", "absent/") for row in kept]
-            (folder / "index.csv").write_text("\n".join([header, *kept]))
-        return root
+def test_one_bad_submission_leaves_the_rest_of_its_batch_as_they_would_be_alone(assessor):
+    first, second = (submission_for(data, "segment", assessor.segmenter) for data in built_in_variants(0, 2))
+    second.patient.update(synthetic_patient("two"))
+    one, bad, two = assessor.batch([first, wire.Submission(photograph=b"text"), second])
+    assert isinstance(bad, UnusablePhotoError)
+    for answer, alone in ((one, assessor(first)), (two, assessor(second))):
+        assert [answer.risk, *answer.scores] == pytest.approx([alone.risk, *alone.scores], abs=1e-5)
 
-    done = opticnerve("train", name, "--data", few(False), "--steps", 2, "--out", tmp_path / "new.onnx")
-    assert done.returncode == 0, done.stderr
-    done = opticnerve("evaluate", name, "--data", few(True), "--weights", tmp_path / "new.onnx")
-    assert {"segmenter": "hrf veins Dice", "risk": "retina risk: MAE"}[name] in done.stdout, done.stderr
+
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+)
+def test_torch_at_half_precision_agrees_with_onnx_runtime(segmenter, model, device):
+    found = [examine(data, segmenter) for data in built_in_variants(0, 2)]
+    subjects = [
+        Subject(picture_pixels(one.picture), one.graph, synthetic_patient(str(len(one.graph)))) for one in found
+    ]
+    in_torch = RiskModel(TorchRuntime(device))
+    # The smaller graph goes last, and so finds the other's segments left behind in the runtime's buffers.
+    subjects.sort(key=lambda subject: -len(subject.graph))
+    for subject, theirs in zip(
+        [*subjects, subjects[1]], [*in_torch.batch(subjects), in_torch(subjects[1])], strict=True
+    ):
+        ours = model(subject)
+        assert (theirs.risk, theirs.retina_risk) == pytest.approx((ours.risk, ours.retina_risk), abs=0.002)
+        assert theirs.counterfactuals == pytest.approx(ours.counterfactuals, abs=0.002)
+        assert theirs.retinal_age == pytest.approx(ours.retinal_age, abs=0.3)
+        assert theirs.confidence == pytest.approx(ours.confidence, abs=0.01)
+        assert abs(theirs.scores - ours.scores).sum() < 0.03

@@ -6,38 +6,31 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from pictures import EYE, drawn, saved
+from PIL import Image, ImageFilter
+from skimage import data as samples
 
 from opticnerve.edge.images import built_in_photograph, built_in_variants
 from opticnerve.edge.patients import synthetic_patient
 from opticnerve.edge.splits import submission_for
 from opticnerve.proto import wire_pb2 as wire
 from opticnerve.retina import findings as findings_module
-from opticnerve.retina import photo
+from opticnerve.retina.biomarkers import BIOMARKERS
 from opticnerve.retina.findings import examine
 from opticnerve.retina.graph import MAX_SEGMENTS, PATH_POINTS, VesselGraph, vessel_graph
-from opticnerve.retina.photo import UnusablePhotoError
+from opticnerve.retina.photo import UngradableError, UnusablePhotoError
+from opticnerve.retina.tracing import Tracing
 
 
-def drawn(*vessels):
-    """Planes as a perfect segmenter would give them, for (points, radius, layer) each."""
-    planes = np.zeros((4, 4096, 4096), np.uint8)
-    for points, radius, layer in vessels:
-        for plane in (0, layer):
-            cv2.polylines(planes[plane], [np.int32(np.array(points) * 8)], False, 255, round(radius * 16))
-    return np.stack([photo.resize(plane, 512, 512) for plane in planes]).astype(np.float32) / 255
-
-
-def saved(image, **options):
-    image.save(file := io.BytesIO(), **options)
-    return file.getvalue()
+def graph_of(planes):
+    return vessel_graph(Tracing(planes))
 
 
 @pytest.mark.parametrize("degrees", [0, 22, 45, 70])
 @pytest.mark.parametrize("radius", [0.75, 1.5, 3.5])
 def test_a_straight_vessel_measures_the_same_at_any_slope(degrees, radius):
     end = 100 + 300 * np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
-    graph = vessel_graph(drawn(([(100, 100), end], radius, 1)))
+    graph = graph_of(drawn(([(100, 100), end], radius, 1)))
     assert len(graph) == 1
     assert graph.length[0] == pytest.approx(300, rel=0.02)
     assert graph.radius[0] == pytest.approx(radius, abs=0.15)
@@ -47,7 +40,7 @@ def test_a_straight_vessel_measures_the_same_at_any_slope(degrees, radius):
 
 def test_a_half_circle_has_the_tortuosity_of_one():
     turn = np.linspace(0, np.pi, 200)
-    graph = vessel_graph(drawn((256 + 120 * np.column_stack([np.cos(turn), np.sin(turn)]), 2, 2)))
+    graph = graph_of(drawn((256 + 120 * np.column_stack([np.cos(turn), np.sin(turn)]), 2, 2)))
     assert graph.tortuosity == pytest.approx([np.pi / 2], rel=0.015)
     assert graph.artery[0] < 0.01
 
@@ -55,7 +48,7 @@ def test_a_half_circle_has_the_tortuosity_of_one():
 def test_a_fork_is_one_node_with_its_branching_angles():
     planes = drawn(([(50, 256), (250, 256)], 3, 1), ([(250, 256), (450, 256)], 2, 1), ([(250, 256), (325, 386)], 1, 1))
     cv2.circle(planes[3], (100, 120), 30, 1, -1)
-    graph = vessel_graph(planes)
+    graph = graph_of(planes)
     branch, onward, _ = np.argsort(graph.radius)
     assert sorted(np.bincount(graph.ends.ravel())) == [1, 1, 1, 3]
     assert (graph.angle[branch], graph.angle[onward]) == pytest.approx((60, 0), abs=4)
@@ -66,9 +59,9 @@ def test_a_fork_is_one_node_with_its_branching_angles():
 def test_any_mask_gives_a_graph_that_the_cloud_accepts_or_a_reason(seed, blur, share):
     noise = cv2.GaussianBlur(np.random.default_rng(seed).random((160, 160), np.float32), (0, 0), blur)
     try:
-        graph = vessel_graph(np.stack([noise > np.quantile(noise, share)] * 4).astype(np.float32))
+        graph = graph_of(np.stack([noise > np.quantile(noise, share)] * 4).astype(np.float32))
     except UnusablePhotoError as error:
-        assert str(error) == "no vessels were found"
+        assert str(error) == "ungradable: no vessels can be seen"
     else:
         assert VesselGraph.from_columns(wire.VesselGraph(**graph.columns())).columns() == graph.columns()
 
@@ -77,7 +70,7 @@ def test_any_mask_gives_a_graph_that_the_cloud_accepts_or_a_reason(seed, blur, s
     "change", [{"radius": []}, {"ends": [0, 2**31] * 2}, {"path": [1]}, {"angle": [np.nan, 0]}, {"disc": [1]}]
 )
 def test_a_malformed_graph_is_refused(change):
-    columns = vessel_graph(drawn(([(9, 9), (99, 9)], 1, 1), ([(9, 50), (99, 50)], 1, 2))).columns()
+    columns = graph_of(drawn(([(9, 9), (99, 9)], 1, 1), ([(9, 50), (99, 50)], 1, 2))).columns()
     assert len(VesselGraph.from_columns(SimpleNamespace(**columns))) == 2
     with pytest.raises(UnusablePhotoError, match="malformed"):
         VesselGraph.from_columns(SimpleNamespace(**columns | change))
@@ -101,7 +94,8 @@ def test_format_surround_and_exif_turn_do_not_change_the_eye(segmenter, findings
         saved(image.rotate(90), format="JPEG", quality=97, exif=exif),
         saved(wide, format="PPM"),
     ):
-        graph = examine(data, segmenter).graph
+        graph = (again := examine(data, segmenter)).graph
+        assert again.biomarkers["avr"] == pytest.approx(findings.biomarkers["avr"], abs=0.04)
         assert graph.disc == pytest.approx(findings.graph.disc, abs=4)
         assert graph.length.sum() == pytest.approx(findings.graph.length.sum(), rel=0.06)
 
@@ -115,8 +109,8 @@ def test_format_surround_and_exif_turn_do_not_change_the_eye(segmenter, findings
         (saved(Image.new("RGB", (1, 1)), format="PNG"), "no field of view"),
         (saved(Image.new("RGB", (3000, 2)), format="PNG"), "no field of view"),
         (saved(Image.new("1", (9000, 9000)), format="PNG"), "megapixels"),
-        (saved(Image.new("I;16", (99, 99)), format="PNG"), "more than 8 bits"),
-        (saved(Image.radial_gradient("L"), format="PNG"), "vessel"),
+        (saved(Image.new("F", (99, 99)), format="TIFF"), "floating-point"),
+        (bytes(128) + b"DICM" + bytes(99), "DICOM"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -125,10 +119,33 @@ def test_an_unusable_file_gets_a_reason(segmenter, data, reason):
         examine(data, segmenter)
 
 
+@pytest.mark.parametrize("name", ["astronaut", "chelsea", "coffee", "rocket", "text", "grass", "moon", "logo"])
+@pytest.mark.parametrize("round_field", [False, True])
+def test_a_picture_of_something_else_is_no_retina(segmenter, name, round_field):
+    rgb = np.asarray(Image.fromarray(getattr(samples, name)()).convert("RGB").resize((600, 600)))
+    field = cv2.circle(np.full((600, 600), not round_field, np.uint8), (300, 300), 290, 1, -1)
+    with pytest.raises(UnusablePhotoError, match="not a retina"):
+        examine(saved(Image.fromarray(rgb * field[..., None]), format="PPM"), segmenter)
+
+
+@pytest.mark.parametrize(
+    ("poor", "reason"),
+    [
+        (EYE.filter(ImageFilter.GaussianBlur(9)), "blurred"),
+        (EYE.point(lambda level: level * 0.05), "too dark"),
+        (EYE.getchannel("G"), "colour"),
+    ],
+)
+def test_a_poor_photograph_is_ungradable_for_a_reason(segmenter, poor, reason):
+    with pytest.raises(UngradableError, match=reason):
+        examine(saved(poor, format="PPM"), segmenter)
+
+
 def test_the_largest_possible_segment_upload_is_under_30_kb():
     floats = dict.fromkeys(("radius", "angle", "length", "tortuosity", "artery"), [1.5] * MAX_SEGMENTS)
     graph = {"ends": [639] * 2 * MAX_SEGMENTS, "path": [511] * 2 * PATH_POINTS * MAX_SEGMENTS, "disc": [1] * 3} | floats
     largest = {"graph": graph, "picture": bytes(findings_module._PICTURE_BYTES)}
+    largest["biomarkers"] = dict.fromkeys(BIOMARKERS, 1.5)
     assert wire.Submission(findings=largest, patient=synthetic_patient("x")).ByteSize() < 30_000
 
 

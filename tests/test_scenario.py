@@ -75,8 +75,6 @@ def test_a_mistake_is_named_with_its_place(tmp_path, old, new, message):
         "events=[{at: 1s, kill: ward1}]",
         "cameras.ward.split=auto",
         "cameras.ward.model=capt-dr",
-        "cameras.ward.patients=patients.csv",
-        "clouds.region.compute=h100",
     ],
 )
 def test_what_does_not_work_yet_is_refused(setting):

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import threading
 import time
 from contextlib import asynccontextmanager
 from ipaddress import IPv4Address
@@ -10,7 +11,7 @@ from ipaddress import IPv4Address
 import grpc
 import pytest
 
-from opticnerve.cloud import server
+from opticnerve.cloud import backlog, server
 from opticnerve.edge import client
 from opticnerve.edge.camera import Camera, Sent
 from opticnerve.proto import stream
@@ -24,16 +25,16 @@ CAMERA, CLOUD = AUTHORITY.camera("ward1"), AUTHORITY.cloud("region", IPv4Address
 @asynccontextmanager
 async def cloud_at(port=0, identity=CLOUD):
     jobs = []
-    cloud = server.Cloud(lambda job: jobs.append(job) or wire.Assessment(risk=0.25), workers=1)
+    cloud = server.Cloud(lambda batch: jobs.extend(batch) or [wire.Assessment(risk=0.25)])
     try:
         yield await cloud.listen(f"127.0.0.1:{port}", identity), jobs
     finally:
         await cloud.server.stop(None)
 
 
-def connect(port):
+def connect(port, identity=CAMERA):
     answers = asyncio.Queue()
-    camera = client.Client(f"127.0.0.1:{port}", CAMERA, answers.put_nowait)
+    camera = client.Client(f"127.0.0.1:{port}", identity, answers.put_nowait)
     camera.task = asyncio.create_task(camera.run())
     return camera, lambda: asyncio.wait_for(answers.get(), 30)
 
@@ -103,7 +104,7 @@ def test_what_was_unanswered_is_sent_again_when_the_cloud_returns():
 
 
 def test_garbage_and_overload_get_a_reason_and_the_stream_goes_on(monkeypatch):
-    monkeypatch.setattr(server, "MAX_QUEUED_BYTES", 1000)
+    monkeypatch.setattr(backlog, "MAX_BYTES", 1000)
     monkeypatch.setattr(client, "MAX_UNANSWERED_BYTES", 3000)
 
     async def main():
@@ -117,6 +118,38 @@ def test_garbage_and_overload_get_a_reason_and_the_stream_goes_on(monkeypatch):
             assert not camera.submit(3, bytes(3001))
 
     asyncio.run(main())
+
+
+def test_a_busy_cloud_serves_the_urgent_certificate_first_and_in_batches(monkeypatch):
+    monkeypatch.setattr(backlog, "MAX_IMAGES", 7)
+    batches, go_on = [], threading.Event()
+
+    def assess(jobs):
+        go_on.wait(30)
+        batches.append([f"{job.camera} {job.request}" for job in jobs])
+        return [wire.Assessment(risk=job.request) for job in jobs]
+
+    async def main():
+        services = {"ward1": backlog.Service(priority=10), "van1": backlog.Service(priority=90)}
+        cloud = server.Cloud(assess, largest_batch=4, services=services)
+        port = await cloud.listen("127.0.0.1:0", CLOUD)
+        (van, van_answer), (ward, ward_answer) = connect(port, AUTHORITY.camera("van1")), connect(port)
+        for request in range(9):
+            van.submit(request, photograph(b"eye"))
+        assert (await van_answer()).id == 8  # one is being served and seven wait, so the last is shed
+        for request in range(2):
+            ward.submit(request, photograph(b"eye"))
+        assert [(reply.id, bool(reply.shed)) for reply in (await van_answer(), await van_answer())] == [
+            (7, True),
+            (6, True),
+        ]
+        go_on.set()
+        replies = [await ward_answer() for _ in range(2)] + [await van_answer() for _ in range(6)]
+        assert all(reply.assessment.risk == reply.id for reply in replies)
+        await cloud.server.stop(None)
+
+    asyncio.run(main())
+    assert batches == [["van1 0"], ["ward1 0", "ward1 1"], ["van1 1", "van1 2", "van1 3", "van1 4"], ["van1 5"]]
 
 
 def test_a_camera_keeps_capturing_while_nothing_is_answered():

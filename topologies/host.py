@@ -1,11 +1,14 @@
 """What the emulator needs of a machine, and how to supply what is missing."""
 
 import os
+import platform
+import re
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from .sandbox import HostError, last_line, launcher, search_path
 
@@ -65,3 +68,9 @@ def require_host() -> None:
             raise HostError(
                 f"this host cannot run the emulator: {finding.subject}: {finding.problem}\nFix: {finding.fix}"
             )
+
+
+def processor() -> str:
+    described = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", described.read_text() if described.exists() else "")
+    return name[1] if name else platform.machine()

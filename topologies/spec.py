@@ -18,11 +18,11 @@ from .units import POSITIVE, Rate, Share, Time, Width
 
 DEFAULT_CQI = 12
 ASSUMED_RATE, ASSUMED_DELAY = 1e9, 0.001
-_AS_PATH = PlainSerializer(lambda file: str(file.path))
+AS_PATH = PlainSerializer(lambda file: str(file.path))
 _NO_DIFFERENTIATOR = 0xFFFFFF
 
 
-def _path(given: object) -> Path:
+def as_path(given: object) -> Path:
     if not isinstance(given, str | Path):
         raise ValueError("should be the path of a file")
     return Path(given).expanduser()
@@ -53,7 +53,7 @@ class Link(Medium):
 
 
 class Topology(Spec):
-    file: Annotated[GraphFile, PlainValidator(lambda given: read_graph(_path(given))), _AS_PATH] | None = None
+    file: Annotated[GraphFile, PlainValidator(lambda given: read_graph(as_path(given))), AS_PATH] | None = None
     rate: Annotated[Rate, POSITIVE] | None = None
     delay: Time | None = None
     switches: tuple[Name, ...] = Field(default=(), max_length=MAX_SWITCHES)
@@ -117,7 +117,7 @@ class Cell(Medium):
     delay: Time = 0.005
     request_delay: Time = 0.004
     retransmit: Share = 0.1
-    trace: Annotated[TraceFile, PlainValidator(lambda given: read_trace(_path(given))), _AS_PATH] | None = None
+    trace: Annotated[TraceFile, PlainValidator(lambda given: read_trace(as_path(given))), AS_PATH] | None = None
     downlink: Annotated[Rate, POSITIVE] | None = None
 
     @model_validator(mode="after")
@@ -173,6 +173,7 @@ class Slice(Spec):
     five_qi: Annotated[int, Field(alias="5qi")] = 9
     guaranteed: Rate = 0.0
     limit: Annotated[Rate, POSITIVE] | None = None
+    deadline: Time = 1.0
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

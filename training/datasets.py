@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ..retina.photo import Array
+from ..retina import files, photo
+from ..retina.photo import Array, Eye
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,9 @@ class Photograph:
 
     def read(self) -> bytes:
         return (self.folder / self.row["image"]).read_bytes()
+
+    def eye(self) -> Eye:
+        return photo.crop(files.decode(self.read()))
 
     def _mask(self, kind: str) -> Array | None:
         path = self.folder / kind / f"{self.row['stem']}.png"

@@ -1,11 +1,21 @@
 """The optimisation loop that every model here is trained with."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..retina.photo import Array
+
 OnStep = Callable[[int, int], None]  # steps done, and steps in all
+
+
+def batches(count: int, size: int, steps: int, random: np.random.Generator) -> Iterator[Array]:
+    """Indices for each step, shuffled afresh for each pass through the examples."""
+    passes = (np.array_split(random.permutation(count), max(count // size, 1)) for _ in range(steps))
+    return islice(chain.from_iterable(passes), steps)
 
 
 def descend(network: nn.Module, losses: Iterable[Tensor], steps: int, peak_rate: float, on_step: OnStep) -> None:

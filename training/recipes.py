@@ -1,21 +1,43 @@
 """Each shipped model, from the data folder to its ONNX file."""
 
+from collections.abc import Collection
 from pathlib import Path
 
+import torch
+
+from ..cloud.models.network import RiskNetwork
 from ..retina.segmenter import Segmenter
-from . import export, risk, segmenter
-from .cohort import cohort
+from . import export, picture, redrawer, risk, segmenter
+from .cohort import cases, other_cameras
+from .datasets import photographs
 from .descent import OnStep
+from .lessons import Soundness
+from .unet import UNet
 
 
-def _segmenter(data: Path, out: Path, steps: int | None, on_step: OnStep) -> None:
-    export.export_segmenter(segmenter.train(data, steps or segmenter.STEPS, on_step), data, out)
+def _segmenter(data: Path, out: Path, steps: int | None, without: Collection[str], on_step: OnStep) -> None:
+    torch.manual_seed(0)
+    network, trainer = UNet(), segmenter.Trainer(data, without)
+    trainer.train(network, steps or segmenter.STEPS, on_step)
+    if "pavscm" not in without:
+        trainer.refine(network, min(steps or segmenter.STEPS, segmenter.REFINING_STEPS), on_step)
+    export.export_segmenter(network, data, out, without)
 
 
-def _risk(data: Path, out: Path, steps: int | None, on_step: OnStep) -> None:
-    backbone, shipped = risk.imagenet_backbone(), Segmenter()
-    cases, held_out = cohort(data, "train", shipped), cohort(data, "val", shipped)
-    export.export_risk(risk.train(backbone, cases, held_out, steps or risk.STEPS, on_step), cases[0].findings, out)
+def _risk(data: Path, out: Path, steps: int | None, without: Collection[str], on_step: OnStep) -> None:
+    network, shipped = RiskNetwork(), Segmenter()
+    sources = {split: photographs(data, "odir5k", split) for split in ("train", "val")}
+    network.backbone, network.age = picture.train_picture(
+        sources["train"], sources["val"], steps or picture.STEPS, on_step
+    )
+    training = list(cases(data, "train", shipped, artefacts=1, corrupt=True))
+    cohort = risk.Cohort(training, views := risk.embedded_views(network.backbone, sources["train"]))
+    held_out = risk.Cohort(list(cases(data, "val", shipped)), risk.embedded_views(network.backbone, sources["val"]))
+    soundness = Soundness(training, list(other_cameras(data, shipped)))
+    network.head = risk.HeadTrainer(cohort, soundness, without, on_step, steps).train(held_out)
+    export.export_risk(network, [case.subject() for case in training[:2]], out)
+    export.export_redrawer(redrawer.train_redrawer(network, training, views, steps or redrawer.STEPS, on_step), out)
 
 
 RECIPES = {"segmenter": _segmenter, "risk": _risk}
+PARTS = {"segmenter": (*segmenter.SHARES, "pavscm"), "risk": risk.PARTS}

@@ -1,13 +1,16 @@
 """What the risk network is fed. Training and serving both come through here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
-from ...retina import photo
+from ...retina import files, photo
 from ...retina.findings import PICTURE_SIZE
 from ...retina.graph import VesselGraph
 from ...retina.photo import SIZE, Array
+from .anatomy import signs
 
 # A typical value and spread for each measurement, which enters as a logarithm. Flags have neither.
 CLINICAL: dict[str, tuple[float, float] | None] = {
@@ -22,7 +25,23 @@ CLINICAL: dict[str, tuple[float, float] | None] = {
     "diabetes": None,
     "hba1c": (5.8, 0.15),
 }
-NODE_FEATURES = 7
+MEAN_AGE, SPREAD_OF_AGE = 58, 11
+SEGMENT_COLUMNS = 7
+_SALIENT_SEGMENTS, _SALIENT_WIDTH = 24, 11
+
+
+class Change(NamedTuple):
+    """A counterfactual on the whole vessel tree. Tortuosity here is the length beyond the chord."""
+
+    words: str
+    arteries: float = 0
+    tortuosity: float = 0
+
+
+CHANGES = (
+    Change("10% wider arteries", arteries=0.1),
+    Change("20% less tortuosity", tortuosity=-0.2),
+)
 
 
 def clinical_vector(patient: Mapping[str, float]) -> Array:
@@ -36,31 +55,23 @@ def clinical_vector(patient: Mapping[str, float]) -> Array:
 
 
 def picture_pixels(picture: bytes) -> Array:
-    return photo.resize(photo.decode(picture, PICTURE_SIZE), PICTURE_SIZE, PICTURE_SIZE)
+    return photo.resize(files.decode(picture, PICTURE_SIZE), PICTURE_SIZE, PICTURE_SIZE)
 
 
-def graph_inputs(graph: VesselGraph) -> dict[str, Array]:
-    attributes = np.column_stack(
-        [
-            np.log(graph.radius + 0.1) * 2.5 - 0.5,
-            graph.angle / 35 - 1,
-            np.log(graph.length + 1) * 1.4 - 4.4,
-            np.log(np.clip(graph.tortuosity, 1, 3) - 0.99) + 3.2,
-        ]
-    )
-    offset = graph.path.mean(axis=1) - (graph.disc[:2] if len(graph.disc) else SIZE / 2)
-    context = np.column_stack([2 * graph.artery - 1, np.hypot(*offset.T) / 100 - 1.5])
-    incidence = np.zeros((graph.ends.max() + 1, len(graph)), np.float32)
-    incidence[graph.ends.T, np.arange(len(graph))] = 1
-    degree = incidence.sum(axis=1, keepdims=True)
-    joined = np.eye(len(incidence), dtype=np.float32)
-    joined[graph.ends.T, graph.ends.T[::-1]] = 1
-    scale = joined.sum(axis=1) ** -0.5
-    inputs = {
-        "attributes": attributes,
-        "context": context,
-        "quadrants": np.eye(4)[2 * (offset[:, 1] > 0) + (offset[:, 0] > 0)],
-        "nodes": np.hstack([incidence @ np.hstack([attributes, context]) / np.maximum(degree, 1), degree - 2]),
-        "adjacency": joined * scale * scale[:, None],
-    }
-    return {name: array.astype(np.float32) for name, array in inputs.items()}
+def graph_inputs(graphs: Sequence[VesselGraph]) -> dict[str, Array]:
+    """Padded with segments of no length."""
+    segments = np.zeros((len(graphs), max(map(len, graphs)), SEGMENT_COLUMNS), np.float32)
+    ends = np.zeros((*segments.shape[:2], 2), np.int32)
+    for row, graph in enumerate(graphs):
+        measures = [graph.radius, graph.angle, np.maximum(graph.length, 1), graph.tortuosity, graph.artery]
+        segments[row, : len(graph)], ends[row, : len(graph)] = np.column_stack([*measures, graph.offsets()]), graph.ends
+    nodes = np.arange(ends.max() + 1, dtype=np.int32)
+    return {"segments": segments, "ends": ends, "nodes": nodes, "signs": np.stack(list(map(signs, graphs)))}
+
+
+def salient_mask(graph: VesselGraph, scores: Array) -> Array:
+    """1 along the highest-scoring segments, on the picture."""
+    paths = graph.path[np.argsort(-scores.sum(axis=1))[:_SALIENT_SEGMENTS]] * PICTURE_SIZE / SIZE
+    mask = np.zeros((PICTURE_SIZE, PICTURE_SIZE), np.uint8)
+    cv2.polylines(mask, list(paths.round().astype(np.int32)), False, (255,), _SALIENT_WIDTH)
+    return cv2.blur(mask, (5, 5)).astype(np.float32) / 255

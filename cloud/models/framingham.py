@@ -1,39 +1,56 @@
-"""Ten-year general cardiovascular risk by the Framingham lipid model (D'Agostino et al., Circulation 117:743, 2008)."""
+"""Ten-year general cardiovascular risk by the Framingham equations (D'Agostino et al., Circulation 117:743, 2008)."""
 
 import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-INPUTS = ("age", "male", "total_chol", "hdl", "sbp", "bp_treated", "smoker", "diabetes")
+AGES = range(30, 75)  # those that the equations were fitted to
+HIGH_RISK = 0.2
+_COMMON = ("age", "male", "sbp", "bp_treated", "smoker", "diabetes")
+INPUTS = {"lipids": (*_COMMON, "total_chol", "hdl"), "bmi": (*_COMMON, "bmi")}  # the better model first
 
 
 class _Terms(NamedTuple):
-    age: float
-    total_chol: float
-    hdl: float
-    sbp_untreated: float
-    sbp_treated: float
+    logarithms: dict[str, float]
+    sbp: tuple[float, float]  # untreated, and treated
     smoker: float
     diabetes: float
     mean: float
     survival: float
 
 
-_WOMEN = _Terms(2.32888, 1.20904, -0.70833, 2.76157, 2.82263, 0.52873, 0.69154, 26.1931, 0.95012)
-_MEN = _Terms(3.06117, 1.12370, -0.93263, 1.93303, 1.99881, 0.65451, 0.57367, 23.9802, 0.88936)
+_WOMEN = {
+    "lipids": _Terms(
+        {"age": 2.32888, "total_chol": 1.20904, "hdl": -0.70833}, (2.76157, 2.82263), 0.52873, 0.69154, 26.1931, 0.95012
+    ),
+    "bmi": _Terms({"age": 2.72107, "bmi": 0.51125}, (2.81291, 2.88267), 0.61868, 0.77763, 26.0145, 0.94833),
+}
+_MEN = {
+    "lipids": _Terms(
+        {"age": 3.06117, "total_chol": 1.12370, "hdl": -0.93263}, (1.93303, 1.99881), 0.65451, 0.57367, 23.9802, 0.88936
+    ),
+    "bmi": _Terms({"age": 3.11296, "bmi": 0.79277}, (1.85508, 1.92672), 0.70953, 0.53160, 23.9388, 0.88431),
+}
+
+
+def framingham_model(patient: Mapping[str, float]) -> str | None:
+    """None where an input is missing, or the age is outside AGES."""
+    fitting = (model for model, inputs in INPUTS.items() if all(name in patient for name in inputs))
+    return next(fitting, None) if int(patient.get("age", 0)) in AGES else None
 
 
 def framingham(patient: Mapping[str, float]) -> float | None:
-    """None where an input is missing, or outside the ages that the equation was fitted to."""
-    if any(name not in patient for name in INPUTS) or not 30 <= patient["age"] < 75:
+    if not (model := framingham_model(patient)):
         return None
-    terms = _MEN if patient["male"] else _WOMEN
+    terms = (_MEN if patient["male"] else _WOMEN)[model]
     total = (
-        terms.age * math.log(patient["age"])
-        + terms.total_chol * math.log(patient["total_chol"])
-        + terms.hdl * math.log(patient["hdl"])
-        + (terms.sbp_treated if patient["bp_treated"] else terms.sbp_untreated) * math.log(patient["sbp"])
+        sum(weight * math.log(patient[name]) for name, weight in terms.logarithms.items())
+        + terms.sbp[bool(patient["bp_treated"])] * math.log(patient["sbp"])
         + terms.smoker * patient["smoker"]
         + terms.diabetes * patient["diabetes"]
     )
     return 1 - math.pow(terms.survival, math.exp(total - terms.mean))
+
+
+def category(risk: float) -> str:
+    return "high" if risk >= HIGH_RISK else "intermediate" if risk >= HIGH_RISK / 2 else "low"

@@ -1,120 +1,95 @@
-"""The risk network: MARGE-Net and HVAAT under one head. Needs torch; CPUs serve its ONNX export.
+"""The risk network. Needs torch; CPUs serve its ONNX export.
 
-Batches are padded with zeros, so a segment is real where it has a quadrant, and a node where it is joined to itself.
 Each eye may come with several clinical vectors, which share the work done on the eye.
 """
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from ...retina.graph import ATTRIBUTES
+from .anatomy import SIGNS
 from .backbone import FEATURES, Backbone
-from .features import CLINICAL, NODE_FEATURES
+from .features import CHANGES, MEAN_AGE, SPREAD_OF_AGE
+from .vessels import Graphs, Hvaat, MargeNet
 
-_EXCLUDED = -1e4  # a logit that softmax turns into nothing
-
-
-class _Attention(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.heads = heads
-        self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
-
-    def forward(self, asking: Tensor, asked: Tensor, real: Tensor | None = None) -> Tensor:
-        query, key, value = (
-            part.unflatten(-1, (self.heads, -1)).transpose(-2, -3)
-            for part in (self.query(asking), self.key(asked), self.value(asked))
-        )
-        bias = None if real is None else ((1 - real) * _EXCLUDED)[:, None, None]
-        mixed = nn.functional.scaled_dot_product_attention(query, key, value, bias)
-        result: Tensor = self.out(mixed.transpose(-2, -3).flatten(-2))
-        return result
+LATENT = 64  # of anatomy, and again of confounders
 
 
-class _TransformerLayer(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.norm = nn.LayerNorm(width)
-        self.attention = _Attention(width, heads)
-        self.feed = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
-
-    def forward(self, tokens: Tensor, real: Tensor | None = None) -> Tensor:
-        normalised = self.norm(tokens)
-        tokens = tokens.add(self.attention(normalised, normalised, real))
-        return tokens.add(self.feed(tokens))
+class Reading(NamedTuple):
+    logits: Tensor  # of risk, by eye, version and clinical vector
+    attention: Tensor
+    scores: Tensor  # how much higher the risk is for each segment's being in HVAAT's summary, as shares by attribute
+    confidence: Tensor  # a logit
 
 
-class MargeNet(nn.Module):
-    """Graph convolution over the vessel graph, read by the clinical vector, beside the picture's embedding."""
-
-    WIDTH = 448
+class Disentangler(nn.Module):
+    """ReCVD-LDM: splits the picture's embedding into anatomy, and what the camera and the light added."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.convolutions = nn.ModuleList(nn.Linear(inputs, 128) for inputs in (NODE_FEATURES, 128, 128))
-        self.clinical = nn.Sequential(nn.Linear(2 * len(CLINICAL), 64), nn.SiLU(), nn.Linear(64, 128), nn.SiLU())
-        self.attention = _Attention(128, heads=2)
-        self.picture = nn.Sequential(nn.Dropout(0.3), nn.Linear(FEATURES, 192), nn.SiLU())
-
-    def forward(self, embedding: Tensor, nodes: Tensor, adjacency: Tensor, clinical: Tensor) -> Tensor:
-        for convolution in self.convolutions:
-            nodes = convolution(adjacency @ nodes).relu()
-        patient = self.clinical(clinical)
-        vessels = self.attention(patient, nodes, adjacency.amax(-1).sign())
-        picture = self.picture(embedding)[:, None].expand(-1, clinical.shape[1], -1)
-        return torch.cat([patient, vessels, picture], -1)
-
-
-class Hvaat(nn.Module):
-    """A token for each attribute of each segment, pooled by segment, quadrant and eye.
-
-    One transformer layer runs within segments and one across them. The product of the three pooling weights is the
-    share of the eye's vessel summary that an attribute of a segment was given.
-    """
-
-    WIDTH = 64
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.slope = nn.Parameter(torch.randn(len(ATTRIBUTES), self.WIDTH) * 0.5)
-        self.identity = nn.Parameter(torch.randn(len(ATTRIBUTES), self.WIDTH) * 0.5)
-        self.context = nn.Linear(2, self.WIDTH)
-        self.within, self.across = _TransformerLayer(self.WIDTH, 4), _TransformerLayer(self.WIDTH, 4)
-        self.weigh_attribute, self.weigh_segment, self.weigh_quadrant = (nn.Linear(self.WIDTH, 1) for _ in range(3))
-
-    def forward(self, attributes: Tensor, context: Tensor, quadrants: Tensor) -> tuple[Tensor, Tensor]:
-        tokens = attributes[..., None] * self.slope + self.identity + self.context(context)[:, :, None]
-        tokens = self.within(tokens.flatten(0, 1)).reshape(tokens.shape)
-        of_segment = self.weigh_attribute(tokens).softmax(2)
-        segments = self.across((of_segment * tokens).sum(2), quadrants.amax(-1))
-        of_quadrant = (self.weigh_segment(segments) + (1 - quadrants) * _EXCLUDED).softmax(1) * quadrants
-        regions = of_quadrant.transpose(1, 2) @ segments
-        # Weighing by size keeps the few segments of a sparse quadrant from scoring high merely for being few.
-        of_eye = (self.weigh_quadrant(regions) + (quadrants.sum(1)[..., None] + 1e-9).log()).softmax(1)
-        return (of_eye * regions).sum(1), (of_quadrant @ of_eye) * of_segment[..., 0]
+        self.anatomy = nn.Linear(FEATURES, LATENT, bias=False)
+        self.confounders = nn.Linear(FEATURES, LATENT)
 
 
 class RiskHead(nn.Module):
-    """Everything after the picture's embedding, which is trained apart."""
+    """Everything after the picture's embedding."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.marge, self.hvaat = MargeNet(), Hvaat()
-        self.risk = nn.Sequential(nn.Linear(MargeNet.WIDTH + Hvaat.WIDTH, 128), nn.SiLU(), nn.Linear(128, 1))
+        self.recvd, self.marge, self.hvaat = Disentangler(), MargeNet(LATENT), Hvaat()
+        self.pavscm = nn.Sequential(nn.Linear(len(SIGNS), 16), nn.SiLU(), nn.Linear(16, 1))
+        self.risk = nn.Sequential(nn.Linear(sum(MargeNet.WIDTHS) + Hvaat.WIDTH, 128), nn.SiLU(), nn.Linear(128, 1))
 
-    def forward(self, embedding: Tensor, graph: dict[str, Tensor], clinical: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Risk logits for each clinical vector, scores by segment and attribute, and HVAAT's summary."""
-        summary, scores = self.hvaat(graph["attributes"], graph["context"], graph["quadrants"])
-        fused = self.marge(embedding, graph["nodes"], graph["adjacency"], clinical)
-        joined = torch.cat([fused, summary[:, None].expand(-1, clinical.shape[1], -1)], -1)
-        return self.risk(joined)[..., 0], scores, summary
+    def join(self, patient: Tensor, vessels: Tensor, anatomy: Tensor, summary: Tensor) -> Tensor:
+        """Logits by eye, version and clinical vector."""
+        parts = patient[:, None], vessels, self.marge.picture(anatomy)[:, None, None], summary[:, :, None]
+        logits: Tensor = self.risk(torch.cat([part.expand(*vessels.shape[:3], -1) for part in parts], -1))
+        return logits[..., 0]
+
+    def forward(self, embedding: Tensor, graphs: Graphs, signs: Tensor, clinical: Tensor) -> Reading:
+        """The scores explain the first version's risk with the last clinical vector."""
+        patient, confidence = self.marge.clinical(clinical), self.pavscm(signs)
+        summary, attention, segments = self.hvaat(graphs)
+        trust = confidence.sigmoid()[..., None]  # a tree that makes no anatomical sense should count for less
+        vessels, anatomy = self.marge.read(graphs, patient) * trust[..., None], self.recvd.anatomy(embedding)
+        logits = self.join(patient, vessels, anatomy, summary * trust)
+        with torch.no_grad():
+            weight = attention[:, 0].sum(-1, keepdim=True)
+            others = (summary[:, :1] - weight * segments[:, 0]) / (1 - weight).clamp(min=1e-3)
+            same = vessels[:, :1, -1:].expand(-1, others.shape[1], -1, -1)
+            rise = logits[:, :1, -1:].float() - self.join(patient[:, -1:], same, anatomy, others * trust).float()
+            # Attention alone settles it where no segment raises the risk.
+            scores = attention[:, 0] * (rise.relu() / weight.clamp(min=1e-6) + 1e-3)
+        return Reading(logits, attention, scores / scores.sum((1, 2), keepdim=True), confidence[:, 0])
+
+
+def _with_changes(segments: Tensor) -> Tensor:
+    """Each eye as it is, and then with each of CHANGES."""
+    radius, angle, length, tortuosity, artery, x, y = segments.unbind(-1)
+    versions = []
+    for change in CHANGES:
+        widened = radius * (1 + change.arteries * artery)
+        wound = tortuosity + (tortuosity - 1) * change.tortuosity
+        versions.append(
+            torch.stack([widened, angle, length * wound / tortuosity.clamp(min=1), wound, artery, x, y], -1)
+        )
+    return torch.stack([segments, *versions], 1)
 
 
 class RiskNetwork(nn.Module):
-    def __init__(self, backbone: Backbone, head: RiskHead) -> None:
-        super().__init__()
-        self.backbone, self.head = backbone, head
+    OUTPUTS = ("risk", "retina_risks", "retinal_age", "confidence", "scores", "latents")
 
-    def forward(self, picture: Tensor, clinical: Tensor, graph: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-        logits, scores, _ = self.head(self.backbone(picture.float()), graph, clinical)
-        return logits.sigmoid(), scores
+    def __init__(self) -> None:
+        super().__init__()
+        self.backbone, self.age, self.head = Backbone(), nn.Linear(FEATURES, 1), RiskHead()
+
+    def forward(
+        self, picture: Tensor, clinical: Tensor, segments: Tensor, ends: Tensor, nodes: Tensor, signs: Tensor
+    ) -> tuple[Tensor, ...]:
+        embedding, graphs = self.backbone(picture.float()), Graphs.of(_with_changes(segments), ends, nodes)
+        with_and_without = torch.stack([clinical, clinical * 0], 1)
+        logits, _, scores, confidence = (part.float() for part in self.head(embedding, graphs, signs, with_and_without))
+        age = self.age(embedding)[:, 0].float() * SPREAD_OF_AGE + MEAN_AGE
+        latents = torch.stack([layer(embedding) for layer in self.head.recvd.children()], 1)
+        return logits[:, 0, 0].sigmoid(), logits[..., 1].sigmoid(), age, confidence.sigmoid(), scores, latents

@@ -1,0 +1,32 @@
+"""`profile`."""
+
+from argparse import Namespace
+from statistics import median
+
+from ..experiments.profiling import measure_profile
+from ..retina.photo import UnusablePhotoError
+from ..topologies.user_files import InputError, require_writable
+from .terminal import print_table, progress_bar
+
+
+def profile(options: Namespace) -> int:
+    require_writable(options.out)
+    nodes = [options.node] if options.node else ["edge", "cloud"]
+    try:
+        with progress_bar("measuring") as advance:
+            measured = measure_profile(nodes, options.images, options.repeats, advance)  # type: ignore[arg-type]
+    except UnusablePhotoError as error:
+        raise InputError(str(error)) from None
+    options.out.write_text(measured.model_dump_json() + "\n", encoding="utf-8")
+    print_table(
+        ["node", "split", "batch", "median ms", "max ms", "images/s"],
+        (
+            [node, split, size, f"{median(times):.1f}", f"{max(times):.1f}", f"{1000 * size / median(times):.0f}"]
+            for node in nodes
+            for split, by_batch in getattr(measured, node).items()
+            for size, times in by_batch.items()
+        ),
+        numbers_from=2,
+    )
+    print(f"Wrote {options.out}: {measured.hardware}; {measured.runtime}")
+    return 0

@@ -1,0 +1,52 @@
+"""`segment` and `assess`."""
+
+import logging
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import count
+
+from .. import screening
+from ..edge.patient_table import TableError
+from ..retina.photo import UnusablePhotoError
+from ..screening.batch import Row, is_bad_input
+from ..topologies.user_files import InputError, new_folder
+from .terminal import print_table, progress_bar
+
+_MOST_SHOWN = 20
+
+
+def _report(command: Callable[..., list[Row]], options: Namespace, shown: Sequence[str], table_name: str) -> int:
+    options.out = options.out or new_folder(options.command)
+    table = options.out / table_name
+    logging.basicConfig(format="opticnerve: %(message)s")
+    done = count(1)
+    try:
+        with progress_bar("reading") as advance:
+            rows = command(
+                options.images, options.out, on_row=lambda row, total: advance(next(done), total, row["image"])
+            )
+    except (TableError, UnusablePhotoError) as error:
+        raise InputError(str(error)) from None
+    cells = ([f"{row[key]:.3g}" if isinstance(row[key], float) else row[key] or "" for key in shown] for row in rows)
+    if len(rows) <= _MOST_SHOWN:
+        print_table(shown, cells)
+    bad = list(filter(is_bad_input, rows))
+    graded = sum(row["status"] == "ok" for row in rows)
+    print(f"{graded} graded, {len(rows) - graded - len(bad)} ungradable, {len(bad)} unusable: {table}")
+    if bad:
+        others = f" (and {len(bad) - 1} more, in {table.name})" * (len(bad) > 1)
+        print(f"opticnerve: {bad[0]['image']}: {bad[0]['status']}{others}", file=sys.stderr)
+    return 2 if bad else 0
+
+
+def segment(options: Namespace) -> int:
+    shown = ("image", "avr", "crae", "crve", "density", "status")
+    return _report(screening.segment, options, shown, "biomarkers.csv")
+
+
+def assess(options: Namespace) -> int:
+    command = partial(screening.assess, patients=options.patients, split=options.split)
+    shown = ("image", "risk", "category", "retina_risk", "framingham", "retinal_age", "status")
+    return _report(command, options, shown, "assessments.csv")

@@ -1,0 +1,6 @@
+"""The edge and cloud pipelines on files, with no network."""
+
+from .assessing import assess
+from .segmenting import segment
+
+__all__ = ["assess", "segment"]

@@ -1,0 +1,40 @@
+"""Drawn vessels and image files for the tests."""
+
+import io
+
+import cv2
+import numpy as np
+import pydicom
+from PIL import Image
+
+from opticnerve.edge.images import built_in_photograph
+from opticnerve.retina import photo
+
+EYE = Image.open(io.BytesIO(built_in_photograph())).resize((700, 700), Image.Resampling.LANCZOS)
+
+
+def drawn(*vessels):
+    """Planes as a perfect segmenter would give them, for (points, radius, layer) each."""
+    planes = np.zeros((4, 4096, 4096), np.uint8)
+    for points, radius, layer in vessels:
+        for plane in (0, layer):
+            cv2.polylines(planes[plane], [np.int32(np.array(points) * 8)], False, 255, round(radius * 16))
+    return np.stack([photo.resize(plane, 512, 512) for plane in planes]).astype(np.float32) / 255
+
+
+def saved(image, **options):
+    image.save(file := io.BytesIO(), **options)
+    return file.getvalue()
+
+
+def dicom(pixels, jpeg=None, **tags):
+    dataset = pydicom.Dataset()
+    dataset.file_meta = pydicom.FileMetaDataset()
+    dataset.SOPClassUID = "1.2.840.10008.5.1.4.1.1.77.1.5.1"
+    dataset.set_pixel_data(pixels, "RGB" if pixels.ndim == 3 else "MONOCHROME2", 8 * pixels.itemsize)
+    if jpeg:
+        dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEGBaseline8Bit
+        dataset.PhotometricInterpretation, dataset.PixelData = "YBR_FULL_422", pydicom.encaps.encapsulate([jpeg])
+    dataset.update(tags)
+    dataset.save_as(file := io.BytesIO(), enforce_file_format=True)
+    return file.getvalue()

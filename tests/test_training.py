@@ -1,0 +1,89 @@
+"""`train` and `evaluate`, and the shipped models' scores."""
+
+import pytest
+from support import opticnerve
+
+from opticnerve.training.cohort import cases
+from opticnerve.training.scores import biomarkers, drift, explanations, gradability, risk
+from opticnerve.training.scores.segmenter import dice_scores
+
+
+def values(scores):
+    return {score.name: score.value for score in scores}
+
+
+@pytest.fixture(scope="module")
+def cohort(data, segmenter):
+    return list(cases(data, "test", segmenter, artefacts=1, corrupt=True, part=slice(None, None, 5)))
+
+
+@pytest.fixture
+def few(data, tmp_path):
+    def few(test_images):
+        """A copy of the data with a few rows of each split."""
+        root = tmp_path / f"data-{test_images}"
+        (root / "fundus").mkdir(parents=True)
+        (root / "clinical").symlink_to(data.resolve() / "clinical")
+        for index in data.resolve().glob("fundus/*/index.csv"):
+            (folder := root / "fundus" / index.parent.name).mkdir()
+            for part in set(index.parent.iterdir()) - {index}:
+                (folder / part.name).symlink_to(part)
+            header, *rows = index.read_text().splitlines()
+            size = 8 if index.parent.name == "odir5k" else 2
+            kept = [row for split in ("train", "val", "test") for row in [r for r in rows if f",{split}," in r][:size]]
+            kept = [row if test_images or ",test," not in row else row.replace("images/", "absent/") for row in kept]
+            (folder / "index.csv").write_text("\n".join([header, *kept]))
+        return root
+
+    return few
+
+
+def test_the_segmenter_scores_on_drive(data, segmenter):
+    scores = values(dice_scores(data, "drive", segmenter))
+    assert scores["drive vessels Dice"] >= 0.81
+    assert scores["drive arteries Dice"] >= 0.72
+    assert scores["drive veins Dice"] >= 0.77
+
+
+def test_tortuosity_follows_the_clinical_ranks(data):
+    scores = values(biomarkers.tortuosity_scores(data))
+    assert scores["artery tortuosity density: Spearman"] >= 0.85
+    assert scores["vein tortuosity density: Spearman"] >= 0.75
+
+
+def test_the_risk_follows_framingham_and_the_eye_tells_age(cohort, model):
+    scores = values(risk.risk_scores(cohort, model))
+    assert scores["risk: MAE"] <= 0.015
+    assert scores["risk: AUC"] >= 0.99
+    assert scores["retinal age: MAE"] < scores["guessing the mean age: MAE"]
+    assert scores["retina risk, shuffled eyes: AUC"] == pytest.approx(0.5, abs=0.1)
+
+
+def test_explanations_beat_their_controls(cohort, model):
+    some = cohort[:32]
+    scores = values([*explanations.hvaat_scores(some, model), *explanations.pavscm_scores(some, model)])
+    assert scores["HVAAT: planted segments in the top ten"] > 3 * scores["HVAAT: the same, before planting"]
+    falls = [scores[f"HVAAT: fall in risk on deleting, {name} first"] for name in ("highest score", "random", "widest")]
+    assert falls[0] > max(falls[1:])
+    assert scores["PaVSCM: flagged, specks"] > 0.5 > 2 * scores["PaVSCM: flagged, narrowed arteries"]
+
+
+def test_artefacts_move_the_risk_less_than_eyes_differ(cohort, model):
+    assert values(drift.drift_scores(cohort, model))["drift over the spread between eyes"] < 0.5
+
+
+def test_the_other_scores_come_out_of_a_few_photographs(few):
+    data = few(True)
+    scores = values([*biomarkers.scores(data, None), *gradability.scores(data, None)])
+    assert scores["avr: MAE"] < 0.15
+    assert scores["turned away: with vessel masks"] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "scored", "shown"), [("segmenter", "segmenter", "hrf veins Dice"), ("risk", "explanations", "SCCIM: fall")]
+)
+def test_train_writes_a_model_that_evaluate_reads_and_never_opens_a_test_image(few, tmp_path, name, scored, shown):
+    done = opticnerve("train", name, "--data", few(False), "--steps", 2, "--out", tmp_path / "new.onnx")
+    assert done.returncode == 0, done.stderr
+    done = opticnerve("evaluate", scored, "--data", few(True), "--weights", tmp_path / "new.onnx")
+    assert shown in done.stdout, done.stderr

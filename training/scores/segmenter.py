@@ -1,0 +1,43 @@
+"""The masks that `segment` writes, against the experts'."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ...retina.masks import masks
+from ...retina.segmenter import Segmenter
+from ..datasets import photographs
+from .score import Score, score
+
+_SETS = ("drive", "stare", "chase_db1", "hrf", "fives", "orvs", "idrid_disc")
+
+
+def dice_scores(data: Path, name: str, segmenter: Segmenter, split: str = "test") -> Iterator[Score]:
+    """Mean Dice for each layer that the set labels, at the labels' own size."""
+    sources = photographs(data, name, split)
+    dice: dict[str, list[float]] = {}
+    for source in sources:
+        eye, labels = source.eye(), source.labels()
+        drawn = masks(eye, segmenter(eye), next(iter(labels.values()))[0].shape)
+        for layer, (truth, known) in labels.items():
+            found = (drawn[layer] > 0) & known
+            dice.setdefault(layer, []).append(2 * (found & truth).sum() / (found.sum() + truth.sum()))
+    for layer, values in dice.items():
+        yield score(f"{name} {layer} Dice", [source.row["patient"] for source in sources], values)
+
+
+def _centred_discs(data: Path, segmenter: Segmenter) -> Score:
+    """CHASE_DB1 labels no discs, but centres them. One is found if it is near the middle and of a possible size."""
+    sources, found = photographs(data, "chase_db1", "test"), []
+    for eye in (source.eye() for source in sources):
+        where = np.argwhere(masks(eye, segmenter(eye), (100, 100))["disc"])
+        found.append(100 < len(where) < 700 and np.hypot(*(where.mean(axis=0) - 50)) < 20)
+    return score("chase_db1 discs found", [source.row["patient"] for source in sources], found)
+
+
+def scores(data: Path, weights: Path | None) -> Iterator[Score]:
+    segmenter = Segmenter(weights)
+    for name in _SETS:
+        yield from dice_scores(data, name, segmenter)
+    yield _centred_discs(data, segmenter)
