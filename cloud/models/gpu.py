@@ -76,7 +76,7 @@ class TorchRuntime:
     def __init__(self, device: str, weights: Path = WEIGHTS) -> None:
         self.name = f"torch, half precision, {torch.cuda.get_device_name() if device == 'cuda' else device}"
         self._device, self._network, self._lock = device, load_network(weights).to(device), threading.Lock()
-        self._network.head.join = _in_full_precision(self._network.head.join, device)  # type: ignore[method-assign,assignment]
+        self._network.head.join = _in_full_precision(self._network.head.join, device)  # type: ignore[method-assign]
         # A recorded graph has fixed shapes and addresses, so every batch is padded into the front of these.
         self._inputs = {
             name: torch.zeros(self.largest_batch, *shape, dtype=kind, device=device)
