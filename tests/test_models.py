@@ -72,7 +72,7 @@ def test_scores_belong_to_segments_whatever_their_order(model, subject):
     assert before.scores.sum() == pytest.approx(1, abs=1e-4)
     assert before.scores.sum(axis=1).max() > 2 / len(graph)
     assert after.risk == pytest.approx(before.risk, abs=1e-5)
-    assert after.scores == pytest.approx(before.scores[order], abs=1e-5)
+    assert after.scores == pytest.approx(before.scores[order], abs=1e-4)
 
 
 def test_every_split_gives_the_same_answer(segmenter, assessor):

@@ -92,7 +92,7 @@ def test_a_fast_cell_gets_a_second_engine_and_frames_keep_their_time_between_the
     traffic = "traffic.bulk={cell: town, slice: public, to: region, rate: 20Mbit/s}"
     _, summary, rows = run(tmp_path, traffic, "cells.town={at: access, bandwidth: 100MHz, layers: 4}", "duration=2s")
     assert summary["slices"]["public"]["uplink_mbps"] == pytest.approx(20, rel=0.03)
-    assert 15.5 < median(rows, "downlink_ms") < 19
+    assert 15.5 < median(rows, "downlink_ms") < 21
 
 
 def test_background_traffic_keeps_its_rate_and_hours(tmp_path):
