@@ -34,7 +34,7 @@ system:
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	"$(BIN)/pip" install --quiet --editable '.[dev,train]'
+	"$(BIN)/pip" install --quiet --editable '.[dev,train,dask]'
 	touch $@
 
 test-tools: system .venv/installed-dev

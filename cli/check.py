@@ -1,12 +1,12 @@
 """`check` and `doctor`."""
 
 import json
+import sys
 from argparse import Namespace
 
 from ..experiments.describe import describe
 from ..experiments.loading import load
 from ..experiments.plugins import load_plugins
-from ..topologies.host import examine_host
 from .main import NO_VERDICT
 from .terminal import print_table
 
@@ -65,6 +65,11 @@ def check(options: Namespace) -> int:
 
 
 def doctor(_: Namespace) -> int:
+    if sys.platform != "linux":
+        print("The emulator needs Linux. The twin runs here: add `--backend simulate`.")
+        return NO_VERDICT
+    from ..topologies.host import examine_host
+
     findings = list(examine_host())
     for finding in findings:
         state = "ok" if not finding.problem else "MISSING" if finding.essential else "note"
@@ -74,4 +79,6 @@ def doctor(_: Namespace) -> int:
         )
     lacking = any(finding.problem and finding.essential for finding in findings)
     print(f"This host {'cannot' if lacking else 'can'} run the emulator.")
+    if lacking:
+        print("The twin needs none of this: add `--backend simulate`.")
     return NO_VERDICT if lacking else 0

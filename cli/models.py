@@ -4,9 +4,8 @@ from argparse import Namespace
 from importlib import import_module
 from importlib.util import find_spec
 
-from ..topologies.sandbox import HostError
 from ..topologies.strict import unknown
-from ..topologies.user_files import InputError, require_writable
+from ..topologies.user_files import HostError, InputError, require_writable
 from .terminal import print_table, progress_bar
 
 

@@ -1,28 +1,38 @@
-"""`run` and `shell`."""
+"""`run`, `validate` and `shell`."""
 
 import signal
 import sys
 from argparse import Namespace
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..experiments.emulate import emulate, open_shell
 from ..experiments.loading import load
 from ..experiments.options import Options
 from ..experiments.plugins import load_plugins
 from ..experiments.records import Progress
-from ..experiments.results import capturing, claim, write_results
-from .terminal import print_table, progress_bar
+from ..experiments.results import VALIDATION, capturing, claim
+from ..experiments.running import BACKENDS, execute, store
+from ..experiments.scenario import Scenario
+from .main import status_of
+from .terminal import Advance, print_table, progress_bar
 
-_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 _MOST_MOMENTS = 30
 
 
-def _print_summary(summary: dict[str, Any]) -> None:
-    def milliseconds(row: dict[str, Any]) -> list[str]:
-        missing = "inf" if row["requests"]["unanswered"] else "-"
-        return [missing if value is None else f"{value:.1f}" for value in row["latency_ms"].values()]
+def scenario_of(options: Namespace) -> Scenario:
+    load_plugins(options.plugin)
+    return load(options.scenario, options.set)
+
+
+def show_progress(advance: Advance, scenario: Scenario, news: Progress) -> None:
+    phase = "waiting for answers, " if news.elapsed > scenario.duration else ""
+    advance(news.elapsed, scenario.duration, f"{phase}{news.finished} of {news.images} images done")
+
+
+def print_summary(summary: dict[str, Any]) -> None:
+    from ..experiments.comparison import milliseconds
 
     print_table(
         ["slice", "captured", "answered", "rejected", "p50 ms", "p95 ms", "p99 ms", "max ms", "uplink Mbit/s"],
@@ -32,15 +42,17 @@ def _print_summary(summary: dict[str, Any]) -> None:
         ),
         numbers_from=1,
     )
-    rows = ([row["slice"], row["budget"], row["verdict"], row["reason"]] for row in summary["budgets"])
-    print_table(["slice", "budget", "verdict", "evidence"], rows)
+    rows = (
+        [row["cameras"] or row["slice"], row["budget"], row["verdict"], row["reason"]] for row in summary["budgets"]
+    )
+    print_table(["for", "budget", "verdict", "evidence"], rows)
     moments = [[f"{row['at_s']:.3f}", row["source"], row["text"]] for row in summary["timeline"]]
     more = [["", "", f"and {len(moments) - _MOST_MOMENTS} more, in the report"]] * (len(moments) > _MOST_MOMENTS)
     print_table(["at s", "from", "timeline"], moments[:_MOST_MOMENTS] + more)
     for note in summary["notes"]:
         print(f"Note: {note}.")
     fidelity = summary["fidelity"]
-    if worked := fidelity["live_cpu_s"]:
+    if worked := fidelity.get("live_cpu_s"):
         print(f"Live nodes computed for {worked:.1f} s and waited {fidelity['live_cpu_wait_s']:.1f} s for a CPU.")
     if not fidelity["trustworthy"]:
         print(f"Untrustworthy: {'; '.join(fidelity['reasons'])}.")
@@ -52,34 +64,53 @@ def _extras(options: Namespace, captures: Path | None) -> Options:
 
 
 def run(options: Namespace) -> int:
-    load_plugins(options.plugin)
-    scenario = load(options.scenario, options.set)
+    scenario = scenario_of(options)
     with (
         claim(options.out, scenario.name) as folder,
         capturing(options.pcap, folder) as captures,
         progress_bar("starting the network") as advance,
     ):
-
-        def show(news: Progress) -> None:
-            phase = "waiting for answers, " if news.elapsed > scenario.duration else ""
-            advance(news.elapsed, scenario.duration, f"{phase}{news.finished} of {news.images} images done")
-
-        outcome = emulate(scenario, extras := _extras(options, captures), show)
+        extras = _extras(options, captures)
+        outcome = execute(scenario, options.backend, extras, partial(show_progress, advance, scenario))
         advance(1, 1, "writing the results")
-        from ..experiments.report import write_report  # slow imports, which bad input should not wait for
-        from ..experiments.summary import summarise
+        summary = store(folder, scenario, extras, outcome)
+    print_summary(summary)
+    print(f"Report: {folder / 'report.html'}")
+    return status_of({summary["verdict"]})
 
-        summary = summarise(scenario, extras, outcome)
-        write_results(folder, scenario, outcome, summary)
-        report = write_report(folder)
-    _print_summary(summary)
-    print(f"Report: {report}")
-    return _STATUS[summary["verdict"]]
+
+def validate(options: Namespace) -> int:
+    scenario, extras = scenario_of(options), Options(tuple(options.plugin))
+    with (
+        claim(options.out, f"{scenario.name}-validation", VALIDATION) as folder,
+        progress_bar("starting the network") as advance,
+    ):
+        from ..experiments import validation
+        from ..experiments.dispatch import sole_emulation
+
+        with claim(folder / BACKENDS[0], "") as real, claim(folder / BACKENDS[1], "") as twin:
+            with sole_emulation():
+                emulated = execute(scenario, "emulate", extras, partial(show_progress, advance, scenario))
+            advance(1, 1, "running the twin")
+            simulated = execute(scenario, "simulate", extras, measured=emulated)
+            summary = store(real, scenario, extras, emulated)
+            store(twin, scenario, extras, simulated)
+        report = validation.write_validation(folder, scenario.name, gaps := list(validation.gaps(emulated, simulated)))
+    print_table(*validation.table_of(gaps).printable)
+    if not summary["fidelity"]["trustworthy"]:
+        print(f"Untrustworthy: {'; '.join(summary['fidelity']['reasons'])}.")
+    elif apart := [f"{gap.slice} {gap.statistic}" for gap in gaps if gap.stage == "latency" and not gap.close]:
+        print(f"The twin is more than 5% (p50) or 10% (p95) from the emulator in: {', '.join(apart)}.")
+    elif gaps:
+        print("The twin is within 5% (p50) and 10% (p95) of the emulator.")
+    print(f"Verdict, as emulated: {summary['verdict']}\nReport: {report}")
+    return status_of({summary["verdict"]})
 
 
 def shell(options: Namespace) -> int:
-    load_plugins(options.plugin)
-    scenario = load(options.scenario, options.set)
+    from ..experiments.emulate import open_shell
+
+    scenario = scenario_of(options)
     if sys.stdin.isatty():
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the command at the prompt
     with claim(None, scenario.name) if options.pcap else nullcontext(Path()) as folder:

@@ -2,7 +2,7 @@
 
 import bisect
 from dataclasses import dataclass
-from itertools import count, takewhile
+from itertools import count
 from typing import Generic, TypeVar
 
 MAX_IMAGES = 10_000
@@ -41,7 +41,11 @@ class Backlog(Generic[T]):
 
         A batch holds one priority, or urgent images would wait while the others in it were computed.
         """
-        batch = list(takewhile(lambda entry: entry[0] == self._waiting[0][0], self._waiting[:most]))
+        batch = []
+        for priority, _, _, size, item in self._waiting[:most]:
+            if priority != self._waiting[0][0]:
+                break
+            batch.append(item)
+            self._bytes -= size
         del self._waiting[: len(batch)]
-        self._bytes -= sum(entry[3] for entry in batch)
-        return [entry[4] for entry in batch]
+        return batch

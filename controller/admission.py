@@ -25,7 +25,7 @@ def admit(network: Network, policy: str) -> None:
             users[f"link {trunk.name}"][demand.slice] = trunk.link.rate
     for name, member, cqi in {(c, str(e.slice), e.cqi): 0 for e in network.endpoints.values() for c in e.cells}:
         cell = network.cells[name]
-        for way, word in zip(DIRECTIONS, ("uplink", "downlink"), strict=True):
+        for way, word in DIRECTIONS.items():
             if not (cell.trace and way in cell.supply) or (way == "D" and cell.downlink):  # a trace promises nothing
                 rates, rate = users[f"the {word} of cell {name}"], cell.capacity(way, cqi)
                 rates[member] = min(rate, rates.get(member, rate))

@@ -12,16 +12,13 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from ..topologies.network import Port
-from .balance import ROOMY
 from .guard import Counts
 from .openflow import ANY_NUMBER, SUSPICIOUS, Counting, addition, cookie, needs_group, read_cookie
 from .rules import Steer
-from .settings import Settings
-from .state import State
+from .state import POLL, State
 from .switch import Reply, Switch
 from .tables import Tables
 
-POLL = 0.25  # seconds between readings of the counters
 _LINGER = 3.0  # old rules stay this long, for the packets that are still on their way
 _PATIENCE = 10.0  # for a switch's answer
 _BFD_START = 6.0  # a link whose session is not up by then is taken to be down
@@ -56,9 +53,9 @@ def _gather(replies: Mapping[Key, Reply]) -> dict[Key, list[Any]]:
 
 
 class Loop:
-    def __init__(self, state: State, settings: Settings) -> None:
+    def __init__(self, state: State) -> None:
         self.inbox: SimpleQueue[News] = SimpleQueue()
-        self._state, self._rebalance = state, settings.rebalance
+        self._state = state
         self._switches: dict[str, Switch] = {}
         self._fresh: dict[str, Switch] = {}  # connected, but not yet taken over
         self._unreviewed: list[tuple[Port, bool]] = []  # until every switch has connected
@@ -115,22 +112,12 @@ class Loop:
                     switch.add(rule for rule in tables[name] if isinstance(rule, Steer) == steering)
                 _gather({name: switch.barrier() for name, switch in self._switches.items()})
             self._applied, self._sweep_at = tables, time.monotonic() + _LINGER
-            self._choose_what_to_read()
+            # A link that was left must be seen to be idle.
+            self._loaded = sorted(self._state.worth_reading().union(self._loaded))
         elif time.monotonic() > self._sweep_at:
             self._sweep_at = math.inf
             for name, switch in self._switches.items():
                 switch.sweep(tables[name])
-
-    def _choose_what_to_read(self) -> None:
-        """A link that carries no path has no load, and traffic that has no other path cannot be moved."""
-        state, router = self._state, self._state.router
-        paths = state.plan.paths if self._rebalance else {}
-        hops = {(demand, trunk) for demand, path in paths.items() for trunk in router.trunks(path)}
-        choice = any(
-            state.balancer.movable(demand) and router.find(demand, state.down | {trunk}) for demand, trunk in hops
-        )
-        used = {end.switch for _, trunk in hops for end in trunk.ends} if choice else set()
-        self._loaded = sorted(used.union(self._loaded))  # a link that was left must be seen to be idle
 
     def _guard(self, step: float) -> None:
         """Each camera's counters are read only when their sum has grown, which is rare."""
@@ -147,12 +134,7 @@ class Loop:
         for name, ports in _gather({name: self._switches[name].port_counters() for name in self._loaded}).items():
             for port in ports:
                 balancer.loads.add(time.monotonic(), Port(name, port.port_no), port.tx_bytes)
-        hot = {self._state.router.trunk_at[port] for port in balancer.congested(ROOMY, POLL)}
-        paths = self._state.plan.paths.items()
-        watched = [
-            d for d, path in paths if d in balancer.diverted or hot.intersection(self._state.router.trunks(path))
-        ]
-        ends = {switch for demand in watched if balancer.movable(demand) for switch in demand[1:]}
+        ends = {switch for demand in self._state.watched() for switch in demand[1:]}
         sizes: dict[int, int] = defaultdict(int)
         asked = {name: self._switches[name].counters(cookie(Counting.DEMAND), ANY_NUMBER) for name in ends}
         for entries in _gather(asked).values():

@@ -82,6 +82,10 @@ class Router:
             raise InputError(f"routing policy {self._policy!r} failed for {demand}: {error!r}") from None
         return tuple(graph[here][there]["trunk"].end_at(here) for here, there in pairwise(switches))
 
+    def detour(self, demand: Demand, port: Port, down: Avoided) -> Path | None:
+        """From the switch that finds that port dead."""
+        return self.find(demand._replace(source=port.switch), down | {self.trunk_at[port]})
+
     def trunks(self, path: Path) -> list[Trunk]:
         return [self.trunk_at[port] for port in path]
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..topologies.network import Endpoint, Network, Port, Trunk
-from .balance import Balancer
+from .balance import ROOMY, Balancer
 from .guard import Counts, Guard
 from .routing import Demand, Router
 from .settings import Settings
 from .tables import Compiler, Tables
+
+POLL = 0.25  # seconds between readings of the counters
 
 
 @dataclass(frozen=True)
@@ -21,9 +24,8 @@ class Decision:
 
 class State:
     def __init__(self, network: Network, settings: Settings, announce: Callable[[Decision], None]) -> None:
-        self.network, self._announce = network, announce
+        self.network, self._settings, self._announce = network, settings, announce
         self.router = Router(network, settings.routing)
-        self.compiler = Compiler(self.router, settings.guard)
         self.balancer, self._guard = Balancer(self.router), Guard()
         self.plan = self.router.plan()
         self.down: frozenset[Trunk] = frozenset()
@@ -31,6 +33,10 @@ class State:
         self.confined: set[Endpoint] = set()
         self._dead_ports: set[Port] = set()
         self._tables: Tables | None = None
+
+    @cached_property
+    def compiler(self) -> Compiler:
+        return Compiler(self.router, self._settings.guard)
 
     def tables(self) -> Tables:
         """The same object for as long as nothing has changed."""
@@ -75,6 +81,25 @@ class State:
             if (camera := self.compiler.guarded[address]) not in self.confined:
                 self.confined.add(camera)
                 self.decide(now, "confine", camera.name, f"confines {camera.name} for {offence}")
+
+    def worth_reading(self) -> set[str]:
+        """Switches. A link that carries no path has no load, and traffic that has no other path cannot be moved."""
+        paths = self.plan.paths if self._settings.rebalance else {}
+        hops = {(demand, trunk) for demand, path in paths.items() for trunk in self.router.trunks(path)}
+        choice = any(
+            self.balancer.movable(demand) and self.router.find(demand, self.down | {trunk}) for demand, trunk in hops
+        )
+        return {end.switch for _, trunk in hops for end in trunk.ends} if choice else set()
+
+    def watched(self) -> list[Demand]:
+        """Those that may have to move soon, and whose own counters are therefore wanted."""
+        hot = {self.router.trunk_at[port] for port in self.balancer.congested(ROOMY, POLL)}
+        return [
+            demand
+            for demand, path in (self.plan.paths.items() if hot or self.balancer.diverted else ())
+            if self.balancer.movable(demand)
+            and (demand in self.balancer.diverted or hot.intersection(self.router.trunks(path)))
+        ]
 
     def review_loads(self, now: float) -> None:
         if move := self.balancer.review(now, self.plan.paths, self.down):

@@ -25,10 +25,8 @@ class _Labeller:
         port, key = path[0], (path, protected and protected._replace(source=""))
         if not (swap := self._swaps.get(key)):
             ways = [Way(port.number, self.lay(path[1:], protected, self._router.beyond(port).number))]
-            if protected:
-                without = self._down | {self._router.trunk_at[port]}
-                if detour := self._router.find(protected._replace(source=port.switch), without):
-                    ways.append(Way(detour[0].number, self.lay(detour[1:], None)))
+            if protected and (detour := self._router.detour(protected, port, self._down)):
+                ways.append(Way(detour[0].number, self.lay(detour[1:], None)))
             digest = hashlib.blake2b(repr((port.switch, ways)).encode(), digest_size=6).digest()
             label = (bytes([digest[0] & 0xF0 | 0x0A]) + digest[1:]).hex(":")  # locally administered, and unicast
             swap = self._swaps[key] = Swap(label, tuple(ways))

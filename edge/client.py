@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Callable
 
 import grpc
@@ -9,13 +10,13 @@ import grpc
 from ..proto import stream
 from ..proto import wire_pb2 as wire
 from ..proto.identity import Identity
+from . import retry
 
-MAX_UNANSWERED_BYTES = 256 * 2**20
 _OPTIONS = (
     *stream.OPTIONS,
     ("grpc.enable_http_proxy", 0),
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1000),  # the default grows to two minutes
+    ("grpc.initial_reconnect_backoff_ms", round(1000 * retry.FIRST_BACKOFF)),
+    ("grpc.max_reconnect_backoff_ms", round(1000 * retry.LONGEST_BACKOFF)),
 )
 
 log = logging.getLogger(__name__)
@@ -29,11 +30,12 @@ class Client:
         self._target, self._identity, self._on_answer = target, identity, on_answer
         self._unanswered: dict[int, bytes] = {}
         self._held = 0
+        self.round_trip = 0.0  # that the stream took to open, once the channel was ready
         self._outbox: asyncio.Queue[int] = asyncio.Queue()
 
     def submit(self, request: int, submission: bytes) -> bool:
         """Never waits. False when too much is unanswered already."""
-        if self._held + len(submission) > MAX_UNANSWERED_BYTES:
+        if self._held + len(submission) > retry.MAX_UNANSWERED_BYTES:
             return False
         self._unanswered[request] = submission
         self._held += len(submission)
@@ -53,9 +55,11 @@ class Client:
                 f"/{stream.SERVICE}/{stream.METHOD}", wire.Chunk.SerializeToString, wire.Answer.FromString
             )
             while True:
-                call = assess(self._chunks(self._outbox), wait_for_ready=True)
+                await channel.channel_ready()
+                asked, call = time.monotonic(), assess(self._chunks(self._outbox), wait_for_ready=True)
                 try:
                     await call.initial_metadata()
+                    self.round_trip = time.monotonic() - asked
                     self.connected.set()
                     async for answer in call:
                         if (submission := self._unanswered.pop(answer.id, None)) is not None:
@@ -66,4 +70,4 @@ class Client:
                 self._outbox = asyncio.Queue()
                 for request in self._unanswered:
                     self._outbox.put_nowait(request)
-                await asyncio.sleep(0.1)
+                await asyncio.sleep(retry.PAUSE)

@@ -13,4 +13,10 @@ def submission_for(photograph: bytes, split: str, segmenter: Segmenter) -> wire.
         found = examine(photograph, segmenter)
         graph = wire.VesselGraph(**found.graph.columns())
         return wire.Submission(findings=wire.Findings(graph=graph, picture=found.picture, biomarkers=found.biomarkers))
-    return wire.Submission(photograph=shrink(photograph) if split == "shrink" else without_metadata(photograph))
+    if split == "shrink":
+        return wire.Submission(photograph=shrink(photograph), shrunk=True)
+    return wire.Submission(photograph=without_metadata(photograph))
+
+
+def split_of(submission: wire.Submission) -> str:
+    return "segment" if submission.HasField("findings") else "shrink" if submission.shrunk else "raw"

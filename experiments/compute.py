@@ -1,10 +1,11 @@
 """How long a node's step takes: as long as the real models need, a fixed time, or what was measured on some machine."""
 
 import datetime
+import hashlib
 import json
-import random
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -22,6 +23,11 @@ _Milliseconds = Annotated[Sequence[Annotated[float, Field(ge=0, le=3.6e6)]], Fie
 _ByBatch = Mapping[Annotated[int, Field(ge=1)], _Milliseconds]
 
 
+def quantile(*key: object) -> float:
+    """A draw from 0 to 1 that depends on the key alone, so that both backends make the same in any order."""
+    return int.from_bytes(hashlib.blake2s(repr(key).encode(), digest_size=6).digest()) / 2**48
+
+
 class Fixed(Spec):
     fixed: Time
     workers: int = Field(default=1, ge=1, le=256)
@@ -30,14 +36,22 @@ class Fixed(Spec):
     def largest_batch(self) -> int:
         return 1
 
-    def seconds(self, node: Node, splits: Sequence[str], seed: str) -> float:
+    def seconds(self, node: Node, splits: Sequence[str], seed: int, camera: str, request: int) -> float:
         return self.fixed
+
+
+class Scaled(Spec):
+    """A profile, for a machine with more cores than it measured or slower ones."""
+
+    profile: Path
+    workers: int = Field(default=1, ge=1, le=256)
+    slowdown: float = Field(default=1, ge=0.001, le=1000)
 
 
 class Measured(Spec):
     """A profile's file. Times are by split and batch size."""
 
-    format: Annotated[int, one_of("format", "1")]
+    format: Annotated[int, one_of("format", 1)]
     hardware: str
     runtime: str
     date: datetime.date
@@ -56,26 +70,43 @@ class Measured(Spec):
         return self
 
 
-def _interpolated(times: Mapping[int, Sequence[float]], batch: int, quantile: float) -> float:
+def _interpolated(times: Mapping[int, Sequence[float]], batch: int, rank: float) -> float:
+    if batch in times:
+        return times[batch][int(rank * len(times[batch]))]
     below, above = max(size for size in times if size <= batch), min(size for size in times if size >= batch)
-    low, high = (sorted(times[size])[int(quantile * len(times[size]))] for size in (below, above))
-    return low + (high - low) * (batch - below) / max(above - below, 1)
+    low, high = (_interpolated(times, size, rank) for size in (below, above))
+    return low + (high - low) * (batch - below) / (above - below)
 
 
 @dataclass(frozen=True)
 class Profile:
     name: str  # a shipped one's, or a file's path
     measured: Measured
-    workers = 1
+    workers: int = 1
+    slowdown: float = 1
+
+    @property
+    def path(self) -> Path:
+        return SHIPPED.get(self.name) or Path(self.name)
 
     @property
     def largest_batch(self) -> int:
         return self.measured.largest_batch
 
-    def seconds(self, node: Node, splits: Sequence[str], seed: str) -> float:
-        """A seeded draw from the measured times. Each image of a batch adds its own split's share."""
-        quantile, times = random.Random(seed).random(), getattr(self.measured, node)
-        return sum(_interpolated(times[split], len(splits), quantile) for split in splits) / len(splits) / 1000
+    @cached_property
+    def _sorted(self) -> dict[tuple[str, str], dict[int, list[float]]]:
+        return {
+            (node, split): {size: sorted(times) for size, times in by_batch.items()}
+            for node in ("edge", "cloud")
+            for split, by_batch in getattr(self.measured, node).items()
+        }
+
+    def seconds(self, node: Node, splits: Sequence[str], seed: int, camera: str, request: int) -> float:
+        """For a batch that begins with that image, a seeded draw. Each image adds its own split's share."""
+        rank, total = quantile(seed, camera, request, node), 0.0
+        for split in splits:
+            total += _interpolated(self._sorted[node, split], len(splits), rank)
+        return self.slowdown * total / len(splits) / 1000
 
 
 def _profile(name: str | Path) -> Profile:
@@ -93,21 +124,36 @@ def _profile(name: str | Path) -> Profile:
     return Profile(str(name if str(name) in SHIPPED else path), measured)
 
 
+@cache
+def shipped_cpu() -> Profile:
+    """What `live` means in the twin."""
+    return _profile("epyc-core")
+
+
 def _compute(given: object) -> Fixed | Profile | Literal["live"]:
     """In place of pydantic's own union, which would report a failure for each alternative."""
     if given == "live":
         return "live"
+    if isinstance(given, dict) and "profile" in given:
+        scaled = Scaled.model_validate(given)
+        return replace(_profile(scaled.profile), workers=scaled.workers, slowdown=scaled.slowdown)
     return _profile(given) if isinstance(given, str | Path) else Fixed.model_validate(given)
 
 
 def _written(compute: Fixed | Profile | Literal["live"]) -> Any:
-    return compute.model_dump() if isinstance(compute, Fixed) else getattr(compute, "name", compute)
+    if isinstance(compute, Profile):
+        return {"profile": compute.name, "workers": compute.workers, "slowdown": compute.slowdown}
+    return compute.model_dump() if isinstance(compute, Fixed) else compute
 
 
-Compute = Annotated[Fixed | Profile | Literal["live"], PlainValidator(_compute), PlainSerializer(_written)]
+Compute = Annotated[
+    Fixed | Profile | Literal["live"],
+    PlainValidator(_compute, json_schema_input_type=str | Fixed | Scaled),
+    PlainSerializer(_written),
+]
 
 
 def provenance(compute: Compute) -> Any:
     if isinstance(compute, Profile):
-        return {"profile": compute.name} | compute.measured.model_dump(mode="json", exclude={"edge", "cloud", "format"})
+        return _written(compute) | compute.measured.model_dump(mode="json", exclude={"edge", "cloud", "format"})
     return _written(compute)

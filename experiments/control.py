@@ -17,8 +17,7 @@ from ..topologies.engine import Bar
 from ..topologies.events import Change
 from ..topologies.network import Network
 from ..topologies.relay import CONTROL_HOST, CONTROL_PORT
-from ..topologies.sandbox import HostError
-from ..topologies.user_files import InputError
+from ..topologies.user_files import HostError, InputError
 from ..topologies.worker import Worker
 from .options import Options
 
@@ -63,7 +62,7 @@ class ControlPlane:
         state.moved = {
             self.network.endpoints[name]: self.network.cell_ports[cell] for name, cell in self._cells.items()
         }
-        loop = Loop(state, self.settings)
+        loop = Loop(state)
         app.start_apps(app.__name__, CONTROL_HOST, CONTROL_PORT, loop=loop, switches=self.network.switches)
         threading.Thread(target=hear_of_handovers, daemon=True).start()
         loop.run(lambda: parent.send("ready"), first=not self._started)

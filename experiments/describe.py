@@ -9,7 +9,7 @@ from .scenario import Scenario
 
 
 def describe(scenario: Scenario) -> dict[str, Any]:
-    network = scenario.network()
+    network = scenario.network
     router = Router(network, scenario.controller.routing)
     paths, labels = router.plan().paths, scenario.topology.file.labels if scenario.topology.file else {}
     users = defaultdict(set)

@@ -1,21 +1,23 @@
 """One emulated run, from inside the sandbox: starts the nodes and the clock, and gathers what they report."""
 
 import time
+from importlib.metadata import version
 from multiprocessing.connection import wait
+from operator import add
 from typing import Any
 
 from ..edge.camera import Finished, Sent
 from ..proto import wire_pb2 as wire
-from ..topologies.sandbox import Tell
+from ..topologies.sandbox import Tell, command
 from ..topologies.worker import Worker
 from .fidelity import judge_fidelity
 from .fleet import Fleet
-from .records import Progress, Request, Run
+from .records import Progress, Request, Run, bins_for
 from .scenario import Scenario
 from .steps import Step
 from .testbed import Testbed
 from .traffic import Offered
-from .workload import Workload
+from .workload import Workload, explained_eye
 
 _NEWS_EVERY = 0.25
 
@@ -38,7 +40,7 @@ class _Ledger:
                 self.requests[event.camera][event.request].held_up += event.held_up
             case Sent():
                 request = self.requests[node][event.request]
-                request.stage_ends, request.bytes_up = [event.at - self.zero], event.size
+                request.stage_ends, request.bytes_up, request.split = [event.at - self.zero], event.size, event.split
             case Finished() if event.at <= deadline:
                 self.open -= 1
                 self._close(self.requests[node][event.request], event)
@@ -57,14 +59,11 @@ class _Ledger:
 
 def drive(scenario: Scenario, testbed: Testbed, tell: Tell) -> Run:
     emulation, network, workload = testbed.emulation, testbed.network, Workload(scenario)
-    example = workload.explained_eye() if scenario.cameras else None
-    schedules = {name: scenario.schedule(name, spec) for name, spec in scenario.each_camera()}
-    fleet = Fleet(scenario, emulation, workload, schedules)
-    requests = {
-        name: [Request(name, number, str(network.endpoints[name].slice), due) for number, due in enumerate(schedule)]
-        for name, schedule in schedules.items()
-    }
-    bins = min(max(round(scenario.duration * 2), 1), 600)
+    example = explained_eye(scenario.seed) if scenario.cameras else None
+    requests, bins = scenario.requests(), bins_for(scenario.duration)
+    fleet = Fleet(
+        scenario, emulation, workload, {name: [row.captured for row in own] for name, own in requests.items()}
+    )
     zero = testbed.start_clock(0.2 + 0.005 * len(fleet.timed), scenario.duration, bins)
     ledger = _Ledger(requests, zero)
     for worker in fleet.timed:
@@ -91,15 +90,23 @@ def drive(scenario: Scenario, testbed: Testbed, tell: Tell) -> Run:
             break
 
     report = emulation.report()
+    delivered = {name: [0] * bins for name in network.slices}
+    for device, sizes in report.delivered.items():
+        total = delivered[str(network.endpoints[device].slice)]
+        total[:] = map(add, total, sizes)
     return Run(
         backend="emulate",
         requests=sorted((row for rows in requests.values() for row in rows), key=lambda row: row.captured),
-        delivered=report.delivered,
+        delivered=delivered,
+        delivered_by={device: sum(sizes) for device, sizes in report.delivered.items()},
+        waits=report.waits,
         unmarked=report.unmarked,
         timeline=testbed.timeline(),
         dropped=report.dropped,
         fidelity=judge_fidelity(report, ledger.steps, ledger.offered),
         example=example,
+        versions={name: version(name) for name in ("grpcio", "os-ken", "mininet")}
+        | {"openvswitch": command("ovsdb-tool", "--version").split()[3]},
         runtimes=fleet.runtimes,
         logs={path.name: path.read_bytes() for path in emulation.logs.iterdir() if path.stat().st_size},
     )

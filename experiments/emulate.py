@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..topologies.host import require_host
-from ..topologies.sandbox import HostError, Tell, in_sandbox
+from ..topologies.sandbox import Tell, in_sandbox
+from ..topologies.user_files import HostError
 from .fidelity import judge_fidelity
 from .options import Options
 from .records import Progress, Run

@@ -31,7 +31,7 @@ class Fleet:
         self._cloud_jobs: dict[str, Job] = {}
         for name in dict.fromkeys(map(scenario.cloud_of, scenario.cameras.values())):
             address, identity = f"{addresses[name]}:{PORT}", authority.cloud(name, addresses[name])
-            self._cloud_jobs[name] = partial(run_cloud, name, address, identity, scenario, workload)
+            self._cloud_jobs[name] = partial(run_cloud, name, address, identity, scenario)
         self._clouds = {name: self._start(name, job) for name, job in self._cloud_jobs.items()}
         self._kills = deque(
             change

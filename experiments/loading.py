@@ -21,6 +21,7 @@ _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(map|seq|str|int|float|bool|null
 _PATHS = (
     *(("cameras", "*", key) for key in ("images", "patients", "compute")),
     ("clouds", "*", "compute"),
+    *((nodes, "*", "compute", "profile") for nodes in ("cameras", "clouds")),
     ("cells", "*", "trace"),
     ("topology", "file"),
 )
@@ -85,7 +86,7 @@ class _Document:
         source = f"--set {setting}"
         if not (dotted and equals):
             raise ScenarioError(f"{source}: expected KEY=VALUE")
-        names = re.split(r"\.(?!(?<=\.p\d\d\.)\d)", dotted)  # the dot of p99.9 is no separator
+        names = _names(dotted)
         where: Where = ()
         for name in names:
             if not isinstance(data, dict | list):
@@ -100,6 +101,8 @@ class _Document:
             elif isinstance(data, dict) and data.get(key) in (None, "live"):
                 self.origins[where] = source + _near_miss(name, data)
                 data[key] = {}
+            elif key == "compute" and isinstance(data[key], str | Path):
+                data[key] = {"profile": data[key]}
             data = data[key]
 
     def explain(self, error: Any) -> str:
@@ -125,6 +128,10 @@ _PLAINER = {
 
 def _dotted(where: Where) -> str:
     return ".".join(map(str, where))
+
+
+def _names(dotted: str) -> list[str]:
+    return re.split(r"\.(?!(?<=\.p\d\d\.)\d)", dotted)  # the dot of p99.9 is no separator
 
 
 def _near_miss(name: str, siblings: dict[str, Any]) -> str:
@@ -156,7 +163,7 @@ def _anchor(data: Any, where: Sequence[str], folder: Path) -> None:
     for key in data if where[0] == "*" else data.keys() & {where[0]}:
         if where[1:]:
             _anchor(data[key], where[1:], folder)
-        elif isinstance(data[key], str) and not (key == "compute" and data[key] in ("live", *SHIPPED)):
+        elif isinstance(data[key], str) and not (key in ("compute", "profile") and data[key] in ("live", *SHIPPED)):
             data[key] = folder / Path(data[key]).expanduser()
 
 
@@ -174,6 +181,10 @@ def load(name: str | Path, settings: Iterable[str] = ()) -> Scenario:
     data.setdefault("name", path.stem)
     for where in _PATHS:
         _anchor(data, where, path.parent)
+    return _checked(document, data, settings)
+
+
+def _checked(document: _Document, data: Any, settings: Iterable[str]) -> Scenario:
     for setting in settings:
         document.change(data, setting)
     try:
@@ -182,6 +193,29 @@ def load(name: str | Path, settings: Iterable[str] = ()) -> Scenario:
         raise ScenarioError(document.explain(error.errors()[0])) from None
 
 
+def _data(scenario: Scenario) -> Any:
+    return scenario.model_dump(mode="json", exclude_none=True)
+
+
+def changed(scenario: Scenario, settings: Iterable[str]) -> Scenario:
+    document = _Document()
+    document.origins[()] = scenario.name
+    return _checked(document, _data(scenario), settings)
+
+
+def value_at(scenario: Scenario, dotted: str) -> object:
+    """As it would be written."""
+    data = _data(scenario)
+    for name in _names(dotted):
+        if isinstance(data, list):
+            data = data[_position(data, name, dotted)]
+        elif not isinstance(data, dict) or name not in data:
+            raise ScenarioError(f"{dotted}: {unknown('key', name, data if isinstance(data, dict) else ())}")
+        else:
+            data = data[name]
+    return data
+
+
 def dump(scenario: Scenario) -> str:
     """With every default filled in. Loading it gives the same scenario."""
-    return yaml.safe_dump(scenario.model_dump(mode="json", exclude_none=True), sort_keys=False, allow_unicode=True)
+    return yaml.safe_dump(_data(scenario), sort_keys=False, allow_unicode=True)

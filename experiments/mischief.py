@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from itertools import count
 from multiprocessing.connection import Connection
 
-from ..topologies.events import Change
+from ..topologies.events import PROBES_A_SECOND, Change
 from .traffic import send_udp, sleep_until
 
 _DISCARD = 9
-_PROBES_A_SECOND = 100
 _MOST_ADDRESSES = 16  # each takes a place in a neighbour table whose size the host shares
 
 
@@ -19,7 +18,7 @@ def _scan(cloud: str, others: Sequence[str], start: float, stop: float) -> None:
     """Turn about, the next port of its cloud and of another device."""
     targets = [address for other in others[:_MOST_ADDRESSES] for address in (cloud, other)] or [cloud]
     for number in count():
-        sleep_until(start + number / _PROBES_A_SECOND)
+        sleep_until(start + number / PROBES_A_SECOND)
         if time.monotonic() >= stop:
             return
         with socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as probe:

@@ -14,13 +14,20 @@ __all__ = ["Contender", "Slice", "cell_scheduler", "load_plugins", "routing_poli
 T = TypeVar("T")
 
 
+def _source(function: Any) -> object:
+    code = getattr(function, "__code__", None)
+    return (Path(code.co_filename).resolve(), code.co_qualname) if code else type(function).__qualname__
+
+
 def _adds(registry: MutableMapping[str, Any], name: str) -> Callable[[T], T]:
     if not isinstance(name, str):
         raise TypeError('give the decorator a name, as in @routing_policy("widest")')
 
     def add(function: T) -> T:
-        if registry.setdefault(name, function) is not function:
+        # A plugin may be loaded again, as a cluster's worker does for each run.
+        if _source(registry.get(name, function)) != _source(function):
             raise ValueError(f"the name {name!r} is already taken")
+        registry[name] = function
         return function
 
     return add

@@ -20,8 +20,8 @@ from ..proto import wire_pb2 as wire
 from ..retina import files
 from ..retina.photo import UnusablePhotoError
 from ..retina.segmenter import Segmenter
-from ..topologies.host import processor
 from .compute import Measured, Node
+from .machine import processor
 
 _MOST_PHOTOGRAPHS = 16
 _ALWAYS_UP_TO = 4  # images a batch, to show what batching would bring

@@ -1,8 +1,12 @@
 """What a backend hands over: a row for each image, and what the network and the host did meanwhile."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from ..controller.state import Decision
+from ..topologies.events import Change
 
 STAGES = ("edge", "uplink", "queue", "cloud", "downlink")
 
@@ -21,6 +25,7 @@ class Request:
     bytes_down: int = 0
     risk: float | None = None
     held_up: float = 0  # at most this much of its latency was the host's fault
+    split: str = ""  # once the camera has prepared it
 
     @property
     def latency(self) -> float:
@@ -43,18 +48,38 @@ class Moment:
         return f"{self.at_s:8.3f} s  {'the controller ' * (self.source == 'controller')}{self.text}"
 
 
+def timeline_of(
+    changes: Iterable[Change], decisions: Iterable[Decision], elapsed: float, zero: float = 0
+) -> list[Moment]:
+    """`zero` is when the run began, on the decisions' clock."""
+    moments = [Moment(c.at, "event", c.kind, c.name, str(c)) for c in changes if c.at <= elapsed]
+    moments += [
+        Moment(round(d.at - zero, 6), "controller", d.kind, d.subject, d.text) for d in decisions if d.at >= zero
+    ]
+    return sorted(moments, key=lambda moment: moment.at_s)
+
+
+def bins_for(duration: float) -> int:
+    """The steps in which delivered traffic is counted."""
+    return min(max(round(duration * 2), 1), 600)
+
+
 @dataclass(frozen=True)
 class Run:
     backend: str
     requests: list[Request]
     delivered: dict[str, list[int]]  # bytes by slice, in equal steps of the duration
-    unmarked: int  # of those bytes
+    delivered_by: dict[str, int]  # the same bytes, by device
     dropped: dict[str, dict[str, int]]  # frames, by channel and cause
+    waits: dict[str, dict[str, float]]  # mean seconds in a queue, by channel and slice
     timeline: list[Moment]
     fidelity: dict[str, Any]
-    example: dict[str, Any] | None
-    logs: dict[str, bytes]
-    runtimes: dict[str, str]  # what each live cloud ran its model on
+    unmarked: int = 0  # of the delivered bytes
+    example: dict[str, Any] | None = None
+    notes: list[str] = field(default_factory=list)
+    logs: dict[str, bytes] = field(default_factory=dict)
+    runtimes: dict[str, str] = field(default_factory=dict)  # what each live cloud ran its model on
+    versions: dict[str, str] = field(default_factory=dict)  # of what only this backend uses
 
 
 @dataclass(frozen=True)

@@ -1,32 +1,58 @@
-"""Draws `report.html` from a folder of results, and from nothing else."""
+"""Draws `report.html` from stored results, and from nothing else."""
 
-import csv
 import json
-from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
 from ..screening.explanation import TEMPLATES, render_eye
-from . import figures
+from .figures import plots_of, slice_colours
+from .plotting import Plot, render
+from .stored import read
 
 
-def write_report(folder: Path) -> Path:
-    summary = {"timeline": [], "notes": []} | json.loads((folder / "summary.json").read_bytes())
-    images = defaultdict(list)
-    with (folder / "requests.csv").open(newline="", encoding="utf-8") as file:
-        for row in csv.DictReader(file):
-            if row["status"] != "rejected":
-                images[row["slice"]].append((float(row["captured_s"]), float(row["latency_ms"] or "inf")))
-    example = folder / "example.json"
-    eye = render_eye(json.loads(example.read_bytes())) if example.exists() else None
+@dataclass(frozen=True)
+class Table:
+    heading: str
+    titles: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    numbers_from: int
+    note: str = ""
+
+    @property
+    def printable(self) -> tuple[Sequence[str], Sequence[Sequence[str]], int]:
+        return self.titles, self.rows, self.numbers_from
+
+
+def _write(folder: Path, template: str, **values: Any) -> Path:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([Path(__file__).parent, TEMPLATES]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    page = environment.get_template("report.html").render(
-        **summary, figures=figures.draw(summary, images), colours=figures.slice_colours(summary), eye=eye
-    )
-    (path := folder / "report.html").write_text(page, encoding="utf-8")
+    (path := folder / "report.html").write_text(environment.get_template(template).render(values), encoding="utf-8")
     return path
+
+
+def write_report(folder: Path, formats: Iterable[str] = ()) -> Path:
+    results, example = read(folder), folder / "example.json"
+    eye = render_eye(json.loads(example.read_bytes())) if example.exists() else None
+    figures = render(plots_of(results), folder, formats)
+    extras = {"figures": figures, "colours": slice_colours(results.summary), "eye": eye}
+    return _write(folder, "report.html", **results.summary | extras)
+
+
+def write_findings(
+    folder: Path,
+    title: str,
+    notes: Sequence[str],
+    plots: Mapping[str, Plot],
+    tables: Sequence[Table],
+    formats: Iterable[str] = (),
+) -> Path:
+    """A report on several runs."""
+    figures = [(plots[name].title, svg) for name, svg in render(plots, folder, formats).items()]
+    return _write(folder, "findings.html", title=title, notes=notes, figures=figures, tables=tables)

@@ -1,13 +1,12 @@
 """A run's folder of results."""
 
-import csv
 import errno
 import json
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import pairwise
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -18,33 +17,48 @@ from .records import STAGES, Request, Run
 from .scenario import Scenario
 
 COLUMNS = ("id", "camera", "slice", "status", "captured_s", "latency_ms", "bytes_up", "bytes_down", "risk")
-_FILES = {
-    "summary.json",
-    "requests.csv",
-    "report.html",
-    "junit.xml",
-    "scenario.yaml",
-    "example.json",
-    "logs",
-    "captures",
-}
 
 
-def _holds_only_results(folder: Path) -> bool:
-    names = {path.name for path in folder.iterdir()}
-    try:
-        return not names or (names <= _FILES and "fidelity" in json.loads((folder / "summary.json").read_bytes()))
-    except (OSError, ValueError, TypeError):
+@dataclass(frozen=True)
+class Kind:
+    """What a folder may hold for a command to replace it."""
+
+    title: str
+    marker: str
+    others: set[str]
+
+    def is_all_of(self, folder: Path) -> bool:
+        names = {path.name for path in folder.iterdir()}
+        return not names or (self.marker in names and names <= {self.marker, *self.others})
+
+
+class _RunKind(Kind):
+    def is_all_of(self, folder: Path) -> bool:
+        """Other programs write a summary.json too."""
+        with suppress(OSError, ValueError, TypeError):
+            return super().is_all_of(folder) and (
+                not any(folder.iterdir()) or "fidelity" in json.loads((folder / self.marker).read_bytes())
+            )
         return False
 
 
+_REDRAWN = {"report.html", "figures"}
+RUN = _RunKind(
+    "a run's results",
+    "summary.json",
+    {"requests.csv", "junit.xml", "scenario.yaml", "example.json", "logs", "captures", *_REDRAWN},
+)
+VALIDATION = Kind("a validation's results", "validation.json", {"emulate", "simulate", *_REDRAWN})
+COMPARISON = Kind("a comparison", "comparison.csv", _REDRAWN)
+
+
 @contextmanager
-def claim(out: Path | None, name: str) -> Iterator[Path]:
+def claim(out: Path | None, name: str, kind: Kind = RUN) -> Iterator[Path]:
     """Finds out before a run, and not after it, that its results have nowhere to go."""
     existed = out is not None and out.exists()
     (folder := out or new_folder(name)).mkdir(parents=True, exist_ok=True)
-    if not _holds_only_results(folder):
-        raise FileExistsError(errno.EEXIST, "holds something other than a run's results; choose another --out", folder)
+    if not kind.is_all_of(folder):
+        raise FileExistsError(errno.EEXIST, f"holds something other than {kind.title}; choose another --out", folder)
     tempfile.TemporaryFile(dir=folder).close()
     try:
         yield folder
@@ -63,30 +77,22 @@ def capturing(wanted: bool, folder: Path) -> Iterator[Path | None]:
             shutil.move(captures, folder)
 
 
+def _line(row: Request) -> str:
+    """Names need no quoting. Rounding the running totals, and not each stage, keeps their sum exactly the latency."""
+    ends = [round((end - row.captured) * 1e6) for end in row.stage_ends]
+    stages = [f"{(end - start) / 1000:.3f}" for start, end in zip([0, *ends], ends, strict=False)]
+    latency = f"{ends[-1] / 1000:.3f}" if row.status == "answered" else ""
+    return (
+        f"{row.camera}-{row.number},{row.camera},{row.slice},{row.status},{row.captured:.6f},{latency},"
+        f"{row.bytes_up},{row.bytes_down},{'' if row.risk is None else f'{row.risk:.5f}'},"
+        f"{','.join(stages + [''] * (len(STAGES) - len(stages)))},{row.held_up * 1000:.3f},{row.split}\n"
+    )
+
+
 def _write_requests(path: Path, requests: Sequence[Request]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow([*COLUMNS, *(f"{stage}_ms" for stage in STAGES), "host_delay_ms"])
-        for row in requests:
-            # Rounding the running totals, and not each stage, keeps their sum exactly the latency.
-            ends = [round((end - row.captured) * 1000, 3) for end in row.stage_ends]
-            stages = [f"{end - start:.3f}" for start, end in pairwise([0, *ends])]
-            writer.writerow(
-                [
-                    f"{row.camera}-{row.number}",
-                    row.camera,
-                    row.slice,
-                    row.status,
-                    f"{row.captured:.6f}",
-                    f"{ends[-1]:.3f}" if row.status == "answered" else "",
-                    row.bytes_up,
-                    row.bytes_down,
-                    "" if row.risk is None else f"{row.risk:.5f}",
-                    *stages,
-                    *[""] * (len(STAGES) - len(stages)),
-                    f"{row.held_up * 1000:.3f}",
-                ]
-            )
+        file.write(",".join([*COLUMNS, *(f"{stage}_ms" for stage in STAGES), "host_delay_ms", "split"]) + "\n")
+        file.writelines(map(_line, requests))
 
 
 def _write_junit(path: Path, summary: dict[str, Any]) -> None:
@@ -94,7 +100,10 @@ def _write_junit(path: Path, summary: dict[str, Any]) -> None:
     cases = [
         ("the emulation kept up", "pass" if fidelity["trustworthy"] else "inconclusive", "; ".join(fidelity["reasons"]))
     ]
-    cases += [(f"{row['slice']}: {row['budget']}", row["verdict"], row["reason"]) for row in summary["budgets"]]
+    cases += [
+        (f"{row['cameras'] or row['slice']}: {row['budget']}", row["verdict"], row["reason"])
+        for row in summary["budgets"]
+    ]
     verdicts = [verdict for _, verdict, _ in cases]
     totals = {"tests": len(cases), "failures": verdicts.count("fail"), "errors": verdicts.count("inconclusive")}
     attributes = {"name": summary["name"], "time": str(summary["duration_s"])} | {k: str(v) for k, v in totals.items()}
@@ -112,7 +121,7 @@ def write_results(folder: Path, scenario: Scenario, run: Run, summary: dict[str,
     """Replaces an earlier run's. The report is drawn afterwards, from these files alone."""
     for name in ("report.html", "example.json"):
         (folder / name).unlink(missing_ok=True)
-    for name in ("logs", "captures"):
+    for name in ("logs", "captures", "figures"):
         shutil.rmtree(folder / name, ignore_errors=True)
     (folder / "summary.json").write_text(json.dumps(summary, indent=1, allow_nan=False) + "\n")
     (folder / "scenario.yaml").write_text(dump(scenario), encoding="utf-8")

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from itertools import combinations, takewhile
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from ..cloud.backlog import Service
 from ..controller.admission import admit
@@ -16,10 +17,11 @@ from ..edge.patient_table import PatientTable, read_patients
 from ..proto import PORT
 from ..topologies.events import LINK_EVENTS, Event, in_order
 from ..topologies.network import MAX_SLICES, Network, lay_out
-from ..topologies.spec import AS_PATH, Cell, Device, Slice, Topology, as_path
+from ..topologies.spec import AS_PATH, Cell, Device, Slice, Topology, from_file
 from ..topologies.strict import Key, Name, Named, Spec, SpecError, one_of, require_known
 from ..topologies.units import POSITIVE, Frequency, Rate, Share, Time
 from .compute import Compute, Profile
+from .records import STAGES, Request
 
 DEFAULT_SLICE = "default"
 MAX_DEVICES = 50_000
@@ -66,12 +68,15 @@ class Cameras(Device):
     cloud: Name | None = None
     arrivals: Arrivals = Field(default_factory=lambda: Arrivals.model_validate({"poisson": "1/s"}))
     images: Annotated[Path, AfterValidator(_readable_images)] | None = None
-    patients: Annotated[PatientTable, PlainValidator(lambda given: read_patients(as_path(given))), AS_PATH] | None = (
-        None
-    )
-    split: Annotated[str, one_of("split", "raw", "shrink", "segment", planned=["auto"])] = "segment"
+    patients: Annotated[PatientTable, from_file(read_patients), AS_PATH] | None = None
+    split: Annotated[str, one_of("split", "raw", "shrink", "segment", "auto")] = "segment"
     model: Annotated[str, one_of("model", "risk", planned=["capt-dr", "alternet"])] = "risk"
     compute: Compute = "live"
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        """Those that it may use."""
+        return ("segment", "shrink", "raw") if self.split == "auto" else (self.split,)
 
     @model_validator(mode="after")
     def _every_image_has_a_patient(self) -> Self:
@@ -109,16 +114,34 @@ def _statistics(limits: Mapping[str, float]) -> Mapping[str, float]:
     return limits
 
 
+class Bandwidth(Spec):
+    min: Rate | None = None
+    max: Rate | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _says_which(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and any(value is not None for value in given.values())):
+            raise SpecError("give `min` or `max`, as in {max: 5Mbit/s}")
+        return given
+
+
 class Budget(Spec):
-    planned = ("cameras", "stage", "bandwidth")
-    slice: Name
+    slice: Name | None = None
+    cameras: Name | None = None
+    stage: Annotated[str, one_of("stage", *STAGES)] | None = None
     latency: Annotated[Mapping[str, Time], AfterValidator(_statistics)] | None = None
     answered: Share | None = None
+    bandwidth: Bandwidth | None = None
 
     @model_validator(mode="after")
     def _limits_something(self) -> Self:
-        if not self.latency and self.answered is None:
-            raise SpecError("give `latency` or `answered`")
+        if (self.slice is None) == (self.cameras is None):
+            raise SpecError("give either `slice`, or `cameras` for a group of them")
+        if not self.latency and self.answered is None and not self.bandwidth:
+            raise SpecError("give `latency`, `answered` or `bandwidth`")
+        if self.stage and not self.latency:
+            raise SpecError("only `latency` goes by stage", "stage")
         return self
 
 
@@ -133,7 +156,7 @@ def members(group: str, count: int) -> list[str]:
 
 
 class Scenario(Spec):
-    version: Annotated[int, one_of("version", "1")]
+    version: Annotated[int, one_of("version", 1)]
     name: Annotated[str, AfterValidator(_title)] = "scenario"
     seed: int = Field(default=1, ge=0)
     duration: Annotated[Time, POSITIVE]
@@ -157,12 +180,28 @@ class Scenario(Spec):
     def each_camera(self) -> Iterator[tuple[str, Cameras]]:
         return ((name, spec) for group, spec in self.cameras.items() for name in members(group, spec.count))
 
-    def schedule(self, camera: str, spec: Cameras) -> list[float]:
-        return spec.arrivals.times(self.duration, f"{self.seed} {camera} arrivals")
+    def cameras_under(self, budget: Budget) -> list[str]:
+        return [
+            name
+            for group, spec in self.cameras.items()
+            if group == budget.cameras or (spec.slice or DEFAULT_SLICE) == budget.slice
+            for name in members(group, spec.count)
+        ]
+
+    def requests(self) -> dict[str, list[Request]]:
+        """By camera, a row for each capture."""
+        return {
+            name: [
+                Request(name, number, spec.slice or DEFAULT_SLICE, due)
+                for number, due in enumerate(spec.arrivals.times(self.duration, f"{self.seed} {name} arrivals"))
+            ]
+            for name, spec in self.each_camera()
+        }
 
     def services(self) -> dict[str, Service]:
         """By camera. Without slicing, clouds too serve in order of arrival."""
-        slices = {name: self.slices.get(spec.slice or DEFAULT_SLICE, Slice()) for name, spec in self.each_camera()}
+        default = Slice()
+        slices = {name: self.slices.get(spec.slice or DEFAULT_SLICE, default) for name, spec in self.each_camera()}
         return {name: Service(its.quality.priority, its.deadline) for name, its in slices.items() if self.slicing}
 
     def groups(self) -> Iterator[tuple[tuple[Key, ...], list[str], Device]]:
@@ -176,6 +215,7 @@ class Scenario(Spec):
         for name, host in self.hosts.items():
             yield ("hosts", name), [name], host
 
+    @cached_property
     def network(self) -> Network:
         devices: dict[str, Device] = {}
         for where, names, device in self.groups():
@@ -223,8 +263,9 @@ class Scenario(Spec):
             ("edge", cameras.compute, ("cameras", name)),
             ("cloud", self.clouds[cloud].compute, ("clouds", cloud)),
         ):
-            if isinstance(compute, Profile) and cameras.split not in getattr(compute.measured, node):
-                raise SpecError(f"the profile has no {node} times for `split: {cameras.split}`", *where, "compute")
+            for split in cameras.splits:
+                if isinstance(compute, Profile) and split not in getattr(compute.measured, node):
+                    raise SpecError(f"the profile has no {node} times for `split: {split}`", *where, "compute")
 
     def _check_workload(self) -> None:
         for name, cameras in self.cameras.items():
@@ -235,11 +276,20 @@ class Scenario(Spec):
             self._check_profiles(name, cameras)
         for name, traffic in self.traffic.items():
             require_known("cloud or host", traffic.to, [*self.clouds, *self.hosts], "traffic", name, "to")
+
+    def _check_budgets(self) -> None:
         with_cameras = {cameras.slice or DEFAULT_SLICE for cameras in self.cameras.values()}
+        with_traffic = {traffic.slice or DEFAULT_SLICE for traffic in self.traffic.values()}
         for index, budget in enumerate(self.budgets):
+            if budget.slice is None:
+                require_known("camera group", str(budget.cameras), self.cameras, "budgets", index, "cameras")
+                continue
             require_known("slice", budget.slice, [*self.slices, DEFAULT_SLICE], "budgets", index, "slice")
-            if budget.slice not in with_cameras:
-                raise SpecError(f"no camera is in slice {budget.slice!r}", "budgets", index, "slice")
+            only_bandwidth = not budget.latency and budget.answered is None
+            if budget.slice not in with_cameras and not (only_bandwidth and budget.slice in with_traffic):
+                raise SpecError(
+                    f"no camera{' or traffic' * only_bandwidth} is in slice {budget.slice!r}", "budgets", index, "slice"
+                )
 
     def _check_events(self) -> None:
         cells = {name: device.cell for _, names, device in self.groups() for name in names}
@@ -266,6 +316,7 @@ class Scenario(Spec):
         self._check_size()
         self._check_names()
         self._check_workload()
+        self._check_budgets()
         self._check_events()
-        admit(self.network(), self.controller.routing)
+        admit(self.network, self.controller.routing)
         return self

@@ -2,7 +2,6 @@
 
 import datetime
 import hashlib
-import os
 import platform
 from collections import Counter
 from collections.abc import Sequence
@@ -12,17 +11,17 @@ from importlib.resources import files
 from statistics import fmean
 from typing import Any
 
-from ..topologies.host import processor
-from ..topologies.sandbox import command
+import loky
+
 from . import compute
 from .budgets import judge, percentile_ms
 from .describe import describe
+from .machine import processor
 from .notes import notes_on_foreign_controller
 from .options import Options
 from .records import STAGES, Request, Run
 from .scenario import Scenario
-
-FORMAT = 1
+from .stored import FORMAT
 
 
 def _counts(requests: Sequence[Request]) -> dict[str, int]:
@@ -36,6 +35,7 @@ def _slice(requests: Sequence[Request], delivered: Sequence[int], duration: floa
     return {
         "requests": _counts(requests),
         "latency_ms": {name: percentile_ms(latencies, name) for name in ("p50", "p95", "p99", "max")},
+        "splits": Counter(request.split for request in requests if request.split),
         "mean_stage_ms": {name: round(fmean(times) * 1000, 3) for name, times in zip(STAGES, stages, strict=False)},
         "uplink_mbps": round(sum(delivered) * 8e-6 / duration, 6),
         "uplink_mbps_over_time": [round(size * 8e-6 * len(delivered) / duration, 4) for size in delivered],
@@ -55,11 +55,13 @@ def _provenance(scenario: Scenario, run: Run) -> dict[str, Any]:
         "runtimes": run.runtimes,
         "host": {
             "cpu": processor(),
-            "cores": len(os.sched_getaffinity(0)),
+            "cores": loky.cpu_count(),
+            "system": platform.system(),
             "kernel": platform.release(),
         },
-        "versions": {name: version(name) for name in ("opticnerve", "grpcio", "onnxruntime", "os-ken", "mininet")}
-        | {"python": platform.python_version(), "openvswitch": command("ovsdb-tool", "--version").split()[3]},
+        "versions": {name: version(name) for name in ("opticnerve", "onnxruntime")}
+        | {"python": platform.python_version()}
+        | run.versions,
         "models_sha256": {
             name: hashlib.sha256((files(f"opticnerve.{package}") / "weights" / f"{name}.onnx").read_bytes()).hexdigest()
             for name, package in weights.items()
@@ -68,14 +70,14 @@ def _provenance(scenario: Scenario, run: Run) -> dict[str, Any]:
 
 
 def summarise(scenario: Scenario, options: Options, run: Run) -> dict[str, Any]:
-    verdict, judgements = judge(scenario.budgets, run.requests, run.fidelity["trustworthy"])
+    verdict, judgements = judge(scenario, run)
     network = describe(scenario)
     unmarked_share = run.unmarked / max(sum(map(sum, run.delivered.values())), 1)
-    notes = network["notes"]
+    notes = network["notes"] + run.notes
     if not options.own_controller:
         network["paths"] = []
         network["links"] = [link | {"slices": []} for link in network["links"]]
-        notes = notes + notes_on_foreign_controller(scenario.network(), unmarked_share)
+        notes = notes + notes_on_foreign_controller(scenario.network, unmarked_share)
     return {
         "format": FORMAT,
         "name": scenario.name,
@@ -89,6 +91,11 @@ def summarise(scenario: Scenario, options: Options, run: Run) -> dict[str, Any]:
         },
         "budgets": [asdict(judgement) for judgement in judgements],
         "dropped_frames": {name: causes for name, causes in run.dropped.items() if any(causes.values())},
+        "queueing_ms": {
+            name: {key: round(1000 * wait, 3) for key, wait in waits.items()}
+            for name, waits in run.waits.items()
+            if waits
+        },
         "timeline": [asdict(moment) for moment in run.timeline],
         "unmarked_share": round(unmarked_share, 6),
         "notes": notes,

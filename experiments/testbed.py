@@ -13,7 +13,7 @@ from ..topologies.worker import PATIENCE, Worker
 from .control import ControlPlane
 from .options import Options
 from .plugins import load_plugins
-from .records import Moment
+from .records import Moment, timeline_of
 from .scenario import Scenario
 
 _FOREIGN_START = 0.7  # seconds for another's controller to set up the switches; it gives no sign of having done so
@@ -24,7 +24,7 @@ class Testbed:
     def __init__(self, scenario: Scenario, options: Options, scratch: Path) -> None:
         """Returns once every switch has its rules."""
         load_plugins(options.plugins)
-        self.network, self.logs = scenario.network(), scratch / "logs"
+        self.network, self.logs = scenario.network, scratch / "logs"
         self.logs.mkdir()
         orders, to_engine = multiprocessing.Pipe(duplex=False)
         plane = ControlPlane(self.network, scenario.controller, options, self.logs, to_engine)
@@ -57,8 +57,4 @@ class Testbed:
         elapsed = time.monotonic() - self._zero
         self.control.send("decisions")
         played = (change for change in self.network.changes if nodes_run or not change.needs_nodes)
-        moments = [Moment(c.at, "event", c.kind, c.name, str(c)) for c in played if c.at <= elapsed]
-        for decision in self.control.receive():
-            if (at := decision.at - self._zero) >= 0:
-                moments.append(Moment(round(at, 6), "controller", decision.kind, decision.subject, decision.text))
-        return sorted(moments, key=lambda moment: moment.at_s)
+        return timeline_of(played, self.control.receive(), elapsed, self._zero)

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bopticnerve/proto/wire.proto\x12\ropticnerve.v1\"/\n\x05\x43hunk\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x0c\n\x04last\x18\x03 \x01(\x08\"\xcf\x01\n\nSubmission\x12\x37\n\x07patient\x18\x01 \x03(\x0b\x32&.opticnerve.v1.Submission.PatientEntry\x12\x14\n\nphotograph\x18\x02 \x01(\x0cH\x00\x12+\n\x08\x66indings\x18\x03 \x01(\x0b\x32\x17.opticnerve.v1.FindingsH\x00\x12\x0e\n\x06redraw\x18\x04 \x01(\x08\x1a.\n\x0cPatientEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01\x42\x05\n\x03\x65ye\"\xb6\x01\n\x08\x46indings\x12)\n\x05graph\x18\x01 \x01(\x0b\x32\x1a.opticnerve.v1.VesselGraph\x12\x0f\n\x07picture\x18\x02 \x01(\x0c\x12;\n\nbiomarkers\x18\x03 \x03(\x0b\x32\'.opticnerve.v1.Findings.BiomarkersEntry\x1a\x31\n\x0f\x42iomarkersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01\"\x8a\x01\n\x0bVesselGraph\x12\x0c\n\x04\x65nds\x18\x01 \x03(\r\x12\x0c\n\x04path\x18\x02 \x03(\r\x12\x0e\n\x06radius\x18\x03 \x03(\x02\x12\r\n\x05\x61ngle\x18\x04 \x03(\x02\x12\x0e\n\x06length\x18\x05 \x03(\x02\x12\x12\n\ntortuosity\x18\x06 \x03(\x02\x12\x0e\n\x06\x61rtery\x18\x07 \x03(\x02\x12\x0c\n\x04\x64isc\x18\x08 \x03(\x02\"\xb2\x01\n\x06\x41nswer\x12\n\n\x02id\x18\x01 \x01(\x04\x12/\n\nassessment\x18\x02 \x01(\x0b\x32\x19.opticnerve.v1.AssessmentH\x00\x12\x12\n\x08rejected\x18\x03 \x01(\tH\x00\x12\x0e\n\x04shed\x18\x04 \x01(\tH\x00\x12\x13\n\x0breceived_at\x18\x05 \x01(\x01\x12\x12\n\nstarted_at\x18\x06 \x01(\x01\x12\x13\n\x0b\x66inished_at\x18\x07 \x01(\x01\x42\t\n\x07outcome\"\x8a\x04\n\nAssessment\x12\x11\n\x04risk\x18\x01 \x01(\x02H\x00\x88\x01\x01\x12\x18\n\x0bretina_risk\x18\x02 \x01(\x02H\x01\x88\x01\x01\x12\x0e\n\x06scores\x18\x03 \x03(\x02\x12)\n\x05graph\x18\x04 \x01(\x0b\x32\x1a.opticnerve.v1.VesselGraph\x12=\n\nbiomarkers\x18\x05 \x03(\x0b\x32).opticnerve.v1.Assessment.BiomarkersEntry\x12\x10\n\x08\x63\x61tegory\x18\x06 \x01(\t\x12\x17\n\nframingham\x18\x07 \x01(\x02H\x02\x88\x01\x01\x12\x18\n\x10\x66ramingham_model\x18\x08 \x01(\t\x12\x18\n\x0bretinal_age\x18\t \x01(\x02H\x03\x88\x01\x01\x12\x17\n\nconfidence\x18\n \x01(\x02H\x04\x88\x01\x01\x12\x36\n\x0f\x63ounterfactuals\x18\x0b \x03(\x0b\x32\x1d.opticnerve.v1.Counterfactual\x12+\n\tredrawing\x18\x0c \x01(\x0b\x32\x18.opticnerve.v1.Redrawing\x1a\x31\n\x0f\x42iomarkersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01\x42\x07\n\x05_riskB\x0e\n\x0c_retina_riskB\r\n\x0b_framinghamB\x0e\n\x0c_retinal_ageB\r\n\x0b_confidence\"5\n\x0e\x43ounterfactual\x12\x0e\n\x06\x63hange\x18\x01 \x01(\t\x12\x13\n\x0bretina_risk\x18\x02 \x01(\x02\"1\n\tRedrawing\x12\x0f\n\x07picture\x18\x01 \x01(\x0c\x12\x13\n\x0bretina_risk\x18\x02 \x01(\x02\x32\x46\n\tScreening\x12\x39\n\x06\x41ssess\x12\x14.opticnerve.v1.Chunk\x1a\x15.opticnerve.v1.Answer(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bopticnerve/proto/wire.proto\x12\ropticnerve.v1\"/\n\x05\x43hunk\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x0c\n\x04last\x18\x03 \x01(\x08\"\xdf\x01\n\nSubmission\x12\x37\n\x07patient\x18\x01 \x03(\x0b\x32&.opticnerve.v1.Submission.PatientEntry\x12\x14\n\nphotograph\x18\x02 \x01(\x0cH\x00\x12+\n\x08\x66indings\x18\x03 \x01(\x0b\x32\x17.opticnerve.v1.FindingsH\x00\x12\x0e\n\x06redraw\x18\x04 \x01(\x08\x12\x0e\n\x06shrunk\x18\x05 \x01(\x08\x1a.\n\x0cPatientEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01\x42\x05\n\x03\x65ye\"\xb6\x01\n\x08\x46indings\x12)\n\x05graph\x18\x01 \x01(\x0b\x32\x1a.opticnerve.v1.VesselGraph\x12\x0f\n\x07picture\x18\x02 \x01(\x0c\x12;\n\nbiomarkers\x18\x03 \x03(\x0b\x32\'.opticnerve.v1.Findings.BiomarkersEntry\x1a\x31\n\x0f\x42iomarkersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01\"\x8a\x01\n\x0bVesselGraph\x12\x0c\n\x04\x65nds\x18\x01 \x03(\r\x12\x0c\n\x04path\x18\x02 \x03(\r\x12\x0e\n\x06radius\x18\x03 \x03(\x02\x12\r\n\x05\x61ngle\x18\x04 \x03(\x02\x12\x0e\n\x06length\x18\x05 \x03(\x02\x12\x12\n\ntortuosity\x18\x06 \x03(\x02\x12\x0e\n\x06\x61rtery\x18\x07 \x03(\x02\x12\x0c\n\x04\x64isc\x18\x08 \x03(\x02\"\xb2\x01\n\x06\x41nswer\x12\n\n\x02id\x18\x01 \x01(\x04\x12/\n\nassessment\x18\x02 \x01(\x0b\x32\x19.opticnerve.v1.AssessmentH\x00\x12\x12\n\x08rejected\x18\x03 \x01(\tH\x00\x12\x0e\n\x04shed\x18\x04 \x01(\tH\x00\x12\x13\n\x0breceived_at\x18\x05 \x01(\x01\x12\x12\n\nstarted_at\x18\x06 \x01(\x01\x12\x13\n\x0b\x66inished_at\x18\x07 \x01(\x01\x42\t\n\x07outcome\"\x8a\x04\n\nAssessment\x12\x11\n\x04risk\x18\x01 \x01(\x02H\x00\x88\x01\x01\x12\x18\n\x0bretina_risk\x18\x02 \x01(\x02H\x01\x88\x01\x01\x12\x0e\n\x06scores\x18\x03 \x03(\x02\x12)\n\x05graph\x18\x04 \x01(\x0b\x32\x1a.opticnerve.v1.VesselGraph\x12=\n\nbiomarkers\x18\x05 \x03(\x0b\x32).opticnerve.v1.Assessment.BiomarkersEntry\x12\x10\n\x08\x63\x61tegory\x18\x06 \x01(\t\x12\x17\n\nframingham\x18\x07 \x01(\x02H\x02\x88\x01\x01\x12\x18\n\x10\x66ramingham_model\x18\x08 \x01(\t\x12\x18\n\x0bretinal_age\x18\t \x01(\x02H\x03\x88\x01\x01\x12\x17\n\nconfidence\x18\n \x01(\x02H\x04\x88\x01\x01\x12\x36\n\x0f\x63ounterfactuals\x18\x0b \x03(\x0b\x32\x1d.opticnerve.v1.Counterfactual\x12+\n\tredrawing\x18\x0c \x01(\x0b\x32\x18.opticnerve.v1.Redrawing\x1a\x31\n\x0f\x42iomarkersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01\x42\x07\n\x05_riskB\x0e\n\x0c_retina_riskB\r\n\x0b_framinghamB\x0e\n\x0c_retinal_ageB\r\n\x0b_confidence\"5\n\x0e\x43ounterfactual\x12\x0e\n\x06\x63hange\x18\x01 \x01(\t\x12\x13\n\x0bretina_risk\x18\x02 \x01(\x02\"1\n\tRedrawing\x12\x0f\n\x07picture\x18\x01 \x01(\x0c\x12\x13\n\x0bretina_risk\x18\x02 \x01(\x02\x32\x46\n\tScreening\x12\x39\n\x06\x41ssess\x12\x14.opticnerve.v1.Chunk\x1a\x15.opticnerve.v1.Answer(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,25 +40,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CHUNK']._serialized_start=46
   _globals['_CHUNK']._serialized_end=93
   _globals['_SUBMISSION']._serialized_start=96
-  _globals['_SUBMISSION']._serialized_end=303
-  _globals['_SUBMISSION_PATIENTENTRY']._serialized_start=250
-  _globals['_SUBMISSION_PATIENTENTRY']._serialized_end=296
-  _globals['_FINDINGS']._serialized_start=306
-  _globals['_FINDINGS']._serialized_end=488
-  _globals['_FINDINGS_BIOMARKERSENTRY']._serialized_start=439
-  _globals['_FINDINGS_BIOMARKERSENTRY']._serialized_end=488
-  _globals['_VESSELGRAPH']._serialized_start=491
-  _globals['_VESSELGRAPH']._serialized_end=629
-  _globals['_ANSWER']._serialized_start=632
-  _globals['_ANSWER']._serialized_end=810
-  _globals['_ASSESSMENT']._serialized_start=813
-  _globals['_ASSESSMENT']._serialized_end=1335
-  _globals['_ASSESSMENT_BIOMARKERSENTRY']._serialized_start=439
-  _globals['_ASSESSMENT_BIOMARKERSENTRY']._serialized_end=488
-  _globals['_COUNTERFACTUAL']._serialized_start=1337
-  _globals['_COUNTERFACTUAL']._serialized_end=1390
-  _globals['_REDRAWING']._serialized_start=1392
-  _globals['_REDRAWING']._serialized_end=1441
-  _globals['_SCREENING']._serialized_start=1443
-  _globals['_SCREENING']._serialized_end=1513
+  _globals['_SUBMISSION']._serialized_end=319
+  _globals['_SUBMISSION_PATIENTENTRY']._serialized_start=266
+  _globals['_SUBMISSION_PATIENTENTRY']._serialized_end=312
+  _globals['_FINDINGS']._serialized_start=322
+  _globals['_FINDINGS']._serialized_end=504
+  _globals['_FINDINGS_BIOMARKERSENTRY']._serialized_start=455
+  _globals['_FINDINGS_BIOMARKERSENTRY']._serialized_end=504
+  _globals['_VESSELGRAPH']._serialized_start=507
+  _globals['_VESSELGRAPH']._serialized_end=645
+  _globals['_ANSWER']._serialized_start=648
+  _globals['_ANSWER']._serialized_end=826
+  _globals['_ASSESSMENT']._serialized_start=829
+  _globals['_ASSESSMENT']._serialized_end=1351
+  _globals['_ASSESSMENT_BIOMARKERSENTRY']._serialized_start=455
+  _globals['_ASSESSMENT_BIOMARKERSENTRY']._serialized_end=504
+  _globals['_COUNTERFACTUAL']._serialized_start=1353
+  _globals['_COUNTERFACTUAL']._serialized_end=1406
+  _globals['_REDRAWING']._serialized_start=1408
+  _globals['_REDRAWING']._serialized_end=1457
+  _globals['_SCREENING']._serialized_start=1459
+  _globals['_SCREENING']._serialized_end=1529
 # @@protoc_insertion_point(module_scope)

@@ -17,7 +17,7 @@ class Chunk(_message.Message):
     def __init__(self, id: _Optional[int] = ..., data: _Optional[bytes] = ..., last: _Optional[bool] = ...) -> None: ...
 
 class Submission(_message.Message):
-    __slots__ = ("patient", "photograph", "findings", "redraw")
+    __slots__ = ("patient", "photograph", "findings", "redraw", "shrunk")
     class PatientEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -29,11 +29,13 @@ class Submission(_message.Message):
     PHOTOGRAPH_FIELD_NUMBER: _ClassVar[int]
     FINDINGS_FIELD_NUMBER: _ClassVar[int]
     REDRAW_FIELD_NUMBER: _ClassVar[int]
+    SHRUNK_FIELD_NUMBER: _ClassVar[int]
     patient: _containers.ScalarMap[str, float]
     photograph: bytes
     findings: Findings
     redraw: bool
-    def __init__(self, patient: _Optional[_Mapping[str, float]] = ..., photograph: _Optional[bytes] = ..., findings: _Optional[_Union[Findings, _Mapping]] = ..., redraw: _Optional[bool] = ...) -> None: ...
+    shrunk: bool
+    def __init__(self, patient: _Optional[_Mapping[str, float]] = ..., photograph: _Optional[bytes] = ..., findings: _Optional[_Union[Findings, _Mapping]] = ..., redraw: _Optional[bool] = ..., shrunk: _Optional[bool] = ...) -> None: ...
 
 class Findings(_message.Message):
     __slots__ = ("graph", "picture", "biomarkers")

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+import loky
+
 from ..edge.images import listing
 from ..retina.photo import UnusablePhotoError
 
@@ -51,7 +53,7 @@ def find_items(images: PathLike | Iterable[PathLike], out: Path | None, suffixes
 
 def _in_order(work: Callable[[Item], Row], items: Sequence[Item]) -> Iterator[Row]:
     """On all cores, a few at a time, so that memory stays flat and an interruption is prompt."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = loky.cpu_count()
     running: deque[Future[Row]] = deque()
     with ThreadPoolExecutor(cores) as threads:
         for item in items:
@@ -61,10 +63,10 @@ def _in_order(work: Callable[[Item], Row], items: Sequence[Item]) -> Iterator[Ro
         yield from (row.result() for row in running)
 
 
-def _cell(value: str | float | None) -> str:
+def spreadsheet_cell(value: str | float | None) -> str:
     if isinstance(value, str):
         return f"'{value}" if value.lstrip()[:1] in tuple("=+-@") else value  # a spreadsheet would run it
-    return "" if value is None else f"{value:.6g}"
+    return "" if value is None else str(value) if isinstance(value, int) else f"{value:.6g}"
 
 
 def process(
@@ -90,7 +92,7 @@ def process(
         for row in _in_order(row_for, items):
             rows.append(row)
             if table:
-                writer.writerow(_cell(row[title]) for title in titles)
+                writer.writerow(spreadsheet_cell(row[title]) for title in titles)
             if on_row:
                 on_row(row, len(items))
     return rows

@@ -43,7 +43,7 @@ def states(draw):
 
 def state_of(scenario):
     decisions = []
-    state = State(scenario.network(), scenario.controller, decisions.append)
+    state = State(scenario.network, scenario.controller, decisions.append)
     state.decisions = decisions
     return state
 

@@ -195,7 +195,7 @@ def test_any_value_is_taken_or_refused_cleanly(key, value):
     except ScenarioError as error:
         assert "--set" in str(error) or "rural-clinic:" in str(error)
     else:
-        assert scenario.network().endpoints
+        assert scenario.network.endpoints
 
 
 def test_check_prints_what_would_be_built():

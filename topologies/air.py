@@ -12,9 +12,16 @@ from .schedulers import SCHEDULERS
 from .spec import Cell, Slice
 
 HARQ_ROUND_TRIP = 0.004  # from a failed slot's start until the block may be sent again
-_MEMORY = 0.1  # the time constant of a device's average rate
+MEMORY = 0.1  # the time constant of a device's average rate
 _GUARANTEE_CREDIT = 0.1  # seconds of its guarantee that a slice may catch up on, as after an outage
 _LEAST_FRAMES = 32  # however poor its signal, a modem holds TCP's first window
+
+
+def bearer_room(cell: Cell, direction: radio.Direction, cqi: int, limit: float) -> float:
+    """Bytes in a device's buffer: its time at the fastest that it can drain. `limit` is in bytes a second."""
+    supply = cell.supply.get(direction)
+    rate = supply.fastest if supply else cell.peak(direction, cqi)
+    return max(cell.buffer * min(rate / 8, limit), _LEAST_FRAMES * FULL_FRAME)
 
 
 @dataclass(slots=True, eq=False)
@@ -56,7 +63,7 @@ class Bearer(Lane[Target]):
         self.blocks: deque[_Block] = deque()  # sent, but not yet passed on in order
 
     def remember(self, now: float) -> None:
-        self.average *= math.exp((self.averaged_at - now) / _MEMORY)
+        self.average *= math.exp((self.averaged_at - now) / MEMORY)
         self.averaged_at = now
 
 
@@ -67,7 +74,6 @@ class Air(Channel[Target]):
         self._cell, self._direction = cell, direction
         self._score = SCHEDULERS[cell.scheduler]
         self._supply, self._errors = cell.supply.get(direction), cell.block_errors(direction)
-        self._fastest = max(self._supply.each_second()) if self._supply else 0
         self._request_delay = cell.request_delay if direction == "U" else 0
         self._symbols = symbols = radio.symbols(direction, cell.tdd)
         self._period = period = len(symbols)
@@ -82,10 +88,8 @@ class Air(Channel[Target]):
         self._retried: list[_Block] = []
 
     def bearer(self, name: str, flow: Flow, cqi: int, target: Target) -> Bearer[Target]:
-        """It holds the buffer's time at the fastest that it can drain."""
-        rate = self._fastest or self._cell.peak(self._direction, cqi)
-        room = max(self._buffer * min(rate / 8, flow.limit), _LEAST_FRAMES * FULL_FRAME)
-        return Bearer(self, room, target, name, flow, rate)
+        rate = self._supply.fastest if self._supply else self._cell.peak(self._direction, cqi)
+        return Bearer(self, bearer_room(self._cell, self._direction, cqi, flow.limit), target, name, flow, rate)
 
     def release(self, bearer: Bearer[Target], now: float) -> list[tuple[float, bytes]]:
         """Takes away all that the device has not got across, in order, with the times at which to offer it anew."""
@@ -203,6 +207,8 @@ class Air(Channel[Target]):
             taken = min(free, math.ceil(min(waiting, most - sent) / each))
             free, sent = free - taken, sent + (size := min(taken * each, waiting))
             self._fill(bearer, size, taken * symbols)
+            flow.held += size * bearer.waited
+            flow.carried += size
             if not free or sent >= most:
                 break
         flow.limit_at += sent / flow.limit
@@ -213,7 +219,7 @@ class Air(Channel[Target]):
             block = self._sending[bearer] = _Block(bearer)
             bearer.blocks.append(block)
         block.size += resources
-        bearer.average += size * 8 / _MEMORY
+        bearer.average += size * 8 / MEMORY
         frames, credit, completed = bearer.frames, bearer.begun + size + 1e-6, 0
         while frames and completed + len(frame := frames[0][2]) <= credit:
             frames.popleft()

@@ -8,6 +8,11 @@ from .radio import FULL_FRAME
 from .spec import Medium, Slice
 
 
+def queue_room(medium: Medium, rate: float, limit: float) -> float:
+    """Bytes in a slice's queue: the buffer's time at the fastest that it can drain. Rates are in bytes a second."""
+    return max(medium.buffer * min(rate, limit), 2 * FULL_FRAME)
+
+
 class Queue(Lane[Target]):
     __slots__ = ("claim",)
 
@@ -19,15 +24,14 @@ class Queue(Lane[Target]):
 class Cable(Channel[Target]):
     def __init__(self, medium: Medium, rate: float, seed: str) -> None:
         super().__init__(medium, seed)
-        self._rate = rate / 8
+        self._medium, self._rate = medium, rate / 8
         self._free_at = 0.0
         self._waiting: list[Queue[Target]] = []
         self._cut = False
 
     def queue(self, spec: Slice, target: Target) -> Queue[Target]:
-        """It holds the buffer's time at the fastest that it can drain."""
         claim = Claim(spec)
-        return Queue(self, max(self._buffer * min(self._rate, claim.limit), 2 * FULL_FRAME), target, claim)
+        return Queue(self, queue_room(self._medium, self._rate, claim.limit), target, claim)
 
     def cut(self, now: float) -> None:
         """All that is queued or on the wire is lost, and so is all that is offered until `mend`."""
@@ -79,20 +83,25 @@ class Cable(Channel[Target]):
     def _pass_through(self, offers: list[Offer], until: float) -> list[Offer]:
         """A short cut for one queue alone, with room to spare and no limit. Returns what needs the full rules."""
         queue, free, rate = offers[0][1], self._free_at, self._rate
-        backlog = max(free - offers[0][0], 0) * rate + sum(map(len, map(itemgetter(2), offers)))
+        size = sum(map(len, map(itemgetter(2), offers)))
+        backlog = max(free - offers[0][0], 0) * rate + size
         if queue.claim.limit < math.inf or backlog > queue.room:
             return offers
-        send, target = self._send, queue.target
-        for index, (at, _, frame) in enumerate(offers):
+        send, target, held = self._send, queue.target, 0.0
+        for index, (at, _, frame) in enumerate(offers):  # noqa: B007
             if at > free:
                 free = at
             elif free > until:
-                self._free_at = free
-                return offers[index:]
+                break
             free += len(frame) / rate
+            held += free - at
             send(free, frame, target)
+        else:
+            index = len(offers)
         self._free_at = free
-        return []
+        queue.claim.carried += size * index / len(offers)
+        queue.claim.held += size * held / len(offers)
+        return offers[index:]
 
     def _serve(self, until: float) -> None:
         waiting, now = self._waiting, self._free_at
@@ -104,7 +113,7 @@ class Cable(Channel[Target]):
                     break
                 now = claim.limit_at
                 continue
-            frame = queue.frames.popleft()[2]
+            offered_at, _, frame = queue.frames.popleft()
             size = len(frame)
             queue.room += size
             if not queue.frames:
@@ -117,6 +126,8 @@ class Cable(Channel[Target]):
             if claim.limit < math.inf:
                 claim.limit_at = max(claim.limit_at, now - LIMIT_CREDIT) + size / claim.limit
             now += size / self._rate
+            claim.carried += size
+            claim.held += size * (now - offered_at)
             self._send(now, frame, queue.target)
         self._free_at = now if now > until else until
 

@@ -37,7 +37,7 @@ def take_until(entries: list[Timed], time: float, most: int = 10**9) -> list[Tim
 
 
 class Claim:
-    __slots__ = ("guarantee_at", "guaranteed", "limit", "limit_at", "priority", "turn")
+    __slots__ = ("carried", "guarantee_at", "guaranteed", "held", "limit", "limit_at", "priority", "turn")
 
     def __init__(self, spec: Slice) -> None:
         self.priority = spec.quality.priority
@@ -46,6 +46,7 @@ class Claim:
         self.guarantee_at = 0.0 if spec.guaranteed else math.inf  # when it is next owed something
         self.limit_at = 0.0  # when it may next send
         self.turn = 0.0  # time had, for sharing with claims of the same priority
+        self.carried = self.held = 0.0  # bytes, and the sum of the seconds that each waited
 
     def wake(self, now: float, rounds: dict[int, float]) -> None:
         """Idleness earns no credit. `rounds` has, by priority, the turn of the claim that was served last."""
@@ -75,7 +76,7 @@ class Channel(ABC, Generic[Target]):
         self.least_delay = least_wait + medium.delay - medium.jitter
         self._offered: list[Offer] = []  # by time
         self._in_flight: list[tuple[float, bytes, Target]] = []
-        self._buffer, self._loss, self._spread = medium.buffer, medium.loss, 2 * medium.jitter
+        self._loss, self._spread = medium.loss, 2 * medium.jitter
         self._random = random.Random(seed).random
         self._last_due = 0.0
         self._rounds: dict[int, float] = {}

@@ -190,6 +190,10 @@ class Engine:
                     name: {"overflowed": channel.overflowed, "lost": channel.lost, "severed": channel.severed}
                     for name, channel in wiring.channels.items()
                 }
+                self._tally.waits = {
+                    name: {key: claim.held / claim.carried for key, claim in claims.items() if claim.carried}
+                    for name, claims in wiring.claims.items()
+                }
                 line.send(self._tally)
         return 0
 

@@ -10,6 +10,7 @@ from .strict import Name, Spec, SpecError
 from .units import POSITIVE, RATE, TIME, Rate, Time
 
 DEFAULT_INTERRUPTION, DEFAULT_FLOOD = 0.04, 50e6
+PROBES_A_SECOND = 100  # of a scan
 LINK_EVENTS = ("fail_link", "blackhole_link", "restore_link")
 # For each kind of event: the keys that it takes besides `at`, and what undoes it when its `for` is over.
 _KINDS: dict[str, tuple[tuple[str, ...], str]] = {

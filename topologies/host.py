@@ -1,16 +1,13 @@
 """What the emulator needs of a machine, and how to supply what is missing."""
 
 import os
-import platform
-import re
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
-from .sandbox import HostError, last_line, launcher, search_path
+from .sandbox import last_line, launcher, search_path
+from .user_files import HostError
 
 _PACKAGES = {
     "openvswitch-switch": ("ovs-vswitchd", "ovsdb-server", "ovsdb-tool"),
@@ -39,9 +36,6 @@ def _failure_in_sandbox(*words: str) -> str | None:
 
 
 def examine_host() -> Iterator[Finding]:
-    if sys.platform != "linux":
-        yield Finding("Linux", f"this is {sys.platform}", "use a Linux machine or virtual machine")
-        return
     lacking = []
     for package, programs in _PACKAGES.items():
         missing = [program for program in programs if not shutil.which(program, path=search_path())]
@@ -68,9 +62,3 @@ def require_host() -> None:
             raise HostError(
                 f"this host cannot run the emulator: {finding.subject}: {finding.problem}\nFix: {finding.fix}"
             )
-
-
-def processor() -> str:
-    described = Path("/proc/cpuinfo")
-    name = re.search(r"model name\s*: (.*)", described.read_text() if described.exists() else "")
-    return name[1] if name else platform.machine()

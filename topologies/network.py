@@ -31,6 +31,11 @@ class Trunk:
     def beyond(self, port: Port) -> Port:
         return self.ends[self.ends[0] == port]
 
+    def channel(self, near: Port) -> str:
+        """The name of the direction that leaves by that port."""
+        far = self.beyond(near)
+        return f"{near.switch}:{near.number} to {far.switch}:{far.number}"
+
 
 @dataclass(frozen=True, eq=False)
 class Endpoint:

@@ -20,7 +20,7 @@ _OVERHEAD = {"D": 0.14, "U": 0.08}
 _SYMBOLS_IN_SLOT = 14
 
 Direction = Literal["D", "U"]
-DIRECTIONS: tuple[Direction, ...] = ("U", "D")
+DIRECTIONS: dict[Direction, str] = {"U": "uplink", "D": "downlink"}
 
 
 def resource_blocks(bandwidth: float) -> int:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .linux import is_privileged
-from .user_files import InputError
+from .user_files import HostError, InputError
 
 T = TypeVar("T")
 Tell = Callable[[Any], None]
@@ -28,10 +28,6 @@ _ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
 }
-
-
-class HostError(RuntimeError):
-    """This machine could not run the emulation."""
 
 
 def search_path() -> str:

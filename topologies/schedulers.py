@@ -34,3 +34,4 @@ SCHEDULERS: dict[str, Scheduler] = {
     "equal-rate": _equal_rate,
     "max-cqi": _max_cqi,
 }
+BUILT_IN = frozenset(SCHEDULERS)

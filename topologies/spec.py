@@ -1,6 +1,7 @@
 """The parts of a scenario that describe its network."""
 
 import re
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from statistics import median
@@ -22,10 +23,13 @@ AS_PATH = PlainSerializer(lambda file: str(file.path))
 _NO_DIFFERENTIATOR = 0xFFFFFF
 
 
-def as_path(given: object) -> Path:
-    if not isinstance(given, str | Path):
-        raise ValueError("should be the path of a file")
-    return Path(given).expanduser()
+def from_file(read: Callable[[Path], object]) -> PlainValidator:
+    def check(given: object) -> object:
+        if not isinstance(given, str | Path):
+            raise ValueError("should be the path of a file")
+        return read(Path(given).expanduser())
+
+    return PlainValidator(check, json_schema_input_type=str)
 
 
 class Medium(Spec):
@@ -53,7 +57,7 @@ class Link(Medium):
 
 
 class Topology(Spec):
-    file: Annotated[GraphFile, PlainValidator(lambda given: read_graph(as_path(given))), AS_PATH] | None = None
+    file: Annotated[GraphFile, from_file(read_graph), AS_PATH] | None = None
     rate: Annotated[Rate, POSITIVE] | None = None
     delay: Time | None = None
     switches: tuple[Name, ...] = Field(default=(), max_length=MAX_SWITCHES)
@@ -117,7 +121,7 @@ class Cell(Medium):
     delay: Time = 0.005
     request_delay: Time = 0.004
     retransmit: Share = 0.1
-    trace: Annotated[TraceFile, PlainValidator(lambda given: read_trace(as_path(given))), AS_PATH] | None = None
+    trace: Annotated[TraceFile, from_file(read_trace), AS_PATH] | None = None
     downlink: Annotated[Rate, POSITIVE] | None = None
 
     @model_validator(mode="after")
@@ -168,7 +172,9 @@ def _differentiator(given: object) -> int | None:
 class Slice(Spec):
     sst: int = Field(default=1, ge=0, le=255)
     sd: Annotated[
-        int | None, BeforeValidator(_differentiator), PlainSerializer(lambda sd: f"{sd:06X}", when_used="unless-none")
+        int | None,
+        BeforeValidator(_differentiator, json_schema_input_type=str | int),
+        PlainSerializer(lambda sd: f"{sd:06X}", when_used="unless-none"),
     ] = None
     five_qi: Annotated[int, Field(alias="5qi")] = 9
     guaranteed: Rate = 0.0

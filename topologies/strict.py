@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any, ClassVar, NoReturn, TypeVar
+from typing import Annotated, Any, Literal, NoReturn, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
@@ -32,14 +32,16 @@ def require_known(what: str, given: str, valid: Collection[str], *where: Key) ->
         raise SpecError(unknown(what, given, valid), *where)
 
 
-def one_of(what: str, *valid: str, planned: Collection[str] = ()) -> BeforeValidator:
+def one_of(what: str, *valid: str | int, planned: Collection[str] = ()) -> BeforeValidator:
+    names = list(map(str, valid))
+
     def check(given: object) -> object:
         if given in tuple(planned):
-            raise ValueError(f"{what} {given!r} is not supported yet; choose from {', '.join(valid)}")
-        require_known(what, str(given), valid)
+            raise ValueError(f"{what} {given!r} is not supported yet; choose from {', '.join(names)}")
+        require_known(what, str(given), names)
         return given
 
-    return BeforeValidator(check)
+    return BeforeValidator(check, json_schema_input_type=Literal[valid])
 
 
 def registered(what: str, registry: Collection[str]) -> AfterValidator:
@@ -75,7 +77,6 @@ Named = Annotated[Mapping[Name, T], AfterValidator(lambda entries: _FrozenDict(e
 
 class Spec(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True, defer_build=True)
-    planned: ClassVar[tuple[str, ...]] = ()  # reserved keys, refused until they do something
 
     @model_validator(mode="before")
     @classmethod
@@ -85,7 +86,5 @@ class Spec(BaseModel):
         if not isinstance(given, dict):
             return given
         for key in given:
-            if key in cls.planned:
-                raise SpecError("not supported yet", key)
             require_known("key", key, [field.alias or name for name, field in cls.model_fields.items()], key)
         return {key: value for key, value in given.items() if value is not None}  # left empty is left out

@@ -26,12 +26,13 @@ class Window:
 class Tally:
     def __init__(self, network: Network, window: Window) -> None:
         self.window, self.since = window, time.monotonic()
-        self.delivered = {name: [0] * window.bins for name in network.slices}
-        self._bins_of = {e.address.packed: self.delivered[e.slice] for e in network.endpoints.values() if e.slice}
+        self.delivered = {name: [0] * window.bins for name, endpoint in network.endpoints.items() if endpoint.slice}
+        self._bins_of = {network.endpoints[name].address.packed: bins for name, bins in self.delivered.items()}
         self.unmarked = self.spilled = 0
         self.lateness = [0] * (_STEPS // 10)
         self.latest = self.stalled = 0.0
         self.dropped: dict[str, dict[str, int]] = {}
+        self.waits: dict[str, dict[str, float]] = {}
 
     def time(self, now: float, dues: Sequence[float]) -> None:
         """Frames well within the tolerance count as being as late as the earliest due, which saves looking at each."""
@@ -71,9 +72,10 @@ class EngineReport:
     lateness_p99: float
     lateness_max: float
     stalled_share: float  # of the time, in which a new frame would have waited longer than TOLERANCE
-    delivered: dict[str, list[int]]  # bytes, by their sender's slice and by bin
+    delivered: dict[str, list[int]]  # bytes, by their sender and by bin
     unmarked: int  # of those bytes
     dropped: dict[str, dict[str, int]]  # frames, by channel and cause
+    waits: dict[str, dict[str, float]]  # mean seconds in a queue, by channel and slice
 
 
 def _add(rows: Sequence[Sequence[int]]) -> list[int]:
@@ -98,4 +100,5 @@ def report_on(tallies: Sequence[Tally], real_time: bool, spilled_elsewhere: int)
             name: {cause: sum(tally.dropped[name][cause] for tally in tallies) for cause in causes}
             for name, causes in tallies[0].dropped.items()
         },
+        waits={name: waits for tally in tallies for name, waits in tally.waits.items() if waits},
     )

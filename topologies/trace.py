@@ -1,8 +1,9 @@
 """Capacity that varies with time, and repeats."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Self
 
@@ -42,6 +43,19 @@ class Trace:
         step = bisect_right(self.edges, time)
         (start, end), (before, after) = self.edges[step - 1 : step + 1], self.totals[step - 1 : step + 1]
         return rounds * self.totals[-1] + before + (after - before) * (time - start) / (end - start)
+
+    def time_of(self, bits: float) -> float:
+        """The earliest time by which so many bits can have crossed."""
+        rounds, bits = divmod(bits, self.totals[-1])
+        if not (step := bisect_left(self.totals, bits)):
+            return rounds * self.length
+        (start, end), (before, after) = self.edges[step - 1 : step + 1], self.totals[step - 1 : step + 1]
+        return rounds * self.length + start + (end - start) * (bits - before) / (after - before)
+
+    @cached_property
+    def fastest(self) -> float:
+        """Bits in its best second."""
+        return max(self.each_second()) or self.mean
 
     def each_second(self) -> list[float]:
         return [after - before for before, after in pairwise(map(self.bits_by, range(max(int(self.length), 1) + 1)))]

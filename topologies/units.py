@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, PlainSerializer
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 from .strict import require_known
 
@@ -30,6 +30,11 @@ class Unit:
             raise ValueError(f"{text} is out of range: from 0 to {self.write(self.most)}")
         return value
 
+    def validator(self) -> BeforeValidator:
+        spellings = "|".join([*self.scales, *self.other_spellings])
+        written = Field(pattern=rf"^[\d.eE+-]+ *({spellings})$", examples=[self.example])
+        return BeforeValidator(self.parse, json_schema_input_type=Annotated[str, written])
+
     def write(self, value: float, digits: int = 12) -> str:
         fitting = [unit for unit, scale in self.scales.items() if value >= scale] or [next(iter(self.scales))]
         return f"{value / self.scales[fitting[-1]]:.{digits}g}{fitting[-1]}"
@@ -53,9 +58,9 @@ def _positive(value: float) -> float:
     return value
 
 
-Time = Annotated[float, BeforeValidator(TIME.parse), PlainSerializer(lambda value: TIME.write(value))]
-Rate = Annotated[float, BeforeValidator(RATE.parse), PlainSerializer(lambda value: RATE.write(value))]
-Width = Annotated[float, BeforeValidator(WIDTH.parse), PlainSerializer(lambda value: WIDTH.write(value))]
-Share = Annotated[float, BeforeValidator(SHARE.parse), PlainSerializer(lambda value: SHARE.write(value))]
-Frequency = Annotated[float, BeforeValidator(FREQUENCY.parse), PlainSerializer(lambda value: FREQUENCY.write(value))]
+Time = Annotated[float, TIME.validator(), PlainSerializer(lambda value: TIME.write(value))]
+Rate = Annotated[float, RATE.validator(), PlainSerializer(lambda value: RATE.write(value))]
+Width = Annotated[float, WIDTH.validator(), PlainSerializer(lambda value: WIDTH.write(value))]
+Share = Annotated[float, SHARE.validator(), PlainSerializer(lambda value: SHARE.write(value))]
+Frequency = Annotated[float, FREQUENCY.validator(), PlainSerializer(lambda value: FREQUENCY.write(value))]
 POSITIVE = AfterValidator(_positive)

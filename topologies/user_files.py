@@ -16,6 +16,10 @@ class InputError(ValueError):
     """Something that the user gave cannot be used. The message says what and why."""
 
 
+class HostError(RuntimeError):
+    """This machine could not do what was asked of it."""
+
+
 def read_text(path: Path, most_mib: int) -> str:
     try:
         with path.open("rb") as file:

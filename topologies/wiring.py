@@ -10,7 +10,7 @@ from pathlib import Path
 from .air import Air, Bearer, Flow
 from .cable import Cable
 from .capture import Capture
-from .channel import Channel, Lane
+from .channel import Channel, Claim, Lane
 from .events import Change
 from .network import Endpoint, Network, Port, Trunk
 from .radio import DIRECTIONS, Direction
@@ -49,6 +49,7 @@ class Wiring:
         self.network, self._carriers = network, carriers
         self.plugs = {place: Plug(descriptor, isinstance(place, Port)) for place, descriptor in taps.items()}
         self.channels: dict[str, Channel[Plug]] = {}
+        self.claims: dict[str, dict[str, Claim]] = {}  # by channel and slice
         self.into_switches: list[Channel[Plug]] = []
         self._seed, self._captures = seed, captures
         self._cables: dict[Trunk, list[Cable[Plug]]] = defaultdict(list)
@@ -76,16 +77,18 @@ class Wiring:
     def _lay_cables(self, trunk: Trunk) -> None:
         capture = self._capture(f"link-{trunk.name}")
         for near, far in (trunk.ends, trunk.ends[::-1]):
-            name = f"{near.switch}:{near.number} to {far.switch}:{far.number}"
+            name = trunk.channel(near)
             plug, target = self.plugs[near], self.plugs[far]
             self.channels[name] = cable = Cable[Plug](trunk.link, trunk.link.rate, f"{self._seed} {name}")
             self.into_switches.append(cable)
             self._cables[trunk].append(cable)
             default = cable.queue(Slice(), target)
+            self.claims[name] = dict.fromkeys(self.network.slices, default.claim)
             plug.capture, plug.selector = capture, _TYPE_OF_SERVICE
             plug.lanes = {bytes([service]): default for service in range(256)}
             for slice_name, mark in self.network.marks.items() if self.network.slicing else ():
                 queue = cable.queue(self.network.slices[slice_name], target)
+                self.claims[name][slice_name] = queue.claim
                 plug.lanes |= {bytes([mark << 2 | ecn]): queue for ecn in range(4)}
             if trunk.bfd:  # ahead of all else, as on a real switch, or a flood would read as a failure
                 plug.bfd_lane = control = cable.queue(Slice(), target)
@@ -94,11 +97,12 @@ class Wiring:
     def _raise_mast(self, name: str) -> None:
         network, mast = self.network, self.plugs[self.network.cell_ports[name]]
         devices = [endpoint for endpoint in network.endpoints.values() if name in endpoint.cells]
-        for way, word in zip(DIRECTIONS, ("uplink", "downlink"), strict=True):
+        for way, word in DIRECTIONS.items():
             air = Air[Plug](network.cells[name], way, f"{self._seed} {name} {word}")
             self.channels[f"{name} {word}"] = self._airs[name, way] = air
             shared = Flow(Slice())
             flows = {key: Flow(spec) if network.slicing else shared for key, spec in network.slices.items()}
+            self.claims[f"{name} {word}"] = dict(flows)
             for device in devices:
                 target = mast if way == "U" else self.plugs[device]
                 self._bearers[device, name, way] = air.bearer(device.name, flows[str(device.slice)], device.cqi, target)

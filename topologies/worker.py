@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from .linux import ask_precedence, network_of
-from .sandbox import HostError, last_line
-from .user_files import InputError
+from .sandbox import last_line
+from .user_files import HostError, InputError
 
 PATIENCE = 60  # seconds; only a host that is broken, or hopelessly busy, takes this long over any one step
 

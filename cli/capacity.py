@@ -1,0 +1,62 @@
+"""`capacity`."""
+
+import json
+from argparse import Namespace
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from ..experiments.budgets import judge
+from ..experiments.capacity import Capacity, find_capacity
+from ..experiments.dispatch import sole_emulation
+from ..experiments.loading import changed
+from ..experiments.options import Options
+from ..experiments.running import execute
+from .main import status_of
+from .run import scenario_of, show_progress
+from .terminal import print_table, progress_bar
+
+
+def _print(found: Capacity, confirmation: dict[str, Any] | None) -> None:
+    trials = sorted(found.trials, key=lambda trial: trial.value)
+    print_table(
+        [found.key, "verdict", "evidence"], ([f"{one.value:g}{found.unit}", one.verdict, one.reason] for one in trials)
+    )
+    if not found.capacity:
+        print(f"No value of {found.key} that was tried meets every budget.")
+    elif found.beyond:
+        print(f"Capacity: {found.setting()}")
+    else:
+        print(f"Capacity: at least {found.setting()}, where the search ends. No budget was broken.")
+    if found.beyond and found.beyond.resource:
+        print(f"What runs out: {found.beyond.resource}, in the {found.beyond.stage} stage.")
+    elif found.beyond:
+        print(f"What stops it: {found.beyond.reason}")
+    if confirmation:
+        rows = (
+            [one["cameras"] or one["slice"], one["budget"], one["verdict"], one["reason"]]
+            for one in confirmation["budgets"]
+        )
+        print_table(["emulated", "budget", "verdict", "evidence"], rows)
+        print(f"In the emulator: {confirmation['verdict']}")
+
+
+def capacity(options: Namespace) -> int:
+    scenario, extras, confirmation = scenario_of(options), Options(tuple(options.plugin)), None
+    with progress_bar("searching") as advance:
+        found = find_capacity(
+            scenario, options.scale, extras, lambda one: advance(0, 0, f"{one.value:g}: {one.verdict}")
+        )
+        if options.confirm and found.capacity:
+            fullest = changed(scenario, [found.setting()])
+            with sole_emulation():
+                verdict, judgements = judge(
+                    fullest, execute(fullest, "emulate", extras, partial(show_progress, advance, fullest))
+                )
+            confirmation = {"verdict": verdict, "budgets": list(map(asdict, judgements))}
+    if options.json:
+        resource = found.beyond and found.beyond.resource
+        print(json.dumps(asdict(found) | {"resource": resource, "emulated": confirmation}, indent=1))
+    else:
+        _print(found, confirmation)
+    return status_of({str(confirmation["verdict"]) if confirmation else "pass" if found.capacity else "fail"})

@@ -1,0 +1,70 @@
+"""Reads a run's folder of results."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..topologies.user_files import InputError, read_text
+from .records import STAGES
+
+if TYPE_CHECKING:
+    import pandas
+
+FORMAT = 1
+_TEXT = ("id", "camera", "slice", "status", "split")
+_NUMBERS = ("captured_s", "latency_ms", "risk", *(f"{stage}_ms" for stage in STAGES))
+
+
+def read_rows(source: Any, name: object) -> "pandas.DataFrame":
+    import pandas  # only now, as it is slow
+
+    try:
+        rows = pandas.read_csv(
+            source,
+            dtype=dict.fromkeys(_TEXT, str) | dict.fromkeys(_NUMBERS, float),
+            keep_default_na=False,  # a slice may be called NA
+            na_values={column: [""] for column in _NUMBERS},
+        )
+    except ValueError as error:
+        raise InputError(f"{name}: not a run's rows: {error}") from None
+    if missing := [column for column in (*_TEXT[:-1], *_NUMBERS) if column not in rows]:
+        raise InputError(f"{name}: not a run's rows: it has no column {missing[0]}")
+    return rows
+
+
+@dataclass(frozen=True)
+class Results:
+    summary: dict[str, Any]
+    rows: "pandas.DataFrame"  # as in requests.csv
+    folder: Path | None = None
+
+    @property
+    def verdict(self) -> str:
+        return str(self.summary["verdict"])
+
+    @cached_property
+    def graded(self) -> dict[str, "pandas.DataFrame"]:
+        """By slice, the rows that count in latency, with infinity for those that were not answered."""
+        rows = self.rows[self.rows["status"] != "rejected"].fillna({"latency_ms": float("inf")})
+        return {str(name): own for name, own in rows.groupby("slice", sort=False)}
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    try:
+        summary: dict[str, Any] = json.loads(read_text(folder / "summary.json", 256))
+        version = summary["format"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder}: not a run's results: {error}") from None
+    if version != FORMAT:
+        raise InputError(f"{folder}: its results are of format {version}, and this opticnerve reads only {FORMAT}")
+    return {"timeline": [], "notes": []} | summary
+
+
+def read(folder: str | Path) -> Results:
+    summary, path = read_summary(Path(folder)), Path(folder, "requests.csv")
+    rows = read_rows(path, path)
+    if len(rows) != (captured := summary["requests"]["captured"]):
+        raise InputError(f"{path}: it has {len(rows):,} rows, but the run captured {captured:,} images")
+    return Results(summary, rows, Path(folder))

@@ -1,0 +1,1 @@
+"""Built-in studies: a question each, and the runs that answer it."""

@@ -1,0 +1,60 @@
+"""The sizes of what cameras send and clouds answer, from the real pipeline. They are kept for later runs."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from ...edge.patients import synthetic_patient
+from ...proto import wire_pb2 as wire
+from ...retina.photo import UnusablePhotoError
+from .. import workload
+from ..scenario import Cameras
+
+LIVE_POOL = 256  # photographs, for a camera that the emulator would take through all of its own
+
+
+class Payload(NamedTuple):
+    up: int  # bytes, without the patient; 0 if the camera rejects it
+    down: int = 0  # without the request's number
+    graded: bool = False
+
+
+class _File(NamedTuple):
+    path: Path
+    size: int
+    changed: int
+
+
+@lru_cache(maxsize=8192)
+def _measure(photograph: _File | tuple[int, int], split: str, live_cloud: bool) -> Payload:
+    """A built-in photograph goes by its seed and its number."""
+    read = (
+        photograph.path.read_bytes if isinstance(photograph, _File) else workload.built_in(photograph[0])[photograph[1]]
+    )
+    try:
+        submission = workload.prepare(read, split)
+    except UnusablePhotoError:
+        return Payload(0)
+    size, answer = submission.ByteSize(), wire.Answer(received_at=1, started_at=1, finished_at=1)
+    submission.patient.update(synthetic_patient(""))
+    try:
+        stock = workload.stock_answers()[submission.WhichOneof("eye")]
+        answer.assessment.CopyFrom(workload.assessor()(submission) if live_cloud else stock)
+    except UnusablePhotoError as error:
+        answer.rejected = str(error)
+    return Payload(size, answer.ByteSize(), answer.HasField("assessment"))
+
+
+class Payloads:
+    """Of one group of cameras. A photograph is only worked on when its turn first comes."""
+
+    def __init__(self, spec: Cameras, files: Sequence[Path], seed: int, live_cloud: bool, whole: bool) -> None:
+        files = files[: workload.POOL if spec.compute != "live" else None if whole else LIVE_POOL]
+        stats = [_File(file, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
+        photographs: Sequence[_File | tuple[int, int]] = stats or [
+            (seed, number) for number in range(workload.BUILT_IN_VARIANTS)
+        ]
+        patients = workload.listed_patients(spec, files) or [synthetic_patient("")]
+        self.count, self.patients = len(photographs), [wire.Submission(patient=one).ByteSize() for one in patients]
+        self.payload = cache(lambda index, split: _measure(photographs[index], split, live_cloud))

@@ -1,0 +1,416 @@
+"""One direction of a link or a cell, as a fluid. Work is measured in seconds of the whole channel.
+
+A slice's share goes first to its *backlog*, in order of arrival, and is otherwise divided among its *sharers*. On a
+link, a flight of packets joins the backlog, and a long transfer is a sharer. In a cell, the backlog is the head start
+that the scheduler gives a device that was idle. *Streams* are loads of a fixed rate, which something else holds back.
+"""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+from heapq import heapify, heappop, heappush
+from itertools import count
+from typing import Protocol
+
+from ...topologies.air import MEMORY
+from ...topologies.radio import SLOT
+from ...topologies.spec import Medium, Slice
+from ...topologies.trace import Trace
+from .clock import Clock
+from .sharing import share_out
+
+_NOTHING = 1e-9  # seconds; less than this is rounding
+_LOAD_SPAN = 1.0  # over which the load of flights is averaged
+_TRACE_SPAN = 0.1  # over which a trace is averaged, where rates must be turned into shares
+_order = count()
+
+
+class Sender(Protocol):
+    pending: int  # the things that its flight still waits for
+
+    def recent_airtime(self, now: float) -> float: ...
+    def served(self, hop: "Hop", began: float, now: float) -> None: ...
+    def disturb(self) -> None: ...
+
+
+class Lane:
+    """A slice's place in a pipe."""
+
+    def __init__(self, spec: Slice, rate: float, room: float) -> None:
+        self.priority = spec.quality.priority
+        self.guaranteed, self.limit = spec.guaranteed / 8, (spec.limit or math.inf) / 8
+        self.share = 0.0
+        self.backlog = self.cleared = 0.0  # work that waits, and that has left since the start
+        self.queue: deque[Job] = deque()
+        self.sharers: list[tuple[float, int, Job]] = []  # a heap, by the level at which each is done
+        self.level = self.rise = self.weight = 0.0  # work had by a sharer of weight 1, its speed, and all their weight
+        self.standing = 0.0  # what sharers keep queued on a link
+        self.flood = 0.0  # work a second that joins the backlog regardless
+        self.steady = self.steady_weight = 0.0  # the same for streams, which get at most a fair share
+        self.rates = self.senders = 0.0  # the sum of its senders' bytes for a second of work, and their number
+        self.busy_since = 0.0
+        self.flown = self.flown_before = self.flown_at = self.load = 0.0  # the work of flights, and its recent rate
+        self.rate, self.room = rate, room  # as a Hop's, for the senders that it has or last had
+
+
+@dataclass(slots=True, eq=False)
+class Hop:
+    """The way through a pipe for one kind of device."""
+
+    pipe: "Pipe"
+    lane: Lane
+    rate: float  # bytes for a second of work
+    room: float  # bytes that its buffer holds
+    weight: float = 1
+    alone: float = 0  # bytes a second for a flight that meets no other, or 0 if that is not constant
+    version: int = -1  # of the pipe, when `alone` was found
+    most: float = math.inf  # bytes a second that it can ever have
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    sender: Sender
+    hop: Hop
+    work: float
+    to_share: float  # after its part in the backlog
+    standing: float = 0
+    done_at: float = 0  # the lane's `cleared`, or its `level`
+
+
+class Pipe:
+    fifo = True
+    fastest = 1.0  # of its speeds
+
+    def __init__(self, clock: Clock, name: str, medium: Medium) -> None:
+        self.name, self.medium, self.least_delay = name, medium, medium.delay + (0 if self.fifo else SLOT)
+        self.lanes: list[Lane] = []  # by priority
+        self._named: dict[str | None, Lane] = {}
+        self.version = 0
+        self.quiet_at = 0.0  # when it will have no job
+        # A job that is alone needs no timer unless another comes: its sender, hop, start, work and standing queue.
+        self.lone: tuple[Sender, Hop, float, float, float | None] | None = None
+        self.lone_work = 0.0  # of that, the most that may be queued
+        self.lasting: dict[Sender, Lane] = {}  # streams that will not look again by themselves
+        self._flooded = False
+        self._clock, self._at, self._jobs = clock, 0.0, 0
+        self._timer: object = None
+        self._due = math.inf
+
+    def hop(self, key: str | None, spec: Slice, rate: float, room: float, weight: float = 1) -> Hop:
+        if key not in self._named:
+            self._named[key] = Lane(spec, rate, room)
+            self.lanes = sorted(self._named.values(), key=lambda lane: lane.priority)
+        return Hop(self, self._named[key], rate, room, weight, most=min(rate * self.fastest, self._named[key].limit))
+
+    def speed(self, start: float, end: float | None = None) -> float:
+        """Work a second, then or for a short while from then."""
+        return 1
+
+    def varies(self, now: float) -> bool:
+        """Whether a sender's share may well grow before long."""
+        return bool(self._jobs or self.lasting or self.quiet_at > now)
+
+    def _time_for(self, work: float, now: float) -> float:
+        return work
+
+    def _head_start(self, sender: Sender, hop: Hop, now: float) -> float:
+        raise NotImplementedError
+
+    def _shares(self, now: float, eager: Hop | None = None, on_average: bool = False) -> list[float]:
+        """By lane. `eager` takes all that it can. `on_average` counts flights by their load, not as they are now."""
+        speed, wants = self.speed(now), []
+        for lane in self.lanes:
+            rate, demand = lane.rate, lane.flood + lane.steady
+            if eager and eager.lane is lane:
+                rate, demand = (rate * lane.senders + eager.rate) / (lane.senders + 1), math.inf
+            elif lane.sharers or (lane.backlog and not on_average):
+                demand = math.inf
+            if on_average:
+                demand += _load(lane, now)
+            wants.append((lane.priority, lane.guaranteed / rate / speed, min(demand, lane.limit / rate) / speed))
+        return share_out(wants)
+
+    def _offered(self, hop: Hop, now: float, on_average: bool = False) -> float:
+        """Work a second that its lane could have."""
+        lane = hop.lane
+        for other in self.lanes:
+            if other is not lane and (other.senders or other.backlog or (on_average and other.flown)):
+                return self._shares(now, hop, on_average)[self.lanes.index(lane)] * self.speed(now)
+        speed, limit = self.speed(now), lane.limit / hop.rate
+        return speed if speed < limit else limit
+
+    def refresh(self, hop: Hop, now: float) -> float:
+        lane, hop.version = hop.lane, self.version
+        crowded = lane.flood or lane.backlog or (lane.steady and not self.fifo)
+        hop.alone = 0 if crowded else self._offered(hop, now) * hop.rate
+        return hop.alone
+
+    def queueing(self, hop: Hop, now: float) -> tuple[float, float, float, float]:
+        """In bytes: the room left, the rates at which the queue empties and fills, and what stands in it."""
+        lane = hop.lane
+        self._advance(now)
+        drain = self._offered(hop, now) * hop.rate
+        if not self.fifo:
+            return hop.room, drain, 0, 0
+        queued, standing = lane.backlog * hop.rate, min(lane.standing * hop.rate, hop.room)
+        fill = lane.flood * hop.rate + (drain if lane.sharers else 0)
+        return max(hop.room - queued - standing, 0), drain, fill, standing
+
+    def wait(self, hop: Hop, now: float) -> float:
+        """For one small frame, such as an acknowledgement."""
+        if not (self.fifo and (hop.lane.backlog or hop.lane.standing or hop.lane.flood)):
+            return 0
+        room, drain, _, _ = self.queueing(hop, now)
+        return (hop.room - room) / drain if drain else self.medium.buffer
+
+    def outlook(self, hop: Hop, now: float) -> float:
+        """The bytes a second that a new long transfer can expect."""
+        lane = hop.lane
+        if self.quiet_at > now:
+            self._advance(now)
+        share = self._offered(hop, now, on_average=True) - lane.flood - _load(lane, now)
+        if lane.senders:
+            share = _level(lane, share, lane.weight + hop.weight) * hop.weight
+        return share * hop.rate if share > 0 else 0
+
+    def stream(self, hop: Hop, rate: float, senders: int, now: float, flood: bool = False) -> None:
+        """Adds a load of so many bytes a second, or with both numbers negative takes it away."""
+        lane = hop.lane
+        self._flooded = self._flooded or flood
+        if moving := self._jobs or self._flooded or (self.quiet_at > now and self.lone_work == math.inf):
+            self._advance(now)
+        _enrol(lane, hop, senders, now)
+        if flood and self.fifo:
+            lane.flood = _tidy(lane.flood + rate / hop.rate)
+        else:
+            lane.steady_weight += senders * hop.weight
+            lane.steady += rate / hop.rate
+            if lane.steady_weight < _NOTHING:
+                lane.steady = lane.steady_weight = 0
+        self.version += 1
+        if moving:
+            self._divide(now)
+
+    def crowded_out(self, now: float) -> list[Sender]:
+        """Those whose lasting streams no longer fit."""
+        speed = self.speed(now)
+        if (
+            not self._jobs
+            and sum(lane.flood + lane.steady + lane.load for lane in self.lanes) < speed / 2
+            and all(lane.limit == math.inf for lane in self.lanes)
+        ):
+            return []
+        short = [
+            lane
+            for lane, share in zip(self.lanes, self._shares(now, on_average=True), strict=True)
+            if lane.sharers or share * speed < lane.flood + lane.steady + lane.load - _NOTHING
+        ]
+        return [sender for sender, lane in self.lasting.items() if lane in short] if short else []
+
+    def long_senders(self) -> list[Sender]:
+        return [*self.lasting, *(job.sender for lane in self.lanes for *_, job in lane.sharers)]
+
+    def add(self, sender: Sender, hop: Hop, size: float, now: float, standing: float | None = None) -> None:
+        """A flight, or given the bytes that it keeps `standing` in the queue, a long transfer."""
+        self._advance(now)
+        work = size / hop.rate
+        first = (work if standing is None else 0) if self.fifo else min(self._head_start(sender, hop, now), work)
+        self._admit(Job(sender, hop, work, work - first, (standing or 0) / hop.rate), first, now)
+        self._divide(now)
+
+    def add_long(self, sender: Sender, hop: Hop, size: float, standing: float, now: float) -> float | None:
+        """Returns when it will be done, if it is alone; it is then told nothing unless that changes."""
+        if self.quiet_at <= now and not hop.lane.senders and not self.lasting and self.refresh(hop, now):
+            self.lone, self.lone_work = (sender, hop, now, size / hop.rate, standing / hop.rate), math.inf
+            self.quiet_at = now + size / hop.alone
+            return self.quiet_at
+        self.add(sender, hop, size, now, standing)
+        return None
+
+    def withdraw(self, sender: Sender, now: float) -> float:
+        """Returns the share of its job that was left."""
+        self._advance(now)
+        left = 0.0
+        for lane in self.lanes:
+            for job in [job for job in lane.queue if job.sender is sender]:
+                lane.queue.remove(job)
+                left = min(job.done_at - lane.cleared + job.to_share, job.work) / job.work
+                self._dismiss(job, now)
+            for entry in [entry for entry in lane.sharers if entry[2].sender is sender]:
+                lane.sharers.remove(entry)
+                heapify(lane.sharers)
+                left = (entry[0] - lane.level) * entry[2].hop.weight / entry[2].work
+                self._unshare(entry[2])
+                self._dismiss(entry[2], now)
+        self._divide(now)
+        return left
+
+    def _admit(self, job: Job, first: float, now: float) -> None:
+        lane = job.hop.lane
+        _enrol(lane, job.hop, 1, now)
+        job.sender.pending += 1
+        self._jobs += 1
+        if first > _NOTHING or job.to_share <= _NOTHING:
+            lane.backlog += first
+            job.done_at = lane.cleared + lane.backlog
+            lane.queue.append(job)
+        else:
+            self._share(job)
+
+    def _dismiss(self, job: Job, now: float) -> None:
+        _enrol(job.hop.lane, job.hop, -1, now)
+        self._jobs -= 1
+
+    def _share(self, job: Job) -> None:
+        lane = job.hop.lane
+        lane.weight += job.hop.weight
+        lane.standing += job.standing
+        heappush(lane.sharers, (lane.level + job.to_share / job.hop.weight, next(_order), job))
+
+    def _unshare(self, job: Job) -> None:
+        lane = job.hop.lane
+        if lane.sharers:
+            lane.weight, lane.standing = lane.weight - job.hop.weight, lane.standing - job.standing
+        else:
+            lane.weight = lane.standing = lane.level = 0
+
+    def _advance(self, now: float) -> None:
+        """Timers see to it that no share has changed since the last time."""
+        if now > self._at:
+            span, speed = now - self._at, self.speed(self._at, now)
+            for lane in self.lanes:
+                if lane.backlog or lane.flood > lane.share * speed:
+                    lane.cleared += (done := lane.share * speed * span)
+                    full = max(lane.room / lane.rate, lane.backlog)
+                    lane.backlog = min(max(lane.backlog + lane.flood * span - done, 0), full)
+                elif lane.sharers:
+                    lane.level += lane.rise * speed * span
+            self._at = now
+        if self.lone:
+            (sender, hop, began, work, standing), end = self.lone, self.quiet_at
+            self.lone, self.lone_work = None, 0
+            if end > now:
+                left = work * (end - now) / (end - began)
+                first = left if self.fifo and standing is None else 0
+                self._admit(Job(sender, hop, work, left - first, standing or 0), first, began)
+                self._divide(now)
+
+    def _divide(self, now: float) -> None:
+        busy = [lane for lane in self.lanes if lane.senders or lane.backlog]
+        speed, soonest = self.speed(now), math.inf
+        if len(busy) == 1:
+            busy[0].share = min(1, busy[0].limit / busy[0].rate / speed)
+        elif busy:
+            for lane, share in zip(self.lanes, self._shares(now), strict=True):
+                lane.share = share
+        for lane in busy:
+            spare = lane.share - lane.flood / speed
+            if lane.backlog:
+                if lane.queue and lane.share:
+                    soonest = min(soonest, (lane.queue[0].done_at - lane.cleared) / lane.share)
+                if spare > 0:
+                    soonest = min(soonest, lane.backlog / spare)
+            elif lane.queue:
+                soonest = 0
+            elif lane.sharers:
+                lane.rise = _level(lane, max(spare, 0) * speed, lane.weight) / speed
+                if lane.rise > 0:
+                    soonest = min(soonest, (lane.sharers[0][0] - lane.level) / lane.rise)
+        self.version += 1
+        self.quiet_at = math.inf if self._jobs else now
+        delay = max(self._time_for(max(soonest, 0), now), _NOTHING)
+        if abs(now + delay - self._due) > _NOTHING:
+            self._due = now + delay
+            self._timer = self._clock.after(delay, self._ring) if delay < math.inf else None
+
+    def _ring(self, timer: object) -> None:
+        if timer is not self._timer:
+            return
+        self._due, done = math.inf, []
+        self._advance(now := self._clock.now)
+        for lane in self.lanes:
+            lane.backlog = _tidy(lane.backlog)
+            while lane.queue and (not lane.backlog or lane.queue[0].done_at <= lane.cleared + _NOTHING):
+                if (job := lane.queue.popleft()).to_share > _NOTHING:
+                    self._share(job)
+                else:
+                    done.append((job, lane.share))
+            while lane.sharers and lane.sharers[0][0] <= lane.level * (1 + 1e-14) + _NOTHING:
+                self._unshare(job := heappop(lane.sharers)[2])
+                done.append((job, lane.rise * job.hop.weight))
+        for job, _ in done:
+            self._dismiss(job, now)
+        self._divide(now)
+        for job, share in done:
+            job.sender.served(job.hop, now - job.work / max(share * self.speed(now), _NOTHING), now)
+
+
+class Radio(Pipe):
+    """Each device has a buffer of its own, and the scheduler divides a slice's share among them."""
+
+    fifo = False
+    head_starts = False
+
+    def _head_start(self, sender: Sender, hop: Hop, now: float) -> float:
+        """Until its average airtime has caught up with the others', whose own decays meanwhile."""
+        lane = hop.lane
+        if not (self.head_starts and lane.senders and lane.share):
+            return 0
+        if lane.sharers:
+            level = _level(lane, lane.share, lane.weight)
+        else:
+            level = min(lane.steady, lane.share) / lane.steady_weight if lane.steady_weight else 0
+        theirs = level * hop.weight * -math.expm1((lane.busy_since - now) / MEMORY)
+        behind = max(theirs - sender.recent_airtime(now), 0)
+        return lane.share * MEMORY * math.log1p(behind / lane.share) * self.speed(now)
+
+
+class TracedRadio(Radio):
+    """A second of work is what the trace carries in a second on average."""
+
+    def __init__(self, clock: Clock, name: str, medium: Medium, trace: Trace) -> None:
+        super().__init__(clock, name, medium)
+        self._trace, self.fastest = trace, trace.fastest / trace.mean
+
+    def varies(self, now: float) -> bool:
+        return True
+
+    def speed(self, start: float, end: float | None = None) -> float:
+        trace, end = self._trace, end or start + _TRACE_SPAN
+        return max((trace.bits_by(end) - trace.bits_by(start)) / trace.mean / (end - start), _NOTHING)
+
+    def _time_for(self, work: float, now: float) -> float:
+        if not self._jobs:
+            return math.inf
+        trace = self._trace
+        delay = trace.time_of(trace.bits_by(now) + work * trace.mean) - now if work < math.inf else math.inf
+        by_rate = any(lane.steady or lane.guaranteed or lane.limit < math.inf for lane in self.lanes)
+        return min(delay, _TRACE_SPAN) if by_rate else delay
+
+    def refresh(self, hop: Hop, now: float) -> float:
+        return 0
+
+
+def _tidy(amount: float) -> float:
+    return amount if amount > _NOTHING else 0
+
+
+def _enrol(lane: Lane, hop: Hop, senders: int, now: float) -> None:
+    if not lane.senders:
+        lane.busy_since, lane.rates = now, 0
+    lane.senders += senders
+    lane.rates += senders * hop.rate
+    if lane.senders:
+        lane.rate = lane.rates / lane.senders
+
+
+def _level(lane: Lane, share: float, weight: float) -> float:
+    """For each unit of the sharers' weight: what streams leave, or a fair part if that is more."""
+    return max((share - lane.steady) / weight, share / (weight + lane.steady_weight))
+
+
+def _load(lane: Lane, now: float) -> float:
+    if now > lane.flown_at + _LOAD_SPAN:
+        lane.load = (lane.flown - lane.flown_before) / (now - lane.flown_at)
+        lane.flown_before, lane.flown_at = lane.flown, now
+    return lane.load

@@ -1,0 +1,199 @@
+"""One run in the twin."""
+
+import gc
+import math
+import random
+from collections.abc import Callable, Generator, Iterator
+from functools import cache, partial
+from importlib.metadata import version
+from typing import Any
+
+from ...cloud.backlog import Service
+from ...controller.routing import Router
+from ...controller.state import State
+from ...topologies.events import LINK_EVENTS, Change
+from ...topologies.radio import FULL_FRAME
+from ...topologies.schedulers import BUILT_IN
+from ..compute import shipped_cpu
+from ..records import Progress, Request, Run, bins_for, timeline_of
+from ..scenario import DEFAULT_SLICE, Scenario, Traffic, members
+from ..workload import files_of
+from .clock import Clock
+from .connection import Connection, World
+from .control import Control
+from .deliveries import Deliveries
+from .fabric import Fabric
+from .floods import Floods
+from .nodes import Camera, Cloud, Ledger
+from .payloads import Payloads
+from .tallies import dropped_frames, waits
+from .timing import Replay, StandIn
+
+_ENDLESS = 2**60  # bytes
+_BULK_STRETCH = 0.25  # seconds, so that the queue which background TCP keeps still rises and falls
+_ROUGH = 0.03  # of a path's frames, lost to a queue that others keep full
+_NEWS = 50  # times in a run
+
+
+class _Simulation:
+    def __init__(self, scenario: Scenario, live: StandIn) -> None:
+        self._scenario, self._live, self._network = scenario, live, scenario.network
+        network, self._clock = self._network, Clock()
+        fabric = Fabric(self._clock, network, Router(network, scenario.controller.routing), scenario.seed)
+        deliveries = Deliveries(network, scenario.duration, bins_for(scenario.duration))
+        self._world = World(
+            self._clock, fabric, deliveries, random.Random(f"{scenario.seed} tcp"), scenario.tcp == "bbr"
+        )
+        self._floods = Floods(self._world)
+        self._control = Control(
+            self._world, scenario.controller, partial(State, network, scenario.controller), self._floods
+        )
+        self._clouds = {
+            name: Cloud(self._world, live if spec.compute == "live" else spec.compute, scenario.seed)
+            for name, spec in scenario.clouds.items()
+        }
+        self._cameras = self._make_cameras()
+
+    def _make_cameras(self) -> dict[str, Camera]:
+        scenario, endpoints, cameras = self._scenario, self._network.endpoints, {}
+        services, files = scenario.services(), cache(partial(files_of, seed=scenario.seed))
+        for group, spec in scenario.cameras.items():
+            cloud, whole = scenario.cloud_of(spec), isinstance(self._live, Replay)
+            graded = scenario.clouds[cloud].compute == "live"
+            payloads = Payloads(spec, files(spec.images) if spec.images else [], scenario.seed, graded, whole)
+            compute = self._live if spec.compute == "live" else spec.compute
+            for name in members(group, spec.count):
+                ends, service = (endpoints[name], endpoints[cloud]), services.get(name, Service())
+                cameras[name] = Camera(
+                    self._world, ends, self._clouds[cloud], spec, compute, payloads, service, scenario.seed
+                )
+        return cameras
+
+    def _traffic(self, group: str, spec: Traffic) -> Generator[Any, None, None]:
+        endpoints, stop = self._network.endpoints, min(spec.stop or math.inf, self._scenario.duration)
+        devices, each = [endpoints[name] for name in members(group, spec.devices)], (spec.rate or 0) / 8 / spec.devices
+        if spec.start >= stop:
+            return
+        yield self._clock.timeout(spec.start)
+        if spec.kind == "udp":
+            self._floods.set(devices, endpoints[spec.to], each, group)
+            yield self._clock.timeout(stop - spec.start)
+            self._floods.set(devices, endpoints[spec.to], 0, group)
+            return
+        connections = [Connection(self._world, device, endpoints[spec.to], _ignore, _ignore) for device in devices]
+        yield self._clock.timeout(min(connections[0].up.rtt, stop - spec.start))  # the handshake
+        for connection in connections:
+            connection.up.most_pace = min(each / FULL_FRAME or math.inf, connection.up.most_pace)
+            connection.up.longest_stretch = _BULK_STRETCH
+            connection.up.send(_ENDLESS, None)
+        yield self._clock.timeout(max(stop - self._clock.now, 0))
+        for connection in connections:
+            connection.close()
+
+    def _misbehave(self, change: Change) -> None:
+        camera, scenario = self._network.endpoints[change.name], self._scenario
+        self._control.suspect(camera)
+        (self._control.scanning.add if change.kind == "scan" else self._control.scanning.discard)(camera)
+        if change.kind != "scan":
+            cloud = self._network.endpoints[scenario.cloud_of(dict(scenario.each_camera())[change.name])]
+            self._floods.set([camera], cloud, change.rate / 8 * (change.kind == "flood"), "mischief")
+            sent, through = self._floods.getting_through(camera)
+            self._cameras[change.name].connection.up.own_loss = 1 - through / sent if sent else 0  # they share a buffer
+
+    def _play(self) -> Generator[Any, None, None]:
+        for change in self._network.changes:
+            yield self._clock.timeout(max(change.at - self._clock.now, 0))
+            if change.kind in LINK_EVENTS:
+                self._control.change_link(change)
+            elif change.kind == "handover":
+                self._control.hand_over(change)
+            elif change.subject == "controller":
+                self._control.kill_or_restart(change)
+            elif change.kind in ("kill", "restart"):
+                (Cloud.kill if change.kind == "kill" else Cloud.restart)(self._clouds[change.name])
+            else:
+                self._misbehave(change)
+
+    def _watch(self) -> None:
+        """Starts whichever of the periodic chores can matter."""
+        scenario, network, clock = self._scenario, self._network, self._clock
+        mischief = any(event.flood or event.scan for event in scenario.events)
+        if mischief:
+            clock.process(self._control.guard())
+        if mischief or any(spec.kind == "udp" for spec in scenario.traffic.values()):
+            clock.process(self._floods.keep_settling(scenario.duration / bins_for(scenario.duration)))
+        used = {spec.slice or DEFAULT_SLICE for spec in (*scenario.cameras.values(), *scenario.traffic.values())}
+        if network.slicing and len(network.trunks) > 1 and any(network.slices[name].best_effort for name in used):
+            clock.process(self._control.balance())
+
+    def _notes(self) -> Iterator[str]:
+        """What the twin stood in for, and where it is known to be rough."""
+        scenario = self._scenario
+        if any(spec.compute == "live" for specs in (scenario.cameras, scenario.clouds) for spec in specs.values()):
+            times = (
+                "that the emulator had just measured"
+                if isinstance(self._live, Replay)
+                else f"of the profile {self._live.name}"
+            )
+            yield f"`live` nodes took the times {times}"
+        paths = [path for path in self._world.fabric.all_paths.values() if path.sent]
+        if swamped := sorted(
+            {
+                hop.pipe.name
+                for path in paths
+                for hop in path.hops
+                if path.swamped[hop] > _ROUGH * path.sent / FULL_FRAME
+            }
+        ):
+            yield f"other traffic kept TCP's queue full at {', '.join(swamped)}, where the twin is rough"
+        if plugged := sorted({cell.scheduler for cell in scenario.cells.values()} - BUILT_IN):
+            yield f"the twin knows the scheduler {', '.join(plugged)} only by the shares that it gives busy devices"
+
+    def run(self, on_progress: Callable[[Progress], None]) -> Run:
+        scenario, clock, fabric = self._scenario, self._clock, self._world.fabric
+        rows: dict[str, list[Request]] = scenario.requests()
+        ledger = Ledger(self._world, total := sum(map(len, rows.values())))
+        for name, camera in self._cameras.items():
+            camera.start(rows[name], ledger)
+        for group, spec in scenario.traffic.items():
+            clock.process(self._traffic(group, spec))
+        clock.process(self._play())
+        self._watch()
+        for step in range(1, _NEWS + 1):
+            clock.run(scenario.duration * step / _NEWS)
+            on_progress(Progress(clock.now, total - ledger.open, total))
+        clock.run(clock.timeout(0))
+        clock.run(ledger.settled | clock.timeout(scenario.drain))
+        self._floods.settle()
+        for camera in self._cameras.values():
+            camera.connection.close()  # which books what long transfers had sent
+        deliveries = self._world.deliveries
+        return Run(
+            backend="simulate",
+            requests=sorted((row for own in rows.values() for row in own), key=lambda row: row.captured),
+            delivered={name: list(map(round, bins)) for name, bins in deliveries.by_slice.items()},
+            delivered_by={name: round(size) for name, size in deliveries.by_device.items()},
+            dropped=dropped_frames(fabric),
+            waits=waits(fabric, clock.now),
+            timeline=timeline_of(self._network.changes, self._control.decisions, clock.now),
+            fidelity={"trustworthy": True, "reasons": []},
+            notes=list(self._notes()),
+            versions={"simpy": version("simpy")},
+        )
+
+
+def _ignore(delay: float, token: object) -> None:
+    pass
+
+
+def simulate(
+    scenario: Scenario, on_progress: Callable[[Progress], None] = lambda _: None, measured: Run | None = None
+) -> Run:
+    """`measured` is an emulated run of the same scenario, whose times stand for `live` compute."""
+    collecting = gc.isenabled()
+    gc.disable()  # the rows live to the end, and collections would walk them over and over
+    try:
+        return _Simulation(scenario, Replay(measured) if measured else shipped_cpu()).run(on_progress)
+    finally:
+        if collecting:
+            gc.enable()

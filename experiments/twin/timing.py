@@ -1,0 +1,42 @@
+"""How long the twin's nodes take where the scenario says `live`."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby
+
+from ..compute import Node, Profile, quantile, shipped_cpu
+from ..records import Run
+
+
+class Replay:
+    """The times that an emulated run has just measured, image by image."""
+
+    workers = 1
+
+    def __init__(self, run: Run) -> None:
+        self._times: dict[tuple[Node, str, int, str], float] = {}
+        self._pools: dict[tuple[Node, str, str], list[float]] = defaultdict(list)
+        free_at: dict[str, float] = defaultdict(float)
+        for row in run.requests:
+            measured: dict[Node, float] = {}
+            if row.stage_ends:
+                measured["edge"] = row.stage_ends[0] - max(row.captured, free_at[row.camera])
+                free_at[row.camera] = row.stage_ends[0]
+            if row.status == "answered":
+                measured["cloud"] = row.stages[3]
+            for node, seconds in measured.items():
+                self._times[node, row.camera, row.number, row.split] = max(seconds, 0)
+                self._pools[node, row.camera, row.split].append(max(seconds, 0))
+        begun = sorted(row.stage_ends[2] for row in run.requests if row.status == "answered")
+        self.largest_batch = max((len(list(batch)) for _, batch in groupby(begun)), default=1)
+
+    def seconds(self, node: Node, splits: Sequence[str], seed: int, camera: str, request: int) -> float:
+        """A step that was not measured takes what the camera's others took, or failing that the shipped time."""
+        if (known := self._times.get((node, camera, request, splits[0]))) is not None:
+            return known
+        if pool := self._pools.get((node, camera, splits[0])):
+            return pool[int(quantile(seed, camera, request, node) * len(pool))]
+        return shipped_cpu().seconds(node, splits[:1], seed, camera, request) * len(splits)
+
+
+StandIn = Profile | Replay
