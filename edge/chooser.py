@@ -56,8 +56,7 @@ class Chooser:
         """Until it is seen, the least that it can be, so that a split is tried only if it might win."""
         if (seen := self._known[split].cloud) is not None:
             return seen
-        seen_of = {name: known.cloud for name, known in self._known.items() if known.cloud is not None}
-        return (max if split != "segment" else min)(seen_of.values(), default=0)
+        return 0 if split == "segment" else max(known.cloud or 0 for known in self._known.values())
 
     def _expected(self, split: str) -> float:
         """Each step counts with the queue that it would cause if all images went that way."""

@@ -35,7 +35,8 @@ class Control:
         self._last_change: dict[object, Change] = {}
         self._loaded = self._state.worth_reading()
         self._suspects: dict[Endpoint, Counts] = {}
-        self.scanning: set[Endpoint] = set()
+        self._scanning: set[Endpoint] = set()
+        self._counted_at = 0.0
 
     def _later(self, delay: float, action: Callable[..., None], *arguments: Any) -> None:
         self._clock.after(delay, lambda _: action(*arguments))
@@ -103,24 +104,23 @@ class Control:
         else:
             self._later(_RECONNECTION + 4 * self._settings.delay, take_over)
 
-    def suspect(self, camera: Endpoint) -> None:
-        if self._settings.guard and camera not in self._suspects:
-            self._suspects[camera] = Counts(0, 0)
-            if self._state:
+    def misbehaving(self, camera: Endpoint, scanning: bool) -> None:
+        """What it does is about to change."""
+        if self._settings.guard:
+            self._count_suspects()
+            if camera not in self._suspects and self._state:
                 self._state.review_cameras(self._clock.now, POLL, {str(camera.address): Counts(0, 0)})
+            self._suspects[camera] = self._suspects.get(camera, Counts(0, 0))
+            (self._scanning.add if scanning else self._scanning.discard)(camera)
 
-    def _guard(self, state: State) -> None:
+    def _count_suspects(self) -> None:
+        span, self._counted_at = self._clock.now - self._counted_at, self._clock.now
         for camera, (size, probes) in self._suspects.items():
-            flooded, scanned = (
-                self._floods.getting_through(camera)[1] * POLL,
-                PROBES_A_SECOND * POLL * (camera in self.scanning),
-            )
+            flooded = self._floods.getting_through(camera)[1] * span
+            scanned = PROBES_A_SECOND * span * (camera in self._scanning)
             self._suspects[camera] = Counts(
                 size + round(flooded + scanned * _PROBE_BYTES), probes + round(flooded / FULL_FRAME + scanned)
             )
-        state.review_cameras(
-            self._clock.now, POLL, {str(one.address): counts for one, counts in self._suspects.items()}
-        )
 
     def _count(self, state: State, now: float, totals: dict[Path, float]) -> dict[Path, float]:
         """As the ports' counters would read. Returns the floods' bytes by path."""
@@ -153,7 +153,9 @@ class Control:
         while True:
             yield self._clock.timeout(POLL)
             if self._state and self._suspects.keys() - self._fabric.barred:
-                self._guard(self._state)
+                self._count_suspects()
+                counts = {str(camera.address): counts for camera, counts in self._suspects.items()}
+                self._state.review_cameras(self._clock.now, POLL, counts)
 
     def balance(self) -> Generator[Any, None, None]:
         """Counters are not read while all the traffic together could not crowd the slowest link that is in use."""

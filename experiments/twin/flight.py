@@ -24,7 +24,7 @@ class Flight:
         self.wire = 0.0  # bytes of the others
         self.sent_at = self.served_at = -math.inf
         self.airtime = 0.0  # the work that it took of its cell
-        self._began = self._ended = self._wait = 0.0
+        self._began = self._ended = self._wait = self._spread = 0.0
         self._slowest: Hop | None = None
 
     def recent_airtime(self, now: float) -> float:
@@ -33,11 +33,15 @@ class Flight:
             return 0
         return -math.expm1(-lasted / MEMORY) * self.airtime / lasted * math.exp((self.served_at - now) / MEMORY)
 
+    def unsent(self, at: float) -> float:
+        """The share that will not have left the sender by then."""
+        return max(1 - (at - self.sent_at) / self._spread, 0) if self._spread else 0
+
     def _overflow(self, path: Path, now: float, count: int, peak: float, spread: float) -> int:
         """Also notes how long the rest wait behind others' standing queues."""
         size, kept = peak * FULL_FRAME, 1.0
         for hop in path.hops:
-            room, drain, fill, standing = hop.pipe.queueing(hop, now)
+            room, drain, fill, standing = hop.pipe.queueing(hop, now, now + spread)
             if fill:
                 spread = max(spread, FULL_FRAME / hop.rate)
             fits = (room + FULL_FRAME * (not fill) + drain * spread) / (size * kept + fill * spread)
@@ -77,7 +81,7 @@ class Flight:
             else:
                 pipe.add(self, hop, wire, now)
         self.count, self.dropped, self.wire, self.sent_at = count, dropped, wire, now
-        self._began, self._ended, self._slowest = now, ended, slowest
+        self._began, self._ended, self._slowest, self._spread = now, ended, slowest, spread if spread > paced else paced
         self._timer = self._clock.after(ended - now, self._ring)
 
     def served(self, hop: Hop, began: float, now: float) -> None:

@@ -53,7 +53,7 @@ class Flow:
         self._busy = self._recovering = self._limited = self._clocked = self._same_round = False
         self._doubtful = False  # of its rate, having been disturbed during this message
         # Of the last flight: its packets, what the window had left, when its last left, and its acknowledgements.
-        self._count = self._spare = 0
+        self._count = self._spare = self._before_loss = 0
         self._last_sent = self._first_ack = self._last_ack = -math.inf
 
     def _take(self, paths: tuple[Path, Path]) -> None:
@@ -150,7 +150,7 @@ class Flow:
 
     def _land(self, now: float) -> None:
         """The flight has left its slowest pipe, so its fate is known."""
-        path, back, flight, window, count = self._path, self._back, self._flight, self._window, self._count
+        path, back, flight, count = self._path, self._back, self._flight, self._count
         lost, before_loss, tail_lost = 0, count, False
         if flight.dropped or path.loss or self.own_loss:
             lost, before_loss, tail_lost = self._losses(count, flight.dropped)
@@ -176,20 +176,10 @@ class Flow:
         self._smoothed_rtt += error * count / (count + 16)
         margin, faded = error * (2 if count > 8 else count / 4), 0.75 * self._margin
         self._margin = max(margin, faded, _LEAST_MARGIN)
-        self._limited = limited = self._limited or not self._spare
-        rtt, serving = ack - flight.sent_at, now - flight.sent_at
+        self._limited = self._limited or not self._spare
+        self._adjust_window(now, ack, lost, before_loss)
         if lost:
-            if self._clocked or not self._recovering:
-                window.grow(before_loss, rtt, self.rtt, limited, self._pipe)
-                window.lose()
             self._spare, delivered = 0, self._delivered + max(self._size - lost * SEGMENT, 0)
-        elif not self._recovering or window.size < window.threshold:
-            if window.threshold == math.inf:
-                # Others' flights come as lumps, which hold it up twice as long as their packets would.
-                queued = (rtt - self.rtt) / 2 + (serving - self.rtt if self._clocked and serving > self.rtt else 0)
-                window.probe(count, self._pipe, queued, self.rtt, path.even_acks)
-            took = (rtt if rtt > serving else serving) if limited else self._last_ack - flight.sent_at
-            window.grow(count, took, self.rtt, limited, self._pipe)
         self._recovering, self._timeouts = lost > 0, 0
         self.unbooked += flight.wire * (count - lost) / (count - flight.dropped)
         self._deliver(delivered, now, last)
@@ -201,6 +191,23 @@ class Flow:
             self._time_out(now, now, lost, silent=False)
         else:  # only the retransmission is left, and the third packet after the hole calls for it
             self._resume(now, max(now, ack + (self._last_ack - ack) * min((before_loss + 3) / count, 1)))
+
+    def _adjust_window(self, now: float, ack: float, lost: int, before_loss: int) -> None:
+        window, flight, count, limited = self._window, self._flight, self._count, self._limited
+        rtt, serving = ack - flight.sent_at, now - flight.sent_at
+        # What was sent before the last loss was noticed belongs to its recovery: it neither grows nor cuts the window.
+        covered = self._before_loss if self._recovering and window.size >= window.threshold else -1
+        if lost and before_loss > covered:
+            window.grow(before_loss - max(covered, 0), rtt, self.rtt, limited, self._pipe)
+            window.lose()
+        elif not lost and count > covered:
+            if window.threshold == math.inf:
+                # Others' flights come as lumps, which hold it up twice as long as their packets would.
+                queued = (rtt - self.rtt) / 2 + (serving - self.rtt if self._clocked and serving > self.rtt else 0)
+                window.probe(count, self._pipe, queued, self.rtt, self._path.even_acks)
+            took = (rtt if rtt > serving else serving) if limited else self._last_ack - flight.sent_at
+            window.grow(count - covered if covered > 0 else count, took, self.rtt, limited, self._pipe)
+        self._before_loss = before_loss
 
     def _deliver(self, delivered: int, now: float, last: float) -> None:
         messages, self._delivered = self._messages, delivered

@@ -29,6 +29,7 @@ class Sender(Protocol):
     pending: int  # the things that its flight still waits for
 
     def recent_airtime(self, now: float) -> float: ...
+    def unsent(self, at: float) -> float: ...
     def served(self, hop: "Hop", began: float, now: float) -> None: ...
     def disturb(self) -> None: ...
 
@@ -145,14 +146,16 @@ class Pipe:
         hop.alone = 0 if crowded else self._offered(hop, now) * hop.rate
         return hop.alone
 
-    def queueing(self, hop: Hop, now: float) -> tuple[float, float, float, float]:
+    def queueing(self, hop: Hop, now: float, until: float) -> tuple[float, float, float, float]:
         """In bytes: the room left, the rates at which the queue empties and fills, and what stands in it."""
         lane = hop.lane
         self._advance(now)
-        drain = self._offered(hop, now) * hop.rate
+        drain = self._offered(hop, now, on_average=True) * hop.rate
         if not self.fifo:
             return hop.room, drain, 0, 0
-        queued, standing = lane.backlog * hop.rate, min(lane.standing * hop.rate, hop.room)
+        # A flight joins the backlog whole, but what its sender has not let out by then takes no room.
+        early = sum(job.work * job.sender.unsent(until) for job in lane.queue)
+        queued, standing = max(lane.backlog - early, 0) * hop.rate, min(lane.standing * hop.rate, hop.room)
         fill = lane.flood * hop.rate + (drain if lane.sharers else 0)
         return max(hop.room - queued - standing, 0), drain, fill, standing
 
@@ -160,7 +163,7 @@ class Pipe:
         """For one small frame, such as an acknowledgement."""
         if not (self.fifo and (hop.lane.backlog or hop.lane.standing or hop.lane.flood)):
             return 0
-        room, drain, _, _ = self.queueing(hop, now)
+        room, drain, _, _ = self.queueing(hop, now, now)
         return (hop.room - room) / drain if drain else self.medium.buffer
 
     def outlook(self, hop: Hop, now: float) -> float:

@@ -92,8 +92,7 @@ class _Simulation:
 
     def _misbehave(self, change: Change) -> None:
         camera, scenario = self._network.endpoints[change.name], self._scenario
-        self._control.suspect(camera)
-        (self._control.scanning.add if change.kind == "scan" else self._control.scanning.discard)(camera)
+        self._control.misbehaving(camera, scanning=change.kind == "scan")
         if change.kind != "scan":
             cloud = self._network.endpoints[scenario.cloud_of(dict(scenario.each_camera())[change.name])]
             self._floods.set([camera], cloud, change.rate / 8 * (change.kind == "flood"), "mischief")

@@ -55,6 +55,9 @@ class Stretch:
         if not self.pending:
             self._timer = self._clock.after(self._due - now, self._ring)
 
+    def unsent(self, at: float) -> float:
+        return 0
+
     def served(self, hop: Hop, began: float, now: float) -> None:
         self.pending -= 1
         self._due = max(self.began + self.plan.least_time, now + self.plan.stalled)
