@@ -17,7 +17,7 @@ if [ -n "$$missing" ]; then \
 fi
 endef
 
-.PHONY: demo install system test test-tools lint proto bench
+.PHONY: demo install system test test-tools lint proto schema bench
 
 demo: install
 	"$(BIN)/opticnerve" run rural-clinic
@@ -52,5 +52,8 @@ lint: .venv/installed-dev
 proto: .venv/installed-dev
 	$(AS_INSTALLED) && "$(BIN)/python" -m grpc_tools.protoc -I. --python_out=. --pyi_out=. opticnerve/proto/wire.proto
 
+schema: .venv/installed
+	"$(BIN)/opticnerve" schema > docs/scenario.schema.json
+
 bench: test-tools
-	for name in pipeline links cells slices failover startup scale; do "$(BIN)/python" benchmarks/$$name.py || exit; done
+	for name in pipeline links cells slices failover startup scale twin gap; do "$(BIN)/python" benchmarks/$$name.py || exit; done

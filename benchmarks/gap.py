@@ -25,17 +25,17 @@ def cameras(count, split, rate, slice_name="screening", **more):
 
 def scenario(groups, backhaul=None, cell=None, cores=8, **more):
     links = [
-        link("access", "metro", "300Mbit/s", "3ms"),
-        link("metro", "core", "150Mbit/s", "9ms") | {"name": "backhaul"} | (backhaul or {}),
+        link("access", "metro", "250Mbit/s", "2ms"),
+        link("metro", "core", "120Mbit/s", "12ms") | {"name": "backhaul"} | (backhaul or {}),
         link("access", "spare", "60Mbit/s", "12ms"),
         link("spare", "core", "60Mbit/s", "14ms"),
     ]
     return {
         "version": 1,
-        "seed": 7,
-        "duration": "40s",
+        "seed": 11,
+        "duration": "36s",
         "topology": {"switches": ["access", "metro", "spare", "core"], "links": links},
-        "cells": {"town": {"at": "access", "bandwidth": "30MHz"} | (cell or {}), "road": {"at": "spare"}},
+        "cells": {"town": {"at": "access", "bandwidth": "25MHz"} | (cell or {}), "road": {"at": "spare"}},
         "slices": {
             "urgent": {"sst": 2, "5qi": 70, "guaranteed": "2Mbit/s"},
             "screening": {"5qi": 6, "guaranteed": "2Mbit/s"},
@@ -51,7 +51,7 @@ def crowd(**settings):
 
 
 def drive(folder):
-    draw, rate, lines = random.Random(3), 12.0, ["time_s,uplink_mbps"]
+    draw, rate, lines = random.Random(5), 12.0, ["time_s,uplink_mbps"]
     for step in range(120):
         rate = min(max(rate * draw.lognormvariate(0, 0.35), 2), 45)
         lines.append(f"{step / 2},{rate:.2f}")
@@ -64,39 +64,39 @@ def scenarios(folder):
     outages = [
         {"at": f"{at}s", kind: "backhaul", "for": "6s"} for at, kind in ((5, "fail_link"), (20, "blackhole_link"))
     ]
-    moves = [{"at": f"{4 + 4 * n}s", "handover": f"ward{n + 1}", "to": "road"} for n in range(8)]
+    moves = [{"at": f"{3 + 4 * n}s", "handover": f"ward{n + 1}", "to": "road"} for n in range(8)]
     return {
         "`segment` and `shrink`, idle": scenario({"ward": segment, "van": shrink}),
-        "`raw`, idle, 60 MHz": scenario({"van": cameras(6, "raw", "0.7/s", cqi=10)}, cell={"bandwidth": "60MHz"}),
-        "`raw`, wired, 40 Mbit/s": scenario({"van": cameras(6, "raw", "0.7/s", at="access")}, {"rate": "40Mbit/s"}),
+        "`raw`, idle, 50 MHz": scenario({"van": cameras(6, "raw", "0.7/s", cqi=11)}, cell={"bandwidth": "50MHz"}),
+        "`raw`, wired, 35 Mbit/s": scenario({"van": cameras(6, "raw", "0.7/s", at="access")}, {"rate": "35Mbit/s"}),
         "`auto`, slow edge": scenario(
-            {"van": cameras(8, "auto", "0.6/s", compute={"profile": PROFILE, "slowdown": 6})}
+            {"van": cameras(8, "auto", "0.6/s", compute={"profile": PROFILE, "slowdown": 5})}
         ),
         "Live models": scenario(
             {"ward": cameras(3, "segment", "1/s", "urgent", compute="live")}, clouds={"region": {"at": "core"}}
         ),
         "Cloud 80% busy": scenario({"ward": segment, "van": cameras(19, "segment", "1/s")}, cores=1),
         "Cell flooded by UDP": scenario(
-            {"ward": segment, "van": shrink}, traffic=crowd(cell="town", rate="80Mbit/s", devices=12)
+            {"ward": segment, "van": shrink}, traffic=crowd(cell="town", rate="70Mbit/s", devices=15)
         ),
         "The same, unsliced": scenario(
-            {"ward": segment}, slicing=False, traffic=crowd(cell="town", rate="80Mbit/s", devices=12)
+            {"ward": segment}, slicing=False, traffic=crowd(cell="town", rate="70Mbit/s", devices=15)
         ),
         "Cell flooded by TCP, unsliced": scenario(
-            {"van": shrink}, slicing=False, traffic=crowd(cell="town", kind="tcp", devices=6)
+            {"van": shrink}, slicing=False, traffic=crowd(cell="town", kind="tcp", devices=5)
         ),
         "Backhaul flooded by UDP": scenario(
-            {"ward": segment, "van": shrink}, {"rate": "25Mbit/s"}, traffic=crowd(at="access", rate="45Mbit/s")
+            {"ward": segment, "van": shrink}, {"rate": "30Mbit/s"}, traffic=crowd(at="access", rate="45Mbit/s")
         ),
-        "0.5% loss, jitter": scenario({"ward": segment, "van": shrink}, {"loss": "0.5%", "jitter": "2ms"}),
+        "0.4% loss, jitter": scenario({"ward": segment, "van": shrink}, {"loss": "0.4%", "jitter": "2ms"}),
         "Rate trace": scenario({"ward": segment}, cell={"trace": drive(folder)}),
         "CQI trace": scenario({"van": cameras(5, "shrink", "1/s")}, cell={"trace": str(BUILT_IN / "valley-road.csv")}),
         "Failover, loud and silent": scenario({"ward": segment, "van": shrink}, events=outages),
         "Handovers, DDDSUDDSUU": scenario({"ward": segment}, cell={"tdd": "DDDSUDDSUU"}, events=moves),
         "BBR": scenario({"ward": segment, "van": shrink}, tcp="bbr"),
-        "`raw`, 1.5% loss": scenario({"van": cameras(10, "raw", "0.4/s", at="access")}, {"loss": "1.5%"}),
+        "`raw`, 1.2% loss": scenario({"van": cameras(10, "raw", "0.4/s", at="access")}, {"loss": "1.2%"}),
         "Backhaul flooded by TCP, unsliced": scenario(
-            {"ward": segment}, {"rate": "25Mbit/s"}, slicing=False, traffic=crowd(at="access", kind="tcp", devices=2)
+            {"ward": segment}, {"rate": "30Mbit/s"}, slicing=False, traffic=crowd(at="access", kind="tcp", devices=2)
         ),
     }
 

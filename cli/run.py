@@ -43,7 +43,7 @@ def print_summary(summary: dict[str, Any]) -> None:
         numbers_from=1,
     )
     rows = (
-        [row["cameras"] or row["slice"], row["budget"], row["verdict"], row["reason"]] for row in summary["budgets"]
+        [row.get("cameras") or row["slice"], row["budget"], row["verdict"], row["reason"]] for row in summary["budgets"]
     )
     print_table(["for", "budget", "verdict", "evidence"], rows)
     moments = [[f"{row['at_s']:.3f}", row["source"], row["text"]] for row in summary["timeline"]]

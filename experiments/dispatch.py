@@ -85,7 +85,9 @@ def _on_cluster(
             client.wait_for_workers(1, timeout=_PATIENCE)
             arguments = backend, options, version("opticnerve")
             keys = {client.submit(_run, scenario, *arguments, pure=False): key for key, scenario in scenarios.items()}
-            yield from ((keys.pop(future), future.result()) for future in distributed.as_completed(list(keys)))
+            yield from (
+                (keys.pop(future), future.result()) for future in distributed.as_completed(list(keys), loop=client.loop)
+            )
         except (distributed.KilledWorker, distributed.CancelledError, TimeoutError) as error:
             raise HostError(f"the cluster gave up; run this again to resume: {error}") from None
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from . import loading
 from .options import Options
+from .plugins import load_plugins
 from .results import claim
 from .running import execute, store
 from .scenario import Scenario
@@ -26,8 +27,9 @@ def _settings(changes: Changes | None) -> list[str]:
     ]
 
 
-def load(scenario: str | Path, changes: Changes | None = None) -> Scenario:
+def load(scenario: str | Path, changes: Changes | None = None, plugins: Iterable[str | Path] = ()) -> Scenario:
     """A file or a built-in name. `changes` are as for `--set`: {"cameras.ward.count": 8}."""
+    load_plugins(map(Path, plugins))
     return loading.load(scenario, _settings(changes))
 
 
@@ -41,6 +43,7 @@ def run(
 ) -> Results:
     """With `out`, the results and their report are written there."""
     options = Options(tuple(map(Path, plugins)))
+    load_plugins(options.plugins)
     with tempfile.TemporaryDirectory() as scratch, claim(Path(out or scratch), scenario.name) as folder:
         store(folder, scenario, options, execute(scenario, backend, options), with_report=bool(out))
         return replace(read(folder), folder=folder if out else None)

@@ -3,7 +3,11 @@ import json
 import struct
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+
+from opticnerve.experiments import load
+from opticnerve.experiments import run as run_in_python
 
 ROOT = Path(__file__).parent.parent
 COMMAND = str(Path(sys.executable).with_name("opticnerve"))
@@ -30,6 +34,16 @@ cameras:
 def write(folder, text=SMALL, name="scenario.yaml"):
     (path := folder / name).write_text(text, encoding="utf-8")
     return path
+
+
+def small(changes=None):
+    with tempfile.TemporaryDirectory() as folder:
+        return load(write(Path(folder)), changes)
+
+
+def twin(changes=None):
+    """The small scenario's results, from the twin."""
+    return run_in_python(small(changes), "simulate")
 
 
 def with_settings(settings):

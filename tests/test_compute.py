@@ -44,9 +44,11 @@ def test_a_profile_is_found_beside_the_scenario_and_interpolates(tmp_path):
     profile(tmp_path)
     scenario = load(write(tmp_path, SMALL.replace("{fixed: 20ms, workers: 4}", "gpu.json")))
     compute = scenario.clouds["region"].compute
-    assert compute.seconds("cloud", ["segment"] * 3, "") == pytest.approx(0.150)
-    assert compute.seconds("cloud", ["segment", "raw"], "") == pytest.approx(0.240)
-    assert {compute.seconds("edge", ["segment"], str(seed)) for seed in range(20)} == {0.005, 0.025}
+    assert compute.seconds("cloud", ["segment"] * 3, 1, "ward1", 0) == pytest.approx(0.150)
+    assert compute.seconds("cloud", ["segment", "raw"], 1, "ward1", 0) == pytest.approx(0.240)
+    assert {compute.seconds("edge", ["segment"], seed, "ward1", 0) for seed in range(20)} == {0.005, 0.025}
+    slow = load(tmp_path / "scenario.yaml", ["clouds.region.compute.slowdown=3"]).clouds["region"].compute
+    assert slow.seconds("cloud", ["segment"], 1, "ward1", 0) == pytest.approx(0.390)
     assert load(write(tmp_path, dump(scenario), "again.yaml")) == scenario
 
 
@@ -102,7 +104,7 @@ def test_cameras_send_each_photograph_with_its_own_patient(tmp_path):
     table = write(tmp_path, "image,age\n400.ppm,40\n500.ppm,50\n600.ppm,60", "patients.csv")
     settings = [f"cameras.ward.{setting}" for setting in (f"images={photos}", f"patients={table}", "split=raw")]
     workload = Workload(load(write(tmp_path), settings))
-    sent = [workload.capture(camera, request) for camera in ("ward1", "ward2") for request in range(3)]
+    sent = [workload.capture(camera, request, "raw") for camera in ("ward1", "ward2") for request in range(3)]
     assert {(one.photograph[3:6], one.patient["age"]) for one in sent} == {(b"400", 40), (b"500", 50), (b"600", 60)}
     table.write_text("image,age\n400.ppm,40\n")
     with pytest.raises(ScenarioError, match=r"no row for 500\.ppm"):

@@ -130,7 +130,7 @@ def test_a_capture_on_a_link_holds_no_image_or_patient(tmp_path):
     frames = [frame for _, frame in read_capture(tmp_path / "out/captures/link-backhaul.pcap")]
     assert {(frame[15] >> 2, frame[23]) for frame in frames} == {(1, 6)}  # all TCP, and all marked urgent
     seen = b"".join(frame[34 + (frame[46] >> 4) * 4 :] for frame in frames)
-    sent = [Workload(scenario).capture("ward1", request) for request in range(2)]
+    sent = [Workload(scenario).capture("ward1", request, "raw") for request in range(2)]
     assert seen.startswith(b"\x16\x03")  # a TLS handshake
     assert len(seen) > sum(submission.ByteSize() for submission in sent)
     for submission in sent:

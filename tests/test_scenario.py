@@ -58,6 +58,11 @@ from opticnerve.topologies.units import RATE, SHARE, TIME
         ("cells:", "events: [{at: 1s, handover: ward1, to: town}]\ncells:", "ward1 is on that cell by then"),
         ("cells:", "events: [{at: 1s, handover: region, to: town}]\ncells:", "region is wired"),
         ("cells:", "budgets: [{slice: public, answered: 1%}]\ncells:", "no camera is in slice 'public'"),
+        ("cells:", "budgets: [{cameras: wrd, answered: 1%}]\ncells:", "did you mean 'ward'?"),
+        ("cells:", "budgets: [{slice: public, bandwidth: {max: 1bit/s}}]\ncells:", "no camera or traffic is in"),
+        ("cells:", "budgets: [{slice: urgent, bandwidth: 1Mbit/s}]\ncells:", "give `min` or `max`"),
+        ("cells:", "budgets: [{slice: urgent, stage: edge, answered: 1%}]\ncells:", "only `latency` goes by stage"),
+        ("cells:", "budgets: [{answered: 1%}]\ncells:", "give either `slice`, or `cameras`"),
         ("cells:", "budgets: [{slice: urgent, latency: {p95%: 1s}}]\ncells:", "did you mean 'p95'?"),
     ],
 )
@@ -73,7 +78,6 @@ def test_a_mistake_is_named_with_its_place(tmp_path, old, new, message):
     "setting",
     [
         "events=[{at: 1s, kill: ward1}]",
-        "cameras.ward.split=auto",
         "cameras.ward.model=capt-dr",
     ],
 )
@@ -166,14 +170,13 @@ def test_a_scenario_is_frozen():
 
 
 def test_arrivals_depend_on_the_seed_and_the_camera_alone():
-    scenario = load("rural-clinic", ["duration=1h"])
-    ward, van = scenario.cameras["ward"], scenario.cameras["van"]
-    times = scenario.schedule("ward1", ward)
-    assert len(times) == pytest.approx(3600, rel=0.06)
-    assert times == load("rural-clinic", ["duration=1h", "cameras.ward.count=9"]).schedule("ward1", ward)
-    assert times != scenario.schedule("ward2", ward)
-    assert times != load("rural-clinic", ["duration=1h", "seed=2"]).schedule("ward1", ward)
-    assert len(scenario.schedule("van1", van)) == 1800
+    def times(camera, *settings):
+        return [row.captured for row in load("rural-clinic", ["duration=1h", *settings]).requests()[camera]]
+
+    assert len(own := times("ward1")) == pytest.approx(3600, rel=0.06)
+    assert own == times("ward1", "cameras.ward.count=9")
+    assert times("ward2") != own != times("ward1", "seed=2")
+    assert len(times("van1")) == 1800
 
 
 @given(st.sampled_from([TIME, RATE, SHARE]), st.integers(0, 10**6))

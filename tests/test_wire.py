@@ -12,7 +12,7 @@ import grpc
 import pytest
 
 from opticnerve.cloud import backlog, server
-from opticnerve.edge import client
+from opticnerve.edge import client, retry
 from opticnerve.edge.camera import Camera, Sent
 from opticnerve.proto import stream
 from opticnerve.proto import wire_pb2 as wire
@@ -105,7 +105,7 @@ def test_what_was_unanswered_is_sent_again_when_the_cloud_returns():
 
 def test_garbage_and_overload_get_a_reason_and_the_stream_goes_on(monkeypatch):
     monkeypatch.setattr(backlog, "MAX_BYTES", 1000)
-    monkeypatch.setattr(client, "MAX_UNANSWERED_BYTES", 3000)
+    monkeypatch.setattr(retry, "MAX_UNANSWERED_BYTES", 3000)
 
     async def main():
         async with cloud_at() as (port, _):
@@ -155,7 +155,7 @@ def test_a_busy_cloud_serves_the_urgent_certificate_first_and_in_batches(monkeyp
 def test_a_camera_keeps_capturing_while_nothing_is_answered():
     async def main():
         events = []
-        camera = Camera("127.0.0.1:1", CAMERA, events.append)  # its client is never started
+        camera = Camera("127.0.0.1:1", CAMERA, events.append, "raw")  # its client is never started
         schedule = [time.monotonic() + number / 100 for number in range(20)]
         await camera.capture(schedule, lambda *_: wire.Submission(photograph=b"eye"), workers=1)
         assert [(type(event), event.request) for event in events] == [(Sent, number) for number in range(20)]

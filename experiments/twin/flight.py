@@ -48,6 +48,7 @@ class Flight:
             if fits < 1:
                 path.overflowed[hop] += count * kept * (1 - fits)
                 path.swamped[hop] += count * kept * (1 - fits) * bool(fill)
+                hop.pipe.spill(hop.lane, drain * spread * (1 - fits) / FULL_FRAME * hop.pipe.fifo, self._random)
                 kept *= fits
             if drain:
                 self._wait += standing / drain
@@ -93,6 +94,10 @@ class Flight:
 
     def disturb(self) -> None:
         """It is over too soon to matter."""
+
+    def back_off(self) -> float:
+        """It keeps no standing queue."""
+        return 0
 
     def _ring(self, timer: object) -> None:
         if timer is self._timer:

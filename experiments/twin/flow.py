@@ -20,6 +20,7 @@ _LEAST_MARGIN, _LONGEST_TIMEOUT = 0.2, 120  # Linux's, in seconds. A timeout is 
 # A stretch needs this many packets beyond two windows. Flights are more exact, so a message of middling length,
 # which is over in a few of them, gets those first.
 _FEWEST_TO_STRETCH, _LONG_MESSAGE, _FLIGHTS_FIRST = 48, 256, 4
+_HEAVY_LOSS = 0.0101  # beyond this, timeouts matter, and only flights have those
 _BOOKING = 0.1  # seconds for which delivered bytes may be gathered before they are counted
 
 Book = Callable[[float, float, float], None]  # bytes that arrived, from when to when
@@ -116,7 +117,9 @@ class Flow:
             self._limited = False
             window.rest(now - self._last_sent, self._smoothed_rtt + self._margin)
         left = (self._messages[0][0] - self._delivered) / SEGMENT
-        long = left > _FEWEST_TO_STRETCH + 2 * window.size and (left > _LONG_MESSAGE or self._flights >= _FLIGHTS_FIRST)
+        long = left > _FEWEST_TO_STRETCH + 2 * window.size and (
+            left > _LONG_MESSAGE or (self._flights >= _FLIGHTS_FIRST and not self._path.loss)
+        )
         if long and self._go_long(now, left):
             return
         self._flights += 1
@@ -236,7 +239,7 @@ class Flow:
         self._resume(now, max(at, now))
 
     def _go_long(self, now: float, left: float) -> bool:
-        if not self._alive or self._timeouts or self.own_loss:
+        if not self._alive or self._timeouts or self.own_loss or self._path.loss > _HEAVY_LOSS:
             return False
         limits = self.most_pace, self.longest_stretch, self._doubtful
         if plan := make_plan(self._path, self._window, self.rtt, left, *limits, self._random, now):

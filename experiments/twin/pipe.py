@@ -7,6 +7,7 @@ that the scheduler gives a device that was idle. *Streams* are loads of a fixed 
 
 import math
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from heapq import heapify, heappop, heappush
 from itertools import count
@@ -32,6 +33,7 @@ class Sender(Protocol):
     def unsent(self, at: float) -> float: ...
     def served(self, hop: "Hop", began: float, now: float) -> None: ...
     def disturb(self) -> None: ...
+    def back_off(self) -> float: ...
 
 
 class Lane:
@@ -158,6 +160,13 @@ class Pipe:
         queued, standing = max(lane.backlog - early, 0) * hop.rate, min(lane.standing * hop.rate, hop.room)
         fill = lane.flood * hop.rate + (drain if lane.sharers else 0)
         return max(hop.room - queued - standing, 0), drain, fill, standing
+
+    def spill(self, lane: Lane, packets: float, random: Callable[[], float]) -> None:
+        """A flight has made the queue overflow, and those who stand in it lose this many packets too."""
+        for *_, job in lane.sharers:
+            if random() < -math.expm1(-packets / len(lane.sharers)):
+                eased = min(job.sender.back_off() / job.hop.rate, job.standing)
+                job.standing, lane.standing = job.standing - eased, max(lane.standing - eased, 0)
 
     def wait(self, hop: Hop, now: float) -> float:
         """For one small frame, such as an acknowledgement."""

@@ -16,6 +16,7 @@ _LEAST_RATE = 1e-3  # packets a second
 
 @dataclass(slots=True)
 class Plan:
+    window: Cubic
     narrowest: Hop | None
     packets: int = 0  # that arrive
     wire: float = 0  # bytes, with the retransmissions
@@ -126,4 +127,6 @@ def make_plan(
     if hop:
         path.overflowed[hop] += overflowed
     wire, least = (packets + lost) * FULL_FRAME, sent / outlook.next_rate
-    return Plan(hop, packets, wire, seconds, stalled, least, queued / sent / rate, mean, lasting and seconds > part)
+    return Plan(
+        window, hop, packets, wire, seconds, stalled, least, queued / sent / rate, mean, lasting and seconds > part
+    )

@@ -31,7 +31,7 @@ from .timing import Replay, StandIn
 
 _ENDLESS = 2**60  # bytes
 _BULK_STRETCH = 0.25  # seconds, so that the queue which background TCP keeps still rises and falls
-_ROUGH = 0.03  # of a path's frames, lost to a queue that others keep full
+_ROUGH = 0.005  # of a path's frames, lost to a queue that others keep full
 _NEWS = 50  # times in a run
 
 

@@ -39,8 +39,11 @@ class Slots:
     def lag(self, now: float, work: float) -> float:
         """How much later than a fluid's the last byte's slot begins, for so much work begun now."""
         errors = self._errors
-        # Work includes the retransmissions, but those of the last few blocks come after the end.
-        needed = work - errors * (work if work < HARQ_ROUND_TRIP else HARQ_ROUND_TRIP)
+        # Work includes the mean of the retransmissions. Really they take whole slots, and the last come after the end.
+        needed = work - errors * work
+        if needed > HARQ_ROUND_TRIP:
+            again, length = (needed - HARQ_ROUND_TRIP) * errors / (1 - errors), self._period * SLOT
+            needed += int(again / length + self._random()) * length
         lag = self._wait(now, needed) - work
         if (draw := self._random()) > self._none_fail:
             back = int(math.log(draw) / math.log1p(-errors))  # from the last block to the latest that fails

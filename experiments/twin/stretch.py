@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ...topologies.radio import FULL_FRAME
 from .clock import Clock
 from .flight import Flight
 from .path import Path
@@ -32,7 +33,7 @@ class Stretch:
         self._filled = plan.narrowest if plan.stalled < plan.seconds / 2 else None
         self._rate = plan.wire / plan.seconds
         self._timer: object = None
-        self._over = False
+        self._over = self._backed_off = False
         self.began = self._due = 0.0
         self.pending = 0
 
@@ -73,6 +74,14 @@ class Stretch:
         if self.plan.lasting:
             self.plan.lasting = False
             self._clock.after(max(self.began + self._rtt - self._clock.now, 0), self._look_again)
+
+    def back_off(self) -> float:
+        """For a loss that its plan did not foresee, once. Returns the bytes by which its window shrinks."""
+        window, before = self.plan.window, self.plan.window.size
+        if not self._backed_off:
+            self._backed_off = True
+            window.lose()
+        return (before - window.size) * FULL_FRAME
 
     def _look_again(self, _: object) -> None:
         if not self._over:

@@ -1,0 +1,126 @@
+"""The twin's speed, through Python and the command line, and beside ns.py in a throwaway environment."""
+
+import io
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from harness import COMMAND, link, row, scenario_file, titles
+from PIL import Image
+
+from opticnerve.edge.images import built_in_photograph
+from opticnerve.experiments import load, run
+
+# Each upload is a CUBIC flow of full packets over the same link. No answer comes back, and no result is written.
+NS_PY = """
+import sys, time, simpy
+from ns.flow.cubic import TCPCubic
+from ns.flow.flow import Flow
+from ns.packet.tcp_generator import TCPPacketGenerator
+from ns.packet.tcp_sink import TCPSink
+from ns.port.port import Port
+from ns.port.wire import Wire
+
+size, count, began = int(sys.argv[1]) // 1448 * 1448, int(sys.argv[2]), time.process_time()
+for _ in range(count):
+    env, flow = simpy.Environment(), Flow(0, "camera", "cloud", size=size, finish_time=60)
+    sender, sink = TCPPacketGenerator(env, flow, TCPCubic(1448, 14480)), TCPSink(env, rec_arrivals=False)
+    sender.mss, sender.out, sink.out = 1448, Port(env, 100e6), Wire(env, lambda: 0.01)
+    sender.out.out = Wire(env, lambda: 0.01)
+    sender.out.out.out, sink.out.out = sink, sender
+    env.run(60)
+    assert sender.last_ack >= size
+print((time.process_time() - began) / count)
+"""
+
+
+def photograph(folder, side, noise):
+    pixels = np.array(Image.open(io.BytesIO(built_in_photograph())).resize((side, side)), float)
+    pixels += np.random.default_rng(0).normal(0, noise, pixels.shape)
+    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path := folder / f"{side}.jpg", quality=92)
+    return path
+
+
+def scenario(images, cameras=20, rate="0.1/s", place=None, backhaul=None, **ward):
+    ward = {"count": cameras, "arrivals": {"poisson": rate}, "compute": {"fixed": "10ms"}} | ward
+    return {
+        "duration": f"{images / cameras / float(rate[:-2])}s",
+        "topology": {"switches": ["a", "b"], "links": [link("a", "b", "100Mbit/s", "10ms") | (backhaul or {})]},
+        "cells": {"town": {"at": "a", "bandwidth": "100MHz"}},
+        "clouds": {"cloud": {"at": "b", "compute": {"fixed": "10ms", "workers": 8}}},
+        "cameras": {"ward": (place or {"at": "a"}) | ward},
+    }
+
+
+def timed(described):
+    """CPU seconds for an image, results included, once the payloads have been made; and an upload's bytes."""
+    with scenario_file(described) as path:
+        run(load(path, {"duration": "200s"}), "simulate")
+        began = time.process_time()
+        rows = run(load(path), "simulate").rows
+    return (time.process_time() - began) / len(rows), round(rows["bytes_up"].mean())
+
+
+def nation(cameras):
+    """Twenty cameras a cell, ten cells a switch, and an image a minute from each."""
+    cells, switches = cameras // 20, [f"s{number}" for number in range(cameras // 200)]
+    ward = {"count": 20, "arrivals": {"poisson": "1/min"}, "compute": "epyc-core"}
+    return {
+        "duration": "10min",
+        "topology": {"switches": ["core", *switches], "links": [link(name, "core", delay="5ms") for name in switches]},
+        "cells": {f"c{number}": {"at": switches[number // 10]} for number in range(cells)},
+        "clouds": {"cloud": {"at": "core", "compute": {"profile": "epyc-core", "workers": 32}}},
+        "cameras": {f"w{number}_": ward | {"cell": f"c{number}"} for number in range(cells)},
+        "budgets": [{"slice": "default", "latency": {"p95": "500ms"}}],
+    }
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    folder, cell = Path(scratch), {"cell": "town"}
+    titles("Cameras", "Cells", "Whole command, s", "Peak MiB")
+    for cameras in (1000, 10_000, 20_000):
+        with scenario_file(nation(cameras)) as path:
+            began = time.perf_counter()
+            subprocess.run(
+                [COMMAND, "run", path, "--backend", "simulate", "--out", folder / "out"],
+                stdout=subprocess.DEVNULL,
+                check=True,
+            )
+        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+        row(f"{cameras:,}", cameras // 20, f"{time.perf_counter() - began:.1f}", f"{peak:.0f}")
+
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder / "peer", "ns.py==0.4.3"],
+        check=True,
+    )
+    small, large, huge = (
+        {"split": "raw", "images": str(photograph(folder, *how))} for how in ((410, 0), (2500, 6), (7800, 6))
+    )
+    titles("Upload", "kB", "Images a CPU second", "ns.py", "Ratio")
+    for name, described, peers in (
+        ("Small, on a link", scenario(20_000, **small), 300),
+        ("Large, on a link", scenario(20_000, **large), 5),
+        ("Very large, on a link", scenario(10_000, rate="0.01/s", **huge), 0),
+        ("`segment`, in a cell", scenario(20_000, place=cell), 0),
+        (
+            "The same, 60% busy",
+            scenario(20_000, 280, "1/s", cell, backhaul={"rate": "1Gbit/s"})
+            | {"clouds": {"cloud": {"at": "b", "compute": {"fixed": "1ms"}}}},
+            0,
+        ),
+        ("Middling, in a cell", scenario(10_000, place=cell, split="raw"), 0),
+        ("Large, in a cell", scenario(10_000, place=cell, **large), 0),
+        ("Large, with 0.5% loss", scenario(5000, backhaul={"loss": "0.5%"}, **large), 0),
+    ):
+        seconds, size = timed(described)
+        theirs = ["", ""]
+        if peers:
+            peer = [sys.executable, "-c", NS_PY, str(size), str(peers)]
+            each = float(subprocess.check_output(peer, env=os.environ | {"PYTHONPATH": str(folder / "peer")}))
+            theirs = [f"{1 / each:,.0f}", f"{each / seconds:,.0f}"]
+        row(name, f"{size / 1000:,.0f}", f"{1 / seconds:,.0f}", *theirs)
