@@ -46,10 +46,10 @@ def photograph(folder, side, noise):
     return path
 
 
-def scenario(images, cameras=20, rate="0.1/s", place=None, backhaul=None, **ward):
+def scenario(captures, cameras=20, rate="0.1/s", place=None, backhaul=None, **ward):
     ward = {"count": cameras, "arrivals": {"poisson": rate}, "compute": {"fixed": "10ms"}} | ward
     return {
-        "duration": f"{images / cameras / float(rate[:-2])}s",
+        "duration": f"{captures / cameras / float(rate[:-2])}s",
         "topology": {"switches": ["a", "b"], "links": [link("a", "b", "100Mbit/s", "10ms") | (backhaul or {})]},
         "cells": {"town": {"at": "a", "bandwidth": "100MHz"}},
         "clouds": {"cloud": {"at": "b", "compute": {"fixed": "10ms", "workers": 8}}},

@@ -1,5 +1,6 @@
 """The `opticnerve` command. Each command's module is imported only when it runs, so that help is instant."""
 
+import gc
 import importlib
 import os
 import signal
@@ -36,5 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if os.environ.get("OPTICNERVE_DEBUG"):
             raise
         status, message = NO_VERDICT, f"internal error: {error!r}\nSet OPTICNERVE_DEBUG=1 for the traceback."
+    finally:
+        gc.freeze()  # or leaving would take a collection of all that a run made
     print(f"opticnerve: {message}", file=sys.stderr)
     return status

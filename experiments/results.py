@@ -77,15 +77,21 @@ def capturing(wanted: bool, folder: Path) -> Iterator[Path | None]:
             shutil.move(captures, folder)
 
 
+def _times(row: Request) -> tuple[str, str]:
+    """Latency and the stages. Rounding the running totals, and not each stage, keeps their sum exactly the latency."""
+    start = row.captured
+    if row.status != "answered":
+        return "", (f"{(row.stage_ends[0] - start) * 1000:.3f}" if row.stage_ends else "") + "," * (len(STAGES) - 1)
+    a, b, c, d, e = [round((end - start) * 1e6) / 1000 for end in row.stage_ends]
+    return f"{e:.3f}", f"{a:.3f},{b - a:.3f},{c - b:.3f},{d - c:.3f},{e - d:.3f}"
+
+
 def _line(row: Request) -> str:
-    """Names need no quoting. Rounding the running totals, and not each stage, keeps their sum exactly the latency."""
-    ends = [round((end - row.captured) * 1e6) for end in row.stage_ends]
-    stages = [f"{(end - start) / 1000:.3f}" for start, end in zip([0, *ends], ends, strict=False)]
-    latency = f"{ends[-1] / 1000:.3f}" if row.status == "answered" else ""
+    """Names need no quoting."""
+    (latency, stages), risk = _times(row), "" if row.risk is None else f"{row.risk:.5f}"
     return (
-        f"{row.camera}-{row.number},{row.camera},{row.slice},{row.status},{row.captured:.6f},{latency},"
-        f"{row.bytes_up},{row.bytes_down},{'' if row.risk is None else f'{row.risk:.5f}'},"
-        f"{','.join(stages + [''] * (len(STAGES) - len(stages)))},{row.held_up * 1000:.3f},{row.split}\n"
+        f"{row.camera}-{row.number},{row.camera},{row.slice},{row.status},{row.captured:.6f},{latency},{row.bytes_up},"
+        f"{row.bytes_down},{risk},{stages},{row.held_up * 1000:.3f},{row.split}\n"
     )
 
 

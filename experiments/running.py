@@ -1,7 +1,9 @@
 """A run on either backend, from its scenario to its folder of results."""
 
+import gc
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,10 +16,23 @@ from .results import write_results
 from .scenario import Scenario
 
 BACKENDS = ("emulate", "simulate")
+_OBJECTS_A_COLLECTION = 3_000_000
 
 OnProgress = Callable[[Progress], None]
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A run's rows live to its end, and the usual collections would walk them over and over."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_rare_collections()
 def execute(
     scenario: Scenario,
     backend: str,
@@ -41,6 +56,7 @@ def execute(
     return simulate(scenario, on_progress, measured)
 
 
+@_rare_collections()
 def store(folder: Path, scenario: Scenario, options: Options, run: Run, with_report: bool = True) -> dict[str, Any]:
     """Returns the summary."""
     from .summary import summarise

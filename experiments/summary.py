@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from importlib.resources import files
-from statistics import fmean
 from typing import Any
 
 import loky
+import numpy as np
 
 from . import compute
 from .budgets import judge, percentile_ms
@@ -31,12 +31,13 @@ def _counts(requests: Sequence[Request]) -> dict[str, int]:
 
 def _slice(requests: Sequence[Request], delivered: Sequence[int], duration: float) -> dict[str, Any]:
     latencies = sorted(request.latency for request in requests if request.status != "rejected")
-    stages = zip(*(request.stages for request in requests if request.status == "answered"), strict=True)
+    moments = np.array([(row.captured, *row.stage_ends) for row in requests if row.status == "answered"])
+    means = np.diff(moments).mean(axis=0).tolist() if len(moments) else []
     return {
         "requests": _counts(requests),
         "latency_ms": {name: percentile_ms(latencies, name) for name in ("p50", "p95", "p99", "max")},
         "splits": Counter(request.split for request in requests if request.split),
-        "mean_stage_ms": {name: round(fmean(times) * 1000, 3) for name, times in zip(STAGES, stages, strict=False)},
+        "mean_stage_ms": {name: round(mean * 1000, 3) for name, mean in zip(STAGES, means, strict=False)},
         "uplink_mbps": round(sum(delivered) * 8e-6 / duration, 6),
         "uplink_mbps_over_time": [round(size * 8e-6 * len(delivered) / duration, 4) for size in delivered],
     }

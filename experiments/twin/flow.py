@@ -27,9 +27,14 @@ Book = Callable[[float, float, float], None]  # bytes that arrived, from when to
 
 
 class Flow:
-    most_pace = longest_stretch = math.inf  # packets a second, and seconds
-    own_loss = 0.0  # to a flood from its own device
-    behind: "Flow | None" = None  # with which its acknowledgements share a device's buffer
+    # Past 30 attributes, CPython gives each instance a dictionary of its own, which is slower.
+    __slots__ = (
+        "_alive", "_back", "_before_loss", "_book", "_booked_at", "_busy", "_clock", "_clocked", "_count",
+        "_delivered", "_doubtful", "_first_ack", "_flight", "_flights", "_held_until", "_last_ack", "_last_sent",
+        "_limited", "_margin", "_messages", "_on_arrival", "_path", "_pipe", "_random", "_recovering", "_same_round",
+        "_size", "_smoothed_rtt", "_spare", "_stretch", "_timeouts", "_timer", "_window", "_written", "behind",
+        "longest_stretch", "most_pace", "own_loss", "rtt", "unbooked",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -42,6 +47,9 @@ class Flow:
     ) -> None:
         """`paths` are there and back. `on_arrival` is told how long until a message is whole, and its token."""
         self._clock, self._random, self._on_arrival, self._book = clock, random, on_arrival, book
+        self.most_pace = self.longest_stretch = math.inf  # packets a second, and seconds
+        self.own_loss = 0.0  # to a flood from its own device
+        self.behind: Flow | None = None  # with which its acknowledgements share a device's buffer
         self._take(paths)
         self._window = Bbr(self.rtt) if bbr else Cubic()
         self._flight = Flight(clock, random, self._land)

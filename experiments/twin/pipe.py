@@ -151,12 +151,13 @@ class Pipe:
     def queueing(self, hop: Hop, now: float, until: float) -> tuple[float, float, float, float]:
         """In bytes: the room left, the rates at which the queue empties and fills, and what stands in it."""
         lane = hop.lane
-        self._advance(now)
+        if self.quiet_at > now or self._flooded:
+            self._advance(now)
         drain = self._offered(hop, now, on_average=True) * hop.rate
         if not self.fifo:
             return hop.room, drain, 0, 0
         # A flight joins the backlog whole, but what its sender has not let out by then takes no room.
-        early = sum(job.work * job.sender.unsent(until) for job in lane.queue)
+        early = sum(job.work * job.sender.unsent(until) for job in lane.queue) if lane.queue else 0
         queued, standing = max(lane.backlog - early, 0) * hop.rate, min(lane.standing * hop.rate, hop.room)
         fill = lane.flood * hop.rate + (drain if lane.sharers else 0)
         return max(hop.room - queued - standing, 0), drain, fill, standing

@@ -1,6 +1,5 @@
 """One run in the twin."""
 
-import gc
 import math
 import random
 from collections.abc import Callable, Generator, Iterator
@@ -189,10 +188,4 @@ def simulate(
     scenario: Scenario, on_progress: Callable[[Progress], None] = lambda _: None, measured: Run | None = None
 ) -> Run:
     """`measured` is an emulated run of the same scenario, whose times stand for `live` compute."""
-    collecting = gc.isenabled()
-    gc.disable()  # the rows live to the end, and collections would walk them over and over
-    try:
-        return _Simulation(scenario, Replay(measured) if measured else shipped_cpu()).run(on_progress)
-    finally:
-        if collecting:
-            gc.enable()
+    return _Simulation(scenario, Replay(measured) if measured else shipped_cpu()).run(on_progress)
