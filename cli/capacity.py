@@ -20,7 +20,8 @@ from .terminal import print_table, progress_bar
 def _print(found: Capacity, confirmation: dict[str, Any] | None) -> None:
     trials = sorted(found.trials, key=lambda trial: trial.value)
     print_table(
-        [found.key, "verdict", "evidence"], ([f"{one.value:g}{found.unit}", one.verdict, one.reason] for one in trials)
+        [found.key, "verdict", "evidence"],
+        ([f"{one.value:g}{found.unit}", one.verdict, one.reason or f"{one.images:,} images"] for one in trials),
     )
     if not found.capacity:
         print(f"No value of {found.key} that was tried meets every budget.")
@@ -59,4 +60,6 @@ def capacity(options: Namespace) -> int:
         print(json.dumps(asdict(found) | {"resource": resource, "emulated": confirmation}, indent=1))
     else:
         _print(found, confirmation)
-    return status_of({str(confirmation["verdict"]) if confirmation else "pass" if found.capacity else "fail"})
+    if confirmation:
+        return status_of({str(confirmation["verdict"])})
+    return 0 if found.capacity else status_of({"inconclusive", found.beyond.verdict if found.beyond else ""})

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..experiments import comparison
-from ..experiments.report import Table, write_report
+from ..experiments.report import write_report
 from ..experiments.results import COMPARISON, claim
 from ..experiments.stored import Results, read, read_summary
 from ..experiments.sweep import SWEEP
-from ..experiments.sweep_report import report_sweep, write_csv
+from ..experiments.sweep_report import report_sweep
+from ..experiments.tables import Table, write_csv
 from ..topologies.user_files import InputError
 from .main import status_of
 from .run import print_summary

@@ -10,7 +10,7 @@ from ..controller.routing import Demand, Router
 from ..topologies.network import Network, Trunk
 from ..topologies.radio import DIRECTIONS
 from .records import STAGES, Request, Run
-from .scenario import Scenario
+from .scenario import Scenario, members
 
 _NETWORK_STAGES = ("uplink", "downlink")
 _SLOWEST_SHARE = 0.05  # of the answered images, which stand in for those that left no trace
@@ -90,7 +90,7 @@ def _at_a_node(stage: str, late: Sequence[Request], scenario: Scenario) -> str:
     places = Counter[str]()
     for group, spec in scenario.cameras.items():
         place = f"cameras {group}" if stage == "edge" else f"cloud {scenario.cloud_of(spec)}"
-        places[place] += sum(cameras[f"{group}{number}"] for number in range(1, spec.count + 1))
+        places[place] += sum(cameras[name] for name in members(group, spec.count))
     return places.most_common(1)[0][0]
 
 

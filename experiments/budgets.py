@@ -17,6 +17,7 @@ from .scenario import MAX_CAPTURES, Budget, Scenario
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 _DOUBT = 0.05
+_ROUNDINGS = math.floor, math.ceil
 
 
 @dataclass(frozen=True)
@@ -77,9 +78,6 @@ def _images_to_settle(over: int, count: int, statistic: str) -> int | None:
         ):
             return images
     return None
-
-
-_ROUNDINGS = math.floor, math.ceil
 
 
 def _round_up(seconds: float) -> float:

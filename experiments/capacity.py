@@ -8,23 +8,24 @@ from typing import Any
 
 from ..topologies.user_files import InputError
 from .blame import blame
-from .budgets import Judgement, fewest_to_pass, graded_under, judge
+from .budgets import Judgement, Verdict, fewest_to_pass, graded_under, judge
 from .loading import ScenarioError, changed, value_at
 from .options import Options
 from .records import Run
 from .running import execute
-from .scenario import Scenario
+from .scenario import Budget, Scenario
 
 _PRECISION = 0.02  # of a quantity; a whole number is exact
 _MOST_IMAGES = 1_000_000  # in a trial
 _FURTHEST = 2**16  # times the scenario's own value
-_MOST_POOLED = 64
+_MOST_POOLED, _ENOUGH = 64, 5  # seeds, and times the fewest images that can pass
 
 
 @dataclass(frozen=True)
 class Trial:
     value: float
     verdict: str  # or "invalid"
+    images: int
     reason: str = ""
     stage: str | None = None
     resource: str | None = None
@@ -42,21 +43,20 @@ class Capacity:
         return f"{self.key}={self.capacity:.12g}{self.unit}"
 
 
-def _pooled(scenario: Scenario, options: Options) -> tuple[Scenario, Run]:
-    """Further seeds are added for as long as some budget has too few images to pass at all."""
-    run, seeds = execute(scenario, "simulate", options), 1
+def _judged(scenario: Scenario, options: Options) -> tuple[Run, Verdict, list[Judgement]]:
+    """Further seeds are pooled while it is undecided on so few images that one late one could be the cause."""
 
-    def too_few() -> bool:
-        return any(
-            len(graded_under(budget, scenario, run.requests)) < max(map(fewest_to_pass, budget.latency or ["max"]))
-            for budget in scenario.budgets
-            if budget.latency or budget.answered
-        )
+    def thin(budget: Budget) -> bool:
+        enough = _ENOUGH * max(map(fewest_to_pass, budget.latency or ["max"]))
+        return bool(budget.latency or budget.answered) and len(graded_under(budget, scenario, run.requests)) < enough
 
-    while seeds < _MOST_POOLED and too_few():
-        more = execute(changed(scenario, [f"seed={scenario.seed + seeds}"]), "simulate", options)
-        run, seeds = replace(run, requests=run.requests + more.requests), seeds + 1
-    return scenario, run
+    run = execute(scenario, "simulate", options)
+    for step in range(1, _MOST_POOLED):
+        if judge(scenario, run)[0] != "inconclusive" or not any(map(thin, scenario.budgets)):
+            break
+        more = execute(changed(scenario, [f"seed={scenario.seed + step}"]), "simulate", options)
+        run = replace(run, requests=run.requests + more.requests)
+    return run, *judge(scenario, run)
 
 
 def _ran_out(scenario: Scenario, run: Run, missed: Judgement) -> tuple[str | None, str | None]:
@@ -72,15 +72,15 @@ def _ran_out(scenario: Scenario, run: Run, missed: Judgement) -> tuple[str | Non
 
 def _try(scenario: Scenario, key: str, value: float, unit: str, options: Options) -> Trial:
     try:
-        scenario, run = _pooled(changed(scenario, [f"{key}={value:.12g}{unit}"]), options)
+        scenario = changed(scenario, [f"{key}={value:.12g}{unit}"])
     except ScenarioError as error:
-        return Trial(value, "invalid", str(error))
-    verdict, judgements = judge(scenario, run)
+        return Trial(value, "invalid", 0, str(error))
+    run, verdict, judgements = _judged(scenario, options)
     if verdict == "pass":
-        return Trial(value, verdict, f"{len(run.requests)} images")
+        return Trial(value, verdict, len(run.requests))
     missed = next(one for one in judgements if one.verdict == verdict)
     reason = f"{missed.cameras or missed.slice}: {missed.budget}: {missed.reason}"
-    return Trial(value, verdict, reason, *_ran_out(scenario, run, missed))
+    return Trial(value, verdict, len(run.requests), reason, *_ran_out(scenario, run, missed))
 
 
 def _start(scenario: Scenario, key: str) -> tuple[float, str]:
@@ -96,20 +96,26 @@ def find_capacity(
     scenario: Scenario, key: str, options: Options, on_trial: Callable[[Trial], None] = lambda _: None
 ) -> Capacity:
     """It takes more of the key to be harder. A verdict that is too close to call does not count as met."""
-    value, unit = start, _ = _start(scenario, key)
+    start, unit = _start(scenario, key)
     trials: list[Trial] = []
-    met, beyond = 0.0, None
-    while True:
+
+    def attempt(value: float) -> Trial:
         trials.append(trial := _try(scenario, key, value, unit, options))
         on_trial(trial)
-        met, beyond = (value, beyond) if trial.verdict == "pass" else (met, trial)
-        if beyond is None:
-            if value >= start * _FURTHEST or 2 * int(trial.reason.split()[0]) > _MOST_IMAGES:
-                break
-            value *= 2
-            continue
-        middle = (met + beyond.value) / 2
-        value = float(f"{middle:.3g}") if unit else math.floor(middle)
-        if value <= met or beyond.value <= met * (1 + _PRECISION * bool(unit)) or (unit and value < start / 1024):
+        return trial
+
+    value = start
+    while (trial := attempt(value)).verdict in ("pass", "inconclusive"):  # chance alone can make one undecided
+        if value >= start * _FURTHEST or 2 * trial.images > _MOST_IMAGES:
             break
+        value *= 2
+    while True:
+        met = max((trial.value for trial in trials if trial.verdict == "pass"), default=0)
+        beyond = min((trial for trial in trials if trial.value > met), key=lambda trial: trial.value, default=None)
+        if beyond is None or (unit and beyond.value <= max(met * (1 + _PRECISION), start / 1024)):
+            break
+        middle = (met + beyond.value) / 2
+        if not met < (value := float(f"{middle:.3g}") if unit else math.floor(middle)) < beyond.value:
+            break
+        attempt(value)
     return Capacity(key, unit, met if unit else int(met), beyond, trials)

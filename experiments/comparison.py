@@ -10,8 +10,9 @@ from ..topologies.user_files import InputError
 from .budgets import percentile_bounds
 from .figures import stage_bars
 from .plotting import Plot, colour, distribution
-from .report import Table, write_findings
+from .report import write_findings
 from .stored import Results
+from .tables import Table
 
 MARGIN = 0.05  # less than this is no regression, however sure
 _DOUBT = 0.01  # for the answered share; two one-sided bounds at 95% that do not meet are about as strict

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +11,7 @@ from ..screening.explanation import TEMPLATES, render_eye
 from .figures import plots_of, slice_colours
 from .plotting import Plot, render
 from .stored import read
-
-
-@dataclass(frozen=True)
-class Table:
-    heading: str
-    titles: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    numbers_from: int
-    note: str = ""
-
-    @property
-    def printable(self) -> tuple[Sequence[str], Sequence[Sequence[str]], int]:
-        return self.titles, self.rows, self.numbers_from
+from .tables import Table
 
 
 def _write(folder: Path, template: str, **values: Any) -> Path:

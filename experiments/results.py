@@ -5,7 +5,7 @@ import json
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,31 +25,21 @@ class Kind:
 
     title: str
     marker: str
+    signature: bytes  # in the marker, as other programs use such names too
     others: set[str]
 
     def is_all_of(self, folder: Path) -> bool:
-        names = {path.name for path in folder.iterdir()}
-        return not names or (self.marker in names and names <= {self.marker, *self.others})
+        names, marker = {path.name for path in folder.iterdir()}, folder / self.marker
+        return not names or (
+            names - self.others == {self.marker} and marker.is_file() and self.signature in marker.read_bytes()
+        )
 
 
-class _RunKind(Kind):
-    def is_all_of(self, folder: Path) -> bool:
-        """Other programs write a summary.json too."""
-        with suppress(OSError, ValueError, TypeError):
-            return super().is_all_of(folder) and (
-                not any(folder.iterdir()) or "fidelity" in json.loads((folder / self.marker).read_bytes())
-            )
-        return False
-
-
-_REDRAWN = {"report.html", "figures"}
-RUN = _RunKind(
-    "a run's results",
-    "summary.json",
-    {"requests.csv", "junit.xml", "scenario.yaml", "example.json", "logs", "captures", *_REDRAWN},
-)
-VALIDATION = Kind("a validation's results", "validation.json", {"emulate", "simulate", *_REDRAWN})
-COMPARISON = Kind("a comparison", "comparison.csv", _REDRAWN)
+REDRAWN = {"report.html", "figures"}
+_OF_A_RUN = {"requests.csv", "junit.xml", "scenario.yaml", "example.json", "logs", "captures"}
+RUN = Kind("a run's results", "summary.json", b'"trustworthy"', _OF_A_RUN | REDRAWN)
+VALIDATION = Kind("a validation's results", "validation.json", b'"within_tolerance"', {"emulate", "simulate"} | REDRAWN)
+COMPARISON = Kind("a comparison", "comparison.csv", b"slice,run,backend,", REDRAWN)
 
 
 @contextmanager

@@ -11,11 +11,11 @@ from ..topologies.user_files import InputError, read_text
 from .dispatch import Files, run_all
 from .grid import Point
 from .options import Options
-from .results import Kind
+from .results import REDRAWN, Kind
 from .stored import read_summary
 
 FORMAT = 1
-SWEEP = Kind("a sweep's results", "sweep.json", {"sweep.csv", "intervals.csv", "runs", "report.html", "figures"})
+SWEEP = Kind("a sweep's results", "sweep.json", b'"run": "runs/', {"sweep.csv", "intervals.csv", "runs"} | REDRAWN)
 
 
 def _is_done(run: Path) -> bool:

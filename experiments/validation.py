@@ -8,8 +8,8 @@ from pathlib import Path
 from .budgets import percentile_ms, times_of
 from .comparison import write_comparison
 from .records import STAGES, Run
-from .report import Table
 from .stored import read
+from .tables import Table
 
 FORMAT = 1
 TOLERANCES = {"p50": 0.05, "p95": 0.1}

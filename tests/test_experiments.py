@@ -23,7 +23,7 @@ from opticnerve.experiments.grid import axes_of, points_of
 from opticnerve.experiments.options import Options
 from opticnerve.experiments.schema import scenario_schema
 from opticnerve.experiments.studies.grids import CLINIC, STUDIES
-from opticnerve.experiments.sweep_report import interval
+from opticnerve.experiments.tables import interval
 from opticnerve.topologies.user_files import InputError
 
 GRID = ["--vary", "cameras.ward.count=1,2,3", "--vary", "clouds.region.compute={fixed: 5ms, workers: 2},epyc-core"]
@@ -131,6 +131,13 @@ def test_a_bad_grid_is_refused_before_anything_runs(tmp_path, variation, message
         points_of(write(tmp_path), [], axes_of([variation]), 1, "simulate", Options())
 
 
+def test_a_sweep_leaves_anothers_files_alone(tmp_path):
+    (out := tmp_path / "out").mkdir()
+    mine = write(out, '{"runs": 3}', "sweep.json")
+    done = opticnerve("sweep", write(tmp_path), "--out", out)
+    assert (done.returncode, "holds something other" in done.stderr, mine.read_text()) == (2, True, '{"runs": 3}')
+
+
 def test_an_interval_is_students():
     assert interval([9, 10, 11]) == pytest.approx((3, 10, 10 - 4.303 / 3**0.5, 10 + 4.303 / 3**0.5), abs=1e-3)
     assert interval([9, float("inf")])[1:] == (float("inf"), None, None)
@@ -138,7 +145,7 @@ def test_an_interval_is_students():
 
 BUDGET = {
     "budgets": [{"slice": "urgent", "latency": {"p95": "400ms"}}],
-    "duration": "20s",
+    "duration": "40s",
     "cameras.ward.arrivals": {"poisson": "1/s"},
 }
 
@@ -167,6 +174,16 @@ def test_capacity_is_the_last_count_that_passes_and_names_what_runs_out(changes,
         run(change(scenario, {"cameras.ward.count": found.capacity + more}), "simulate").verdict for more in (0, 1)
     ]
     assert verdicts[0] == "pass" != verdicts[1]
+
+
+def test_a_few_unlucky_images_do_not_end_the_search_for_capacity():
+    unlucky = {
+        "cameras.ward.arrivals": {"every": "1s"},
+        "events": [{"at": "9s", "fail_link": "backhaul", "for": "0.7s"}],
+    }
+    scenario = small(BUDGET | unlucky | {"cells.town.bandwidth": "10MHz"})
+    assert run(scenario, "simulate").verdict == "inconclusive"
+    assert find_capacity(scenario, "cameras.ward.count", Options()).capacity > 8
 
 
 def test_capacity_scales_a_quantity_and_confirms_in_the_emulator(tmp_path):

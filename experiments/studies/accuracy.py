@@ -15,12 +15,12 @@ from ...retina.masks import masks
 from ...retina.photo import Array, UnusablePhotoError
 from ...topologies.user_files import InputError
 from ..plotting import Plot, colour
-from ..report import Table, write_findings
-from ..results import Kind
-from ..sweep_report import Interval, interval, write_csv
+from ..report import write_findings
+from ..results import REDRAWN, Kind
+from ..tables import Interval, Table, interval, write_csv
 from ..workload import assessor
 
-ACCURACY = Kind("this study's results", "accuracy.csv", {"report.html", "figures"})
+ACCURACY = Kind("this study's results", "accuracy.csv", b"split,measure,photographs,", REDRAWN)
 QUESTION = "What does each split send, and what does it lose beside the whole photograph?"
 _UPLOAD, _DICE, _EXPERT = "upload (kB)", "vessel Dice against raw", "vessel Dice against the labels"
 _AVR, _RISK = "change in AVR", "change in retina risk (points)"

@@ -33,7 +33,7 @@ class Control:
         self._state: State | None = self._make_state()
         self.decisions: list[Decision] = []
         self._last_change: dict[object, Change] = {}
-        self._loaded = self._state.worth_reading()
+        self._could_move: bool | None = None  # unknown, as it is slow to find out
         self._suspects: dict[Endpoint, Counts] = {}
         self._scanning: set[Endpoint] = set()
         self._counted_at = 0.0
@@ -53,7 +53,7 @@ class Control:
                 self._fabric.routes, self._fabric.avoided = self._fabric.routes | paths, down
                 self._fabric.changed()
 
-        self._loaded |= state.worth_reading()
+        self._could_move = self._could_move or None
         self._later(_TO_INSTALL * self._settings.delay, install, state.plan.paths, state.down)
 
     def _report_ports(self, down: frozenset[Trunk]) -> None:
@@ -64,10 +64,10 @@ class Control:
 
     def _notice(self, trunks: tuple[Trunk, ...], change: Change) -> None:
         for trunk in trunks:
-            if self._last_change[trunk] is change or change.kind != "restore_link":
-                (self._fabric.seen_down.discard if change.kind == "restore_link" else self._fabric.seen_down.add)(trunk)
-                if self._last_change[trunk].kind == "restore_link" and change.kind != "restore_link":
-                    self._fabric.seen_down.discard(trunk)  # it was back before BFD missed it
+            if change.kind != "restore_link" and trunk in self._fabric.cut:  # or it was back before BFD missed it
+                self._fabric.seen_down.add(trunk)
+            elif change.kind == "restore_link" and self._last_change[trunk] is change:
+                self._fabric.seen_down.discard(trunk)
         self._fabric.changed()
         self._later(self._settings.delay, self._report_ports, frozenset(self._fabric.seen_down))
 
@@ -163,7 +163,9 @@ class Control:
         before: dict[Path, float] = {}
         while True:
             yield self._clock.timeout(POLL)
-            if not (self._loaded and (state := self._state)):
+            if (state := self._state) and self._could_move is None:
+                self._could_move = bool(state.worth_reading())
+            if not (state and self._could_move):
                 continue
             now, paths = self._clock.now, fabric.all_paths.values()
             if known < len(paths):

@@ -13,8 +13,10 @@ from ...topologies.radio import DIRECTIONS, Direction
 from ...topologies.schedulers import BUILT_IN, SCHEDULERS
 from ...topologies.spec import Slice
 from .clock import Clock
+from .lane import Hop
 from .path import Path
-from .pipe import Hop, Pipe, Radio, TracedRadio
+from .pipe import Pipe
+from .radios import Radio, TracedRadio
 from .sharing import airtime_weights, favours_newcomers
 from .slots import Slots
 

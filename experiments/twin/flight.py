@@ -6,8 +6,8 @@ from collections.abc import Callable
 from ...topologies.air import MEMORY
 from ...topologies.radio import FULL_FRAME
 from .clock import Clock
+from .lane import Hop
 from .path import Path
-from .pipe import Hop
 
 SEGMENT = 1448  # bytes in a full packet
 HEADERS = FULL_FRAME - SEGMENT

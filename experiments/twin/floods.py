@@ -8,8 +8,9 @@ from typing import Any
 from ...topologies.network import Endpoint
 from ...topologies.radio import FULL_FRAME
 from .connection import World
+from .lane import Hop, Lane
 from .path import Path
-from .pipe import Hop, Lane, Pipe
+from .pipe import Pipe
 from .sharing import share_out
 
 _STEADY = 0.01  # a load that has changed by less than this share is left as it is

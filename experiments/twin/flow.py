@@ -137,9 +137,8 @@ class Flow:
         self._size = size = size if size < SEGMENT * allowed else SEGMENT * allowed
         peak = count = -(-size // SEGMENT)
         spread = 0.0
-        if (
-            clocked and not self._same_round
-        ):  # acknowledgements let it out bit by bit, while the end of the last flight may still be queued
+        if clocked and not self._same_round:
+            # Acknowledgements let it out bit by bit, while the end of the last flight may still be queued.
             spread = min(self._last_ack - self._first_ack, self.rtt)
             peak = max(count, self._count + int(count * (1 - self._count / window.size)))
         pace = window.pace if window.pace < self.most_pace else self.most_pace
@@ -172,7 +171,7 @@ class Flow:
         for hop in back.hops:
             if hop.lane.senders:
                 ack += hop.pipe.wait(hop, now)
-        if (reverse := self.behind) and reverse._flight.pending + bool(reverse._stretch):
+        if (reverse := self.behind) and (reverse._flight.pending or reverse._stretch):
             ack += max(reverse._smoothed_rtt - reverse.rtt, 0)
         if more and back.slots:
             ack += back.slots.lag(ack - back.slots.mean_lag, 0) - back.slots.mean_lag
@@ -186,7 +185,8 @@ class Flow:
         error = self._last_ack - self._last_sent - self._smoothed_rtt
         self._smoothed_rtt += error * count / (count + 16)
         margin, faded = error * (2 if count > 8 else count / 4), 0.75 * self._margin
-        self._margin = max(margin, faded, _LEAST_MARGIN)
+        margin = margin if margin > faded else faded
+        self._margin = margin if margin > _LEAST_MARGIN else _LEAST_MARGIN
         self._limited = self._limited or not self._spare
         self._adjust_window(now, ack, lost, before_loss)
         if lost:

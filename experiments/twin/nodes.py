@@ -30,11 +30,10 @@ Compute = Fixed | StandIn
 class _Image:
     """An image that a camera holds until it is answered."""
 
-    __slots__ = ("camera", "down", "graded", "row", "stream", "times")
+    __slots__ = ("camera", "down", "graded", "row", "times")
 
     def __init__(self, camera: "Camera", row: Request, down: int, graded: bool) -> None:
         self.camera, self.row, self.down, self.graded = camera, row, down, graded
-        self.stream = camera.stream  # that it was last sent by
         self.times: list[float] = []  # the cloud's
 
 
@@ -67,30 +66,30 @@ class Cloud:
 
     def receive(self, image: _Image) -> None:
         image.times = [now := self._clock.now]
+        if self._idle:  # so nothing is waiting
+            self._idle -= 1
+            self._serve([image], [image.row.split], now)
+            return
         for shed in self._backlog.add(image, image.row.bytes_up, image.camera.service, now):
             shed.times = []
-            shed.camera.connection.down.send(_framed(0), (shed, shed.stream))
-        if self._idle:
-            self._dispatch(now)
+            shed.camera.connection.down.send(_framed(0), shed)
 
-    def _dispatch(self, now: float) -> None:
-        while self._idle and self._backlog:
-            self._idle, batch = self._idle - 1, self._backlog.take(self._largest_batch)
-            first, splits = batch[0].row, [image.row.split for image in batch]
-            seconds = self._compute.seconds("cloud", splits, self._seed, first.camera, first.number)
-            self._clock.after(seconds, self._finish, (self._backlog, now, batch))
+    def _serve(self, batch: list[_Image], splits: list[str], now: float) -> None:
+        seconds = self._compute.seconds("cloud", splits, self._seed, batch[0].row.camera, batch[0].row.number)
+        self._clock.after(seconds, self._finish, (self._backlog, now, batch))
 
     def _finish(self, event: Any) -> None:
         backlog, began, batch = event.value
         if backlog is not self._backlog:  # it was killed meanwhile
             return
-        self._idle += 1
         now = self._clock.now
-        if backlog:
-            self._dispatch(now)
+        if waiting := backlog.take(self._largest_batch):
+            self._serve(waiting, [image.row.split for image in waiting], now)
+        else:
+            self._idle += 1
         for image in batch:
             image.times += began, now
-            image.camera.connection.down.send(_framed(image.down), (image, image.stream))
+            image.camera.connection.down.send(_framed(image.down), image)
 
 
 class Camera:
@@ -109,7 +108,7 @@ class Camera:
         self._spec, self._compute, self._payloads, self.service, self._seed = spec, compute, payloads, service, seed
         self._turn = first_turn(seed, ends[0].name, payloads.count)
         self.connection = Connection(world, *ends, self._reaching_cloud, self._reaching_camera)
-        self.stream = 0  # counts its breaks
+        self._stream = 0  # counts its breaks
         self._connected = True
         self._unanswered: dict[_Image, None] = {}
         self._held = 0
@@ -153,18 +152,18 @@ class Camera:
             if chooser:
                 chooser.prepared(split, seconds, row.bytes_up)
             if self._connected:
-                self.connection.up.send(_framed(row.bytes_up), (image, self.stream))
+                self.connection.up.send(_framed(row.bytes_up), (image, self._stream))
 
     def _reaching_cloud(self, delay: float, token: tuple[_Image, int]) -> None:
         self._clock.after(delay + _handling(token[0].row.bytes_up), self._at_cloud, token)
 
     def _at_cloud(self, event: Any) -> None:
         image, stream = event.value
-        if stream == self.stream:
+        if stream == self._stream:
             self._cloud.receive(image)
 
-    def _reaching_camera(self, delay: float, token: tuple[_Image, int]) -> None:
-        self._clock.after(delay + _handling(token[0].down), self._at_camera, token[0])
+    def _reaching_camera(self, delay: float, image: _Image) -> None:
+        self._clock.after(delay + _handling(image.down), self._at_camera, image)
 
     def _at_camera(self, event: Any) -> None:
         image, now = event.value, self._clock.now
@@ -185,7 +184,7 @@ class Camera:
                 self._chooser.answered(row.split, row.bytes_up, image.down, now - row.stage_ends[0], queued, computed)
 
     def lose_stream(self) -> None:
-        self.stream += 1
+        self._stream += 1
         self.connection.close()
         if self._connected:
             self._connected = False
@@ -196,21 +195,20 @@ class Camera:
         yield clock.timeout(connection.paths[1].delay + retry.PAUSE)
         backoffs, silence = retry.backoffs(self._world.draw), _SYN_TIMEOUT
         while True:
-            stream, next_try = self.stream, clock.now + next(backoffs)
+            stream, next_try = self._stream, clock.now + next(backoffs)
             while not connection.alive:
                 yield clock.timeout(silence)
                 silence = min(2 * silence, retry.CONNECT_WITHIN)
             yield clock.timeout(connection.up.rtt / 2)
             if self._cloud.up:
                 yield clock.timeout((_HANDSHAKE - 0.5) * connection.up.rtt + 2 * _HANDSHAKE * _MESSAGE_SECONDS)
-                if stream == self.stream:
+                if stream == self._stream:
                     break
             yield clock.timeout(max(next_try - clock.now, connection.up.rtt / 2))
         self._connected = True
         connection.open()
         for image in self._unanswered:
-            image.stream = self.stream
-            connection.up.send(_framed(image.row.bytes_up), (image, self.stream))
+            connection.up.send(_framed(image.row.bytes_up), (image, self._stream))
 
 
 class Ledger:

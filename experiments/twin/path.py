@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 
 from ...controller.routing import Demand
 from ...topologies.radio import FULL_FRAME
-from .pipe import Hop, Pipe
+from .lane import Hop
+from .pipe import Pipe
 from .slots import Slots
 
 _EVEN_ACKS = 0.002  # HyStart sees a train in acks that are at most this far apart

@@ -1,83 +1,22 @@
-"""One direction of a link or a cell, as a fluid. Work is measured in seconds of the whole channel.
-
-A slice's share goes first to its *backlog*, in order of arrival, and is otherwise divided among its *sharers*. On a
-link, a flight of packets joins the backlog, and a long transfer is a sharer. In a cell, the backlog is the head start
-that the scheduler gives a device that was idle. *Streams* are loads of a fixed rate, which something else holds back.
-"""
+"""One direction of a link, as a fluid: it divides itself among its lanes, and tells each sender when it is served."""
 
 import math
-from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from heapq import heapify, heappop, heappush
 from itertools import count
-from typing import Protocol
 
-from ...topologies.air import MEMORY
 from ...topologies.radio import SLOT
 from ...topologies.spec import Medium, Slice
-from ...topologies.trace import Trace
 from .clock import Clock
+from .lane import Hop, Job, Lane, Sender
 from .sharing import share_out
 
-_NOTHING = 1e-9  # seconds; less than this is rounding
-_LOAD_SPAN = 1.0  # over which the load of flights is averaged
-_TRACE_SPAN = 0.1  # over which a trace is averaged, where rates must be turned into shares
+NOTHING = 1e-9  # seconds; less than this is rounding
 _order = count()
 
 
-class Sender(Protocol):
-    pending: int  # the things that its flight still waits for
-
-    def recent_airtime(self, now: float) -> float: ...
-    def unsent(self, at: float) -> float: ...
-    def served(self, hop: "Hop", began: float, now: float) -> None: ...
-    def disturb(self) -> None: ...
-    def back_off(self) -> float: ...
-
-
-class Lane:
-    """A slice's place in a pipe."""
-
-    def __init__(self, spec: Slice, rate: float, room: float) -> None:
-        self.priority = spec.quality.priority
-        self.guaranteed, self.limit = spec.guaranteed / 8, (spec.limit or math.inf) / 8
-        self.share = 0.0
-        self.backlog = self.cleared = 0.0  # work that waits, and that has left since the start
-        self.queue: deque[Job] = deque()
-        self.sharers: list[tuple[float, int, Job]] = []  # a heap, by the level at which each is done
-        self.level = self.rise = self.weight = 0.0  # work had by a sharer of weight 1, its speed, and all their weight
-        self.standing = 0.0  # what sharers keep queued on a link
-        self.flood = 0.0  # work a second that joins the backlog regardless
-        self.steady = self.steady_weight = 0.0  # the same for streams, which get at most a fair share
-        self.rates = self.senders = 0.0  # the sum of its senders' bytes for a second of work, and their number
-        self.busy_since = 0.0
-        self.flown = self.flown_before = self.flown_at = self.load = 0.0  # the work of flights, and its recent rate
-        self.rate, self.room = rate, room  # as a Hop's, for the senders that it has or last had
-
-
-@dataclass(slots=True, eq=False)
-class Hop:
-    """The way through a pipe for one kind of device."""
-
-    pipe: "Pipe"
-    lane: Lane
-    rate: float  # bytes for a second of work
-    room: float  # bytes that its buffer holds
-    weight: float = 1
-    alone: float = 0  # bytes a second for a flight that meets no other, or 0 if that is not constant
-    version: int = -1  # of the pipe, when `alone` was found
-    most: float = math.inf  # bytes a second that it can ever have
-
-
-@dataclass(slots=True, eq=False)
-class Job:
-    sender: Sender
-    hop: Hop
-    work: float
-    to_share: float  # after its part in the backlog
-    standing: float = 0
-    done_at: float = 0  # the lane's `cleared`, or its `level`
+def _tidy(amount: float) -> float:
+    return amount if amount > NOTHING else 0
 
 
 class Pipe:
@@ -117,7 +56,8 @@ class Pipe:
         return work
 
     def _head_start(self, sender: Sender, hop: Hop, now: float) -> float:
-        raise NotImplementedError
+        """The work that joins the backlog before the rest is shared."""
+        return math.inf
 
     def _shares(self, now: float, eager: Hop | None = None, on_average: bool = False) -> list[float]:
         """By lane. `eager` takes all that it can. `on_average` counts flights by their load, not as they are now."""
@@ -129,7 +69,7 @@ class Pipe:
             elif lane.sharers or (lane.backlog and not on_average):
                 demand = math.inf
             if on_average:
-                demand += _load(lane, now)
+                demand += lane.recent_load(now)
             wants.append((lane.priority, lane.guaranteed / rate / speed, min(demand, lane.limit / rate) / speed))
         return share_out(wants)
 
@@ -181,9 +121,9 @@ class Pipe:
         lane = hop.lane
         if self.quiet_at > now:
             self._advance(now)
-        share = self._offered(hop, now, on_average=True) - lane.flood - _load(lane, now)
+        share = self._offered(hop, now, on_average=True) - lane.flood - lane.recent_load(now)
         if lane.senders:
-            share = _level(lane, share, lane.weight + hop.weight) * hop.weight
+            share = lane.fair_level(share, lane.weight + hop.weight) * hop.weight
         return share * hop.rate if share > 0 else 0
 
     def stream(self, hop: Hop, rate: float, senders: int, now: float, flood: bool = False) -> None:
@@ -192,13 +132,13 @@ class Pipe:
         self._flooded = self._flooded or flood
         if moving := self._jobs or self._flooded or (self.quiet_at > now and self.lone_work == math.inf):
             self._advance(now)
-        _enrol(lane, hop, senders, now)
+        lane.enrol(hop, senders, now)
         if flood and self.fifo:
             lane.flood = _tidy(lane.flood + rate / hop.rate)
         else:
             lane.steady_weight += senders * hop.weight
             lane.steady += rate / hop.rate
-            if lane.steady_weight < _NOTHING:
+            if lane.steady_weight < NOTHING:
                 lane.steady = lane.steady_weight = 0
         self.version += 1
         if moving:
@@ -216,7 +156,7 @@ class Pipe:
         short = [
             lane
             for lane, share in zip(self.lanes, self._shares(now, on_average=True), strict=True)
-            if lane.sharers or share * speed < lane.flood + lane.steady + lane.load - _NOTHING
+            if lane.sharers or share * speed < lane.flood + lane.steady + lane.load - NOTHING
         ]
         return [sender for sender, lane in self.lasting.items() if lane in short] if short else []
 
@@ -227,7 +167,7 @@ class Pipe:
         """A flight, or given the bytes that it keeps `standing` in the queue, a long transfer."""
         self._advance(now)
         work = size / hop.rate
-        first = (work if standing is None else 0) if self.fifo else min(self._head_start(sender, hop, now), work)
+        first = 0 if self.fifo and standing is not None else min(self._head_start(sender, hop, now), work)
         self._admit(Job(sender, hop, work, work - first, (standing or 0) / hop.rate), first, now)
         self._divide(now)
 
@@ -260,10 +200,10 @@ class Pipe:
 
     def _admit(self, job: Job, first: float, now: float) -> None:
         lane = job.hop.lane
-        _enrol(lane, job.hop, 1, now)
+        lane.enrol(job.hop, 1, now)
         job.sender.pending += 1
         self._jobs += 1
-        if first > _NOTHING or job.to_share <= _NOTHING:
+        if first > NOTHING or job.to_share <= NOTHING:
             lane.backlog += first
             job.done_at = lane.cleared + lane.backlog
             lane.queue.append(job)
@@ -271,7 +211,7 @@ class Pipe:
             self._share(job)
 
     def _dismiss(self, job: Job, now: float) -> None:
-        _enrol(job.hop.lane, job.hop, -1, now)
+        job.hop.lane.enrol(job.hop, -1, now)
         self._jobs -= 1
 
     def _share(self, job: Job) -> None:
@@ -326,13 +266,13 @@ class Pipe:
             elif lane.queue:
                 soonest = 0
             elif lane.sharers:
-                lane.rise = _level(lane, max(spare, 0) * speed, lane.weight) / speed
+                lane.rise = lane.fair_level(max(spare, 0) * speed, lane.weight) / speed
                 if lane.rise > 0:
                     soonest = min(soonest, (lane.sharers[0][0] - lane.level) / lane.rise)
         self.version += 1
         self.quiet_at = math.inf if self._jobs else now
-        delay = max(self._time_for(max(soonest, 0), now), _NOTHING)
-        if abs(now + delay - self._due) > _NOTHING:
+        delay = max(self._time_for(max(soonest, 0), now), NOTHING)
+        if abs(now + delay - self._due) > NOTHING:
             self._due = now + delay
             self._timer = self._clock.after(delay, self._ring) if delay < math.inf else None
 
@@ -343,87 +283,16 @@ class Pipe:
         self._advance(now := self._clock.now)
         for lane in self.lanes:
             lane.backlog = _tidy(lane.backlog)
-            while lane.queue and (not lane.backlog or lane.queue[0].done_at <= lane.cleared + _NOTHING):
-                if (job := lane.queue.popleft()).to_share > _NOTHING:
+            while lane.queue and (not lane.backlog or lane.queue[0].done_at <= lane.cleared + NOTHING):
+                if (job := lane.queue.popleft()).to_share > NOTHING:
                     self._share(job)
                 else:
                     done.append((job, lane.share))
-            while lane.sharers and lane.sharers[0][0] <= lane.level * (1 + 1e-14) + _NOTHING:
+            while lane.sharers and lane.sharers[0][0] <= lane.level * (1 + 1e-14) + NOTHING:
                 self._unshare(job := heappop(lane.sharers)[2])
                 done.append((job, lane.rise * job.hop.weight))
         for job, _ in done:
             self._dismiss(job, now)
         self._divide(now)
         for job, share in done:
-            job.sender.served(job.hop, now - job.work / max(share * self.speed(now), _NOTHING), now)
-
-
-class Radio(Pipe):
-    """Each device has a buffer of its own, and the scheduler divides a slice's share among them."""
-
-    fifo = False
-    head_starts = False
-
-    def _head_start(self, sender: Sender, hop: Hop, now: float) -> float:
-        """Until its average airtime has caught up with the others', whose own decays meanwhile."""
-        lane = hop.lane
-        if not (self.head_starts and lane.senders and lane.share):
-            return 0
-        if lane.sharers:
-            level = _level(lane, lane.share, lane.weight)
-        else:
-            level = min(lane.steady, lane.share) / lane.steady_weight if lane.steady_weight else 0
-        theirs = level * hop.weight * -math.expm1((lane.busy_since - now) / MEMORY)
-        behind = max(theirs - sender.recent_airtime(now), 0)
-        return lane.share * MEMORY * math.log1p(behind / lane.share) * self.speed(now)
-
-
-class TracedRadio(Radio):
-    """A second of work is what the trace carries in a second on average."""
-
-    def __init__(self, clock: Clock, name: str, medium: Medium, trace: Trace) -> None:
-        super().__init__(clock, name, medium)
-        self._trace, self.fastest = trace, trace.fastest / trace.mean
-
-    def varies(self, now: float) -> bool:
-        return True
-
-    def speed(self, start: float, end: float | None = None) -> float:
-        trace, end = self._trace, end or start + _TRACE_SPAN
-        return max((trace.bits_by(end) - trace.bits_by(start)) / trace.mean / (end - start), _NOTHING)
-
-    def _time_for(self, work: float, now: float) -> float:
-        if not self._jobs:
-            return math.inf
-        trace = self._trace
-        delay = trace.time_of(trace.bits_by(now) + work * trace.mean) - now if work < math.inf else math.inf
-        by_rate = any(lane.steady or lane.guaranteed or lane.limit < math.inf for lane in self.lanes)
-        return min(delay, _TRACE_SPAN) if by_rate else delay
-
-    def refresh(self, hop: Hop, now: float) -> float:
-        return 0
-
-
-def _tidy(amount: float) -> float:
-    return amount if amount > _NOTHING else 0
-
-
-def _enrol(lane: Lane, hop: Hop, senders: int, now: float) -> None:
-    if not lane.senders:
-        lane.busy_since, lane.rates = now, 0
-    lane.senders += senders
-    lane.rates += senders * hop.rate
-    if lane.senders:
-        lane.rate = lane.rates / lane.senders
-
-
-def _level(lane: Lane, share: float, weight: float) -> float:
-    """For each unit of the sharers' weight: what streams leave, or a fair part if that is more."""
-    return max((share - lane.steady) / weight, share / (weight + lane.steady_weight))
-
-
-def _load(lane: Lane, now: float) -> float:
-    if now > lane.flown_at + _LOAD_SPAN:
-        lane.load = (lane.flown - lane.flown_before) / (now - lane.flown_at)
-        lane.flown_before, lane.flown_at = lane.flown, now
-    return lane.load
+            job.sender.served(job.hop, now - job.work / max(share * self.speed(now), NOTHING), now)

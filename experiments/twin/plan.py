@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...topologies.radio import FULL_FRAME
+from .lane import Hop
 from .path import Path
-from .pipe import Hop
 from .window import BETA, Cubic
 
 _ROUNDS_A_STEP = 12

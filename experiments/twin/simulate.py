@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
@@ -12,11 +12,11 @@ from ...controller.routing import Router
 from ...controller.state import State
 from ...topologies.events import LINK_EVENTS, Change
 from ...topologies.radio import FULL_FRAME
-from ...topologies.schedulers import BUILT_IN
 from ..compute import shipped_cpu
 from ..records import Progress, Request, Run, bins_for, timeline_of
 from ..scenario import DEFAULT_SLICE, Scenario, Traffic, members
 from ..workload import files_of
+from .caveats import caveats
 from .clock import Clock
 from .connection import Connection, World
 from .control import Control
@@ -30,7 +30,6 @@ from .timing import Replay, StandIn
 
 _ENDLESS = 2**60  # bytes
 _BULK_STRETCH = 0.25  # seconds, so that the queue which background TCP keeps still rises and falls
-_ROUGH = 0.005  # of a path's frames, lost to a queue that others keep full
 _NEWS = 50  # times in a run
 
 
@@ -124,29 +123,6 @@ class _Simulation:
         if network.slicing and len(network.trunks) > 1 and any(network.slices[name].best_effort for name in used):
             clock.process(self._control.balance())
 
-    def _notes(self) -> Iterator[str]:
-        """What the twin stood in for, and where it is known to be rough."""
-        scenario = self._scenario
-        if any(spec.compute == "live" for specs in (scenario.cameras, scenario.clouds) for spec in specs.values()):
-            times = (
-                "that the emulator had just measured"
-                if isinstance(self._live, Replay)
-                else f"of the profile {self._live.name}"
-            )
-            yield f"`live` nodes took the times {times}"
-        paths = [path for path in self._world.fabric.all_paths.values() if path.sent]
-        if swamped := sorted(
-            {
-                hop.pipe.name
-                for path in paths
-                for hop in path.hops
-                if path.swamped[hop] > _ROUGH * path.sent / FULL_FRAME
-            }
-        ):
-            yield f"other traffic kept TCP's queue full at {', '.join(swamped)}, where the twin is rough"
-        if plugged := sorted({cell.scheduler for cell in scenario.cells.values()} - BUILT_IN):
-            yield f"the twin knows the scheduler {', '.join(plugged)} only by the shares that it gives busy devices"
-
     def run(self, on_progress: Callable[[Progress], None]) -> Run:
         scenario, clock, fabric = self._scenario, self._clock, self._world.fabric
         rows: dict[str, list[Request]] = scenario.requests()
@@ -175,7 +151,7 @@ class _Simulation:
             waits=waits(fabric, clock.now),
             timeline=timeline_of(self._network.changes, self._control.decisions, clock.now),
             fidelity={"trustworthy": True, "reasons": []},
-            notes=list(self._notes()),
+            notes=list(caveats(scenario, fabric, self._live)),
             versions={"simpy": version("simpy")},
         )
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from ...topologies.radio import FULL_FRAME
 from .clock import Clock
 from .flight import Flight
+from .lane import Hop
 from .path import Path
-from .pipe import Hop
 from .plan import Plan
 
 

@@ -51,10 +51,9 @@ class Cubic:
         rounds = acked / size
         self._age += seconds
         self._reno += _RENO_GAIN * rounds
-        target = max(self._origin + _SCALE * (self._age + rtt - self._plateau_at) ** 3, self._reno, size)
-        if not self._peak:
-            target = max(target, size + acked / 20)
-        self.size = min(target, size + acked / 2)
+        cubic = self._origin + _SCALE * (self._age + rtt - self._plateau_at) ** 3
+        target = max(cubic, self._reno, size if self._peak else size + acked / 20)
+        self.size = target if target < size + acked / 2 else size + acked / 2
 
     def lose(self) -> None:
         size = int(self.size)
