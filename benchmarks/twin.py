@@ -99,7 +99,7 @@ with tempfile.TemporaryDirectory() as scratch:
         check=True,
     )
     small, large, huge = (
-        {"split": "raw", "images": str(photograph(folder, *how))} for how in ((410, 0), (2500, 6), (7800, 6))
+        {"split": "raw", "images": str(photograph(folder, *how))} for how in ((300, 0), (2890, 6), (7800, 6))
     )
     titles("Upload", "kB", "Images a CPU second", "ns.py", "Ratio")
     for name, described, peers in (

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from ..topologies import units
 from .plotting import colour, legend_above
@@ -38,6 +38,7 @@ def _positions(values: Sequence[str]) -> tuple[list[float], str] | None:
 def _plain_log(axis: Any, values: Sequence[float], factor: float) -> None:
     if values and min(values) > 0 and max(values) >= factor * min(values):
         axis.axes.set(**{f"{axis.axis_name}scale": "log"})
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if max(values) < 1000 * min(values) else (1,)))
         axis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter())
 
 

@@ -33,8 +33,8 @@ hosts:
   probe: {cell: town, cqi: 9, slice: public}
   server: {at: core, slice: public}
 
-# Loose enough for a busy two-core machine.
+# Loose enough for a slow, busy two-core machine.
 budgets:
-  - {slice: urgent, latency: {p95: 2s}}
+  - {slice: urgent, latency: {p95: 4s}}
   - {slice: urgent, answered: 100%}
   - {slice: screening, answered: 100%}

@@ -29,7 +29,8 @@ _AVR, _RISK = "change in AVR", "change in retina risk (points)"
 def _vessels(data: bytes, original: photo.Eye | None, shape: tuple[int, ...]) -> Array:
     """On the original photograph, of which a shrunk one is the field of view."""
     eye = photo.crop(files.decode(data))
-    found = masks(eye, assessor().segmenter(eye), original.field.shape if original else shape)["vessels"]
+    # Its mask is drawn at least as finely as the original, or the comparison would be of coarse edges.
+    found = masks(eye, assessor().segmenter(eye), (max(shape),) * 2 if original else shape)["vessels"]
     return (photo.paste(found, original.box, shape) if original else found) > 127
 
 
