@@ -29,15 +29,21 @@ class _Channel(NamedTuple):
     delay: float
 
 
-def _outages(network: Network) -> Iterator[tuple[Trunk, float, float]]:
-    since: dict[Trunk, float] = {}
+def _outages(network: Network, run: Run) -> Iterator[tuple[str, float, float]]:
+    """What was down, from when to when. A link counts while it left some traffic no path, or is not yet seen."""
+    since: dict[str, float] = {}
+    spans = []
     for change in network.changes:
-        for trunk in network.trunks_of.get(change, ()):
-            if change.kind != "restore_link":
-                since.setdefault(trunk, change.at)
-            elif trunk in since:
-                yield trunk, since.pop(trunk), change.at
-    yield from ((trunk, start, math.inf) for trunk, start in since.items())
+        links = [f"link {trunk.name}" for trunk in network.trunks_of.get(change, ())]
+        for place in links or [f"cloud {change.name}"] * (change.kind in ("kill", "restart")):
+            if change.kind not in ("restore_link", "restart"):
+                since.setdefault(place, change.at)
+            elif place in since:
+                spans.append((place, since.pop(place), change.at))
+    for place, start, end in (*spans, *((place, start, math.inf) for place, start in since.items())):
+        seen = {moment.kind for moment in run.timeline if start <= moment.at_s <= end}
+        if place.startswith("cloud") or "no_path" in seen or "reroute" not in seen:
+            yield place, start, end
 
 
 def _trunks(cameras: set[str], scenario: Scenario, run: Run) -> tuple[set[tuple[Trunk, str]], set[tuple[Trunk, str]]]:
@@ -66,12 +72,7 @@ def _channels(cameras: set[str], trunks: set[tuple[Trunk, str]], network: Networ
 
 def _in_the_network(late: Sequence[Request], scenario: Scenario, run: Run, waits_only: bool) -> tuple[str | None, str]:
     cameras, network = {request.camera for request in late}, scenario.network
-    first, used = _trunks(cameras, scenario, run)
-    for trunk, start, end in _outages(network):
-        caught = sum(request.captured < end and request.captured + request.latency > start for request in late)
-        stranded = any(moment.kind == "no_path" and start <= moment.at_s <= end for moment in run.timeline)
-        if any(trunk is other for other, _ in first) and caught > len(late) / 2 and (stranded or end - start < 1):
-            return f"link {trunk.name}", f"while link {trunk.name} was down"
+    _, used = _trunks(cameras, scenario, run)
     channels = sorted(one for one in _channels(cameras, used, network) if one.slice in run.waits.get(one.name, ()))
     if not channels:
         return None, "with no link or cell on their way"
@@ -94,17 +95,23 @@ def _at_a_node(stage: str, late: Sequence[Request], scenario: Scenario) -> str:
     return places.most_common(1)[0][0]
 
 
-def _while_cloud_was_down(late: Sequence[Request], scenario: Scenario) -> str | None:
-    cloud, since = _at_a_node("cloud", late, scenario), None
-    spans: list[tuple[float, float]] = []
-    for change in (change for change in scenario.network.changes if f"cloud {change.name}" == cloud):
-        if change.kind == "kill" and since is None:
-            since = change.at
-        elif change.kind == "restart" and since is not None:
-            spans, since = [*spans, (since, change.at)], None
-    spans += [] if since is None else [(since, math.inf)]
-    caught = sum(any(one.captured < end and one.captured + one.latency > start for start, end in spans) for one in late)
-    return cloud if caught > len(late) / 2 else None
+def _cut_off(late: Sequence[Request], scenario: Scenario, run: Run) -> Blame | None:
+    """If most of them were caught by a dead link or cloud of theirs, or came from confined cameras."""
+    first, _ = _trunks({request.camera for request in late}, scenario, run)
+    theirs = {_at_a_node("cloud", late, scenario), *(f"link {trunk.name}" for trunk, _ in first)}
+    spans = [span for span in _outages(scenario.network, run) if span[0] in theirs]
+    caught = Counter(
+        place
+        for one in late
+        for place in {place for place, start, end in spans if one.captured < end and one.captured + one.latency > start}
+    )
+    for place, count in sorted(caught.items(), key=lambda entry: (-entry[1], entry[0]))[:1]:
+        if count > len(late) / 2:
+            return Blame("uplink", place, f"they waited in the uplink stage while {place} was down")
+    confined = {moment.subject for moment in run.timeline if moment.kind == "confine"}
+    if sum(one.camera in confined for one in late) > len(late) / 2:
+        return Blame("uplink", _at_a_node("edge", late, scenario), "the controller had confined their camera")
+    return None
 
 
 def blame(
@@ -122,8 +129,8 @@ def blame(
     if not timed:
         slowest = sorted(answered, key=lambda request: request.latency)
         timed, whose = slowest[int(len(slowest) * (1 - _SLOWEST_SHARE)) :], "the slowest answered ones"
-    if cloud := _while_cloud_was_down(late, scenario):
-        return Blame("uplink", cloud, f"they waited in the uplink stage while {cloud} was down")
+    if stage in (None, "uplink") and (found := _cut_off(late, scenario, run)):
+        return found
     if sum(not request.stage_ends for request in late) > len(late) / 2:
         return Blame("edge", place := _at_a_node("edge", late, scenario), f"most never left the edge stage, at {place}")
     if not timed:

@@ -109,6 +109,12 @@ def test_a_budget_may_be_on_a_stage_a_camera_group_or_bandwidth():
         ),
         ({"events": [{"at": "0.2s", "fail_link": "backhaul", "for": "2s"}]}, "uplink", "link backhaul"),
         ({"events": [{"at": "0.2s", "kill": "region", "for": "2s"}]}, "uplink", "cloud region"),
+        (
+            {"events": [{"at": "1s", "fail_link": "backhaul"}], "cameras.ward.compute.fixed": "70ms"},
+            "uplink",
+            "link backhaul",
+        ),
+        ({"events": [{"at": "0s", "blackhole_link": "backhaul"}]}, "uplink", "link backhaul"),
         ({"clouds.region.compute": {"fixed": "200ms"}}, "queue", "cloud region"),
         ({"cameras.ward.compute.fixed": "300ms"}, "edge", "cameras ward"),
     ],
