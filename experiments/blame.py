@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -70,10 +70,8 @@ def _channels(cameras: set[str], trunks: set[tuple[Trunk, str]], network: Networ
             yield _Channel(f"{cell} {word}", f"cell {cell}", str(member), network.cells[cell].delay)
 
 
-def _in_the_network(late: Sequence[Request], scenario: Scenario, run: Run, waits_only: bool) -> tuple[str | None, str]:
-    cameras, network = {request.camera for request in late}, scenario.network
-    _, used = _trunks(cameras, scenario, run)
-    channels = sorted(one for one in _channels(cameras, used, network) if one.slice in run.waits.get(one.name, ()))
+def _in_the_network(crossed: Iterable[_Channel], run: Run, waits_only: bool) -> tuple[str | None, str]:
+    channels = sorted(one for one in crossed if one.slice in run.waits.get(one.name, ()))
     if not channels:
         return None, "with no link or cell on their way"
     each = {channel: run.waits[channel.name][channel.slice] + channel.delay * (not waits_only) for channel in channels}
@@ -95,9 +93,8 @@ def _at_a_node(stage: str, late: Sequence[Request], scenario: Scenario) -> str:
     return places.most_common(1)[0][0]
 
 
-def _cut_off(late: Sequence[Request], scenario: Scenario, run: Run) -> Blame | None:
+def _cut_off(late: Sequence[Request], first: set[tuple[Trunk, str]], scenario: Scenario, run: Run) -> Blame | None:
     """If most of them were caught by a dead link or cloud of theirs, or came from confined cameras."""
-    first, _ = _trunks({request.camera for request in late}, scenario, run)
     theirs = {_at_a_node("cloud", late, scenario), *(f"link {trunk.name}" for trunk, _ in first)}
     spans = [span for span in _outages(scenario.network, run) if span[0] in theirs]
     caught = Counter(
@@ -129,7 +126,9 @@ def blame(
     if not timed:
         slowest = sorted(answered, key=lambda request: request.latency)
         timed, whose = slowest[int(len(slowest) * (1 - _SLOWEST_SHARE)) :], "the slowest answered ones"
-    if stage in (None, "uplink") and (found := _cut_off(late, scenario, run)):
+    cameras = {request.camera for request in late}
+    first, used = _trunks(cameras, scenario, run)
+    if stage in (None, "uplink") and (found := _cut_off(late, first, scenario, run)):
         return found
     if sum(not request.stage_ends for request in late) > len(late) / 2:
         return Blame("edge", place := _at_a_node("edge", late, scenario), f"most never left the edge stage, at {place}")
@@ -142,5 +141,5 @@ def blame(
     text = f"{whose} spent {means[stage] * 1000:,.0f} of {sum(means.values()) * 1000:,.0f} ms in the {stage} stage"
     if stage not in _NETWORK_STAGES:
         return Blame(stage, node := _at_a_node(stage, late, scenario), f"{text}, at {node}")
-    link, detail = _in_the_network(late, scenario, run, waits_only)
+    link, detail = _in_the_network(_channels(cameras, used, scenario.network), run, waits_only)
     return Blame(stage, link, f"{text}, {detail}")

@@ -37,7 +37,7 @@ class Judgement:
 
 def percentile_ms(latencies: Sequence[float], statistic: str) -> float | None:
     """The nearest rank, so it is always a latency that occurred. None when that is infinite, or there are none."""
-    if not len(latencies):
+    if not latencies:
         return None
     share = 1 if statistic == "max" else Fraction(statistic[1:]) / 100
     value = sorted(latencies)[math.ceil(share * len(latencies)) - 1]
