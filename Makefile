@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-PACKAGES := cli cloud controller edge experiments proto retina screening topologies training
+PACKAGES := cli cloud controller edge experiments proto retina screening standalone topologies training trust
 # The folders here install under the name `opticnerve`. A link of that name shows them so to mypy and protoc.
 AS_INSTALLED = view=$$(mktemp -d) && trap 'rm -r "$$view"' EXIT && ln -s "$(CURDIR)" "$$view/opticnerve" && cd "$$view"
 
@@ -17,7 +17,7 @@ if [ -n "$$missing" ]; then \
 fi
 endef
 
-.PHONY: demo install system test test-tools lint proto schema bench
+.PHONY: demo install system test test-container test-tools lint proto schema digests bench
 
 demo: install
 	"$(BIN)/opticnerve" run rural-clinic
@@ -43,6 +43,11 @@ test-tools: system .venv/installed-dev
 test: lint test-tools
 	"$(BIN)/pytest"
 
+test-container: .venv/installed-dev
+	$(if $(filter docker,$(CONTAINER_ENGINE)),,$(call need,podman:podman runc:runc))
+	$(if $(CONTAINER_BASE),,$(call need,debootstrap:debootstrap))
+	"$(BIN)/pytest" deploy
+
 lint: .venv/installed-dev
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
@@ -56,4 +61,7 @@ schema: .venv/installed
 	"$(BIN)/opticnerve" schema > docs/scenario.schema.json
 
 bench: test-tools
-	for name in pipeline links cells slices failover startup scale twin gap; do "$(BIN)/python" benchmarks/$$name.py || exit; done
+	for name in pipeline links cells slices failover chaos startup scale twin gap; do "$(BIN)/python" benchmarks/$$name.py || exit; done
+
+digests:
+	for folder in retina cloud/models; do (cd $$folder/weights && sha256sum *.onnx > SHA256SUMS); done

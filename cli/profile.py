@@ -3,7 +3,9 @@
 from argparse import Namespace
 from statistics import median
 
+from ..cloud.models import ModelError
 from ..experiments.profiling import measure_profile
+from ..proto import MODELS
 from ..retina.photo import UnusablePhotoError
 from ..topologies.user_files import InputError, require_writable
 from .terminal import print_table, progress_bar
@@ -14,12 +16,12 @@ def profile(options: Namespace) -> int:
     nodes = [options.node] if options.node else ["edge", "cloud"]
     try:
         with progress_bar("measuring") as advance:
-            measured = measure_profile(nodes, options.images, options.repeats, advance)  # type: ignore[arg-type]
-    except UnusablePhotoError as error:
+            measured = measure_profile(nodes, options.model or MODELS, options.images, options.repeats, advance)  # type: ignore[arg-type]
+    except (UnusablePhotoError, ModelError) as error:
         raise InputError(str(error)) from None
     options.out.write_text(measured.model_dump_json() + "\n", encoding="utf-8")
     print_table(
-        ["node", "split", "batch", "median ms", "max ms", "images/s"],
+        ["node", "work", "batch", "median ms", "max ms", "images/s"],
         (
             [node, split, size, f"{median(times):.1f}", f"{max(times):.1f}", f"{1000 * size / median(times):.0f}"]
             for node in nodes

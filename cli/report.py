@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..experiments import comparison
+from ..experiments.records import REAL
 from ..experiments.report import write_report
 from ..experiments.results import COMPARISON, claim
 from ..experiments.stored import Results, read, read_summary
@@ -19,13 +20,15 @@ from .terminal import print_table
 
 
 def _redraw(folder: Path, formats: Sequence[str]) -> int:
+    verdicts = []
     if (folder / SWEEP.marker).exists():
         print_table(*report_sweep(folder, formats)[0].printable)
     else:
         write_report(folder, formats)
-        print_summary(read_summary(folder))
+        print_summary(summary := read_summary(folder))
+        verdicts = [summary["verdict"]] * (summary["backend"] == REAL)  # a standalone camera may have no one watching
     print(f"Report: {folder / 'report.html'}")
-    return 0
+    return status_of(verdicts)
 
 
 def _labelled(folders: Sequence[Path]) -> dict[str, Results]:

@@ -4,6 +4,7 @@ import signal
 import sys
 from argparse import Namespace
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from ..experiments.records import Progress
 from ..experiments.results import VALIDATION, capturing, claim
 from ..experiments.running import BACKENDS, execute, store
 from ..experiments.scenario import Scenario
+from ..experiments.stored import milliseconds
 from .main import status_of
 from .terminal import Advance, print_table, progress_bar
 
@@ -32,8 +34,6 @@ def show_progress(advance: Advance, scenario: Scenario, news: Progress) -> None:
 
 
 def print_summary(summary: dict[str, Any]) -> None:
-    from ..experiments.comparison import milliseconds
-
     print_table(
         ["slice", "captured", "answered", "rejected", "p50 ms", "p95 ms", "p99 ms", "max ms", "uplink Mbit/s"],
         (
@@ -64,7 +64,11 @@ def _extras(options: Namespace, captures: Path | None) -> Options:
 
 
 def run(options: Namespace) -> int:
-    scenario = scenario_of(options)
+    scenario, example = scenario_of(options), None
+    if options.example_eye:
+        from ..experiments.workload import explained_eye
+
+        example = explained_eye(scenario, options.example_eye)
     with (
         claim(options.out, scenario.name) as folder,
         capturing(options.pcap, folder) as captures,
@@ -73,7 +77,7 @@ def run(options: Namespace) -> int:
         extras = _extras(options, captures)
         outcome = execute(scenario, options.backend, extras, partial(show_progress, advance, scenario))
         advance(1, 1, "writing the results")
-        summary = store(folder, scenario, extras, outcome)
+        summary = store(folder, scenario, extras, replace(outcome, example=example))
     print_summary(summary)
     print(f"Report: {folder / 'report.html'}")
     return status_of({summary["verdict"]})

@@ -8,8 +8,11 @@ from functools import partial
 from itertools import count
 
 from .. import screening
+from ..cloud.models import ModelError
 from ..edge.patient_table import TableError
+from ..proto import CAPT_DR, RISK
 from ..retina.photo import UnusablePhotoError
+from ..screening.assessing import ChoiceError
 from ..screening.batch import Row, is_bad_input
 from ..topologies.user_files import InputError, new_folder
 from .terminal import print_table, progress_bar
@@ -27,9 +30,12 @@ def _report(command: Callable[..., list[Row]], options: Namespace, shown: Sequen
             rows = command(
                 options.images, options.out, on_row=lambda row, total: advance(next(done), total, row["image"])
             )
-    except (TableError, UnusablePhotoError) as error:
+    except (TableError, UnusablePhotoError, ChoiceError, ModelError) as error:
         raise InputError(str(error)) from None
-    cells = ([f"{row[key]:.3g}" if isinstance(row[key], float) else row[key] or "" for key in shown] for row in rows)
+    cells = (
+        [f"{row[key]:.3g}" if isinstance(row[key], float) else "" if row[key] is None else row[key] for key in shown]
+        for row in rows
+    )
     if len(rows) <= _MOST_SHOWN:
         print_table(shown, cells)
     bad = list(filter(is_bad_input, rows))
@@ -47,6 +53,18 @@ def segment(options: Namespace) -> int:
 
 
 def assess(options: Namespace) -> int:
-    command = partial(screening.assess, patients=options.patients, split=options.split)
-    shown = ("image", "risk", "category", "retina_risk", "framingham", "retinal_age", "status")
-    return _report(command, options, shown, "assessments.csv")
+    chosen = {name: getattr(options, name) for name in ("patients", "split", "model", "lime", "octa")}
+    shown = ["risk", "category", "retina_risk", "framingham", "retinal_age"]
+    if options.model != RISK:
+        shown = [
+            "dr_grade",
+            "dr_label",
+            "referable",
+            *["instability", "best_intervention"] * (options.model == CAPT_DR),
+        ]
+    return _report(
+        partial(screening.assess, do=dict(options.do), **chosen),
+        options,
+        ["image", *shown, "status"],
+        "assessments.csv",
+    )

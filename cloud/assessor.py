@@ -1,7 +1,6 @@
-"""From submissions to their assessments."""
+"""From submissions to their cardiovascular risk."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import cv2
 
@@ -15,15 +14,20 @@ from .models.framingham import category, framingham, framingham_model
 from .models.risk import Estimate, RiskModel, Subject
 
 Outcome = wire.Assessment | UnusablePhotoError
+_LARGEST = 10_000
 
 
-def _checked(patient: dict[str, float]) -> dict[str, float]:
+def checked_patient(patient: Mapping[str, float]) -> dict[str, float]:
     for name, value in patient.items():
-        if name not in CLINICAL:
+        if name == "diabetes_years":
+            possible = 0 <= value < _LARGEST
+        elif name in CLINICAL:
+            possible = 1 / _LARGEST < value < _LARGEST if CLINICAL[name] else value in (0, 1)
+        else:
             raise UnusablePhotoError("the patient has a field that the model does not know")
-        if not (0 < value < math.inf if CLINICAL[name] else value in (0, 1)):
+        if not possible:
             raise UnusablePhotoError(f"the patient's {name} is impossible")
-    return patient
+    return dict(patient)
 
 
 class Assessor:
@@ -31,7 +35,7 @@ class Assessor:
         self.segmenter, self.model = segmenter, model
 
     def _begin(self, submission: wire.Submission) -> tuple[Subject, wire.Assessment]:
-        patient = _checked(dict(submission.patient))
+        patient = checked_patient(submission.patient)
         if submission.HasField("findings"):
             graph, picture = VesselGraph.from_columns(submission.findings.graph), submission.findings.picture
             return Subject(picture_pixels(picture), graph, patient), wire.Assessment()
@@ -68,7 +72,7 @@ class Assessor:
             try:
                 subject, assessment = self._begin(submission)
                 outcomes.append(assessment)
-                waiting.append((subject, assessment, submission.redraw))
+                waiting.append((subject, assessment, submission.explain))
             except UnusablePhotoError as error:
                 outcomes.append(error)
         estimates = self.model.batch([subject for subject, _, _ in waiting]) if waiting else []

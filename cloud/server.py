@@ -1,132 +1,168 @@
-"""The cloud node: takes cameras' streams, queues their submissions by urgency, and answers them in batches."""
+"""The cloud node's gRPC server: cameras' submissions, and clinicians' use of the results."""
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import grpc
 from google.protobuf.message import DecodeError
+from grpc import StatusCode
 
-from ..proto import stream
+from ..proto import calls, stream
 from ..proto import wire_pb2 as wire
-from ..proto.identity import Identity
-from .assessor import Outcome
-from .backlog import Backlog, Service
+from ..trust.identity import Holder, Identity
+from .decoding import decode
+from .door import Door, RefusalError
+from .metrics import Metrics
+from .store import Job, Store
+from .uploads import Upload, Uploads
+from .workers import Workers
+
+_UNREAD_ANSWERS = 64  # a camera that leaves more is not listened to until it catches up
+_LAST_WRITES = 0.3  # seconds
+_OPTIONS = (*stream.OPTIONS, ("grpc.so_reuseport", 0), ("grpc.max_concurrent_streams", 16))
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Job:
-    camera: str  # from its certificate
-    request: int
-    received_at: float
-    submission: wire.Submission
+class _Replies:
+    """The answers of one stream. gRPC allows one write at a time."""
 
+    def __init__(self, context: Any, heartbeat: bool) -> None:
+        self._context, self._heartbeat = context, heartbeat
+        self.queue: asyncio.Queue[wire.Answer | None] = asyncio.Queue()  # None only wakes the writer
+        self.owed, self.closing = 0, False
 
-Waiting = tuple[Job, asyncio.Future[wire.Answer]]
+    def owe(self) -> None:
+        self.owed += 1
+        if self.owed == 1:
+            self.queue.put_nowait(None)
 
-
-def _settle(pending: asyncio.Future[wire.Answer], answer: wire.Answer) -> None:
-    if not pending.cancelled():  # its stream may have broken meanwhile
-        pending.set_result(answer)
+    async def write(self) -> None:
+        while self.owed or not self.closing:
+            try:
+                async with asyncio.timeout(stream.HEARTBEAT if self.owed and self._heartbeat else None):
+                    answer = await self.queue.get()
+            except TimeoutError:
+                await self._context.write(wire.Answer())
+                continue
+            if answer is not None:
+                await self._context.write(answer)
+                self.owed -= 1
+            self.queue.task_done()
 
 
 class Cloud:
-    def __init__(
-        self,
-        assess: Callable[[Sequence[Job]], Sequence[Outcome]],
-        workers: int = 1,
-        largest_batch: int = 1,
-        services: Mapping[str, Service] | None = None,
-    ) -> None:
-        """`services` goes by the name in a camera's certificate, so that no message can claim a priority."""
-        self._assess, self._largest_batch, self._services = assess, largest_batch, services or {}
-        self._workers, self._idle = ThreadPoolExecutor(workers), workers
-        self._backlog: Backlog[Waiting] = Backlog()
-        handler = grpc.stream_stream_rpc_method_handler(
-            self._converse, wire.Chunk.FromString, wire.Answer.SerializeToString
-        )
-        service = grpc.method_handlers_generic_handler(stream.SERVICE, {stream.METHOD: handler})
-        self.server = grpc.aio.server(handlers=[service], options=(*stream.OPTIONS, ("grpc.so_reuseport", 0)))
+    def __init__(self, identity: Identity, store: Store, workers: Workers) -> None:
+        self._identity, self._store, self._workers, self._uploads = identity, store, workers, Uploads()
+        self.metrics = Metrics()
+        self.metrics.waiting.set_function(lambda: len(workers.backlog))
+        self.door = Door(identity, store, self.metrics)
+        served: dict[str, Any] = {"Assess": self._converse, "Submit": self._submit, "Read": self._read}
+        self.server = grpc.aio.server(handlers=calls.handlers(served | {"Erase": self._erase}), options=_OPTIONS)
+        self._stopping = False
 
-    async def listen(self, address: str, identity: Identity) -> int:
+    async def listen(self, address: str) -> int:
         """Returns the port."""
-        port = self.server.add_secure_port(address, identity.as_server())
+        port = self.server.add_secure_port(address, calls.server_credentials(self._identity))
         await self.server.start()
+        self._watching = asyncio.create_task(self.door.keep_watch())
         return port
 
-    def _work(self, jobs: Sequence[Job]) -> list[wire.Answer]:
-        started = time.monotonic()
+    async def stop(self, grace: float) -> None:
+        """What has arrived is answered first, for as long as `grace`. Cameras keep the rest."""
+        self._stopping, end = True, time.monotonic() + grace
+        while self._workers.busy and time.monotonic() < end:
+            await asyncio.sleep(0.01)
+        await self.server.stop(min(grace, _LAST_WRITES))
+        self._watching.cancel()
+
+    def _take(self, camera: Holder, upload: Upload, deliver: Callable[[wire.Answer], None]) -> None:
+        call = asyncio.current_task()
+        assert call
+
+        def reply(answer: wire.Answer) -> None:
+            self.metrics.answered(camera.slice, answer)
+            deliver(answer)
+
+        self._uploads.close(upload)
+        self.metrics.received.labels(camera.slice).inc(len(upload.data))
+        if upload.refusal:
+            return reply(upload.refusal)
+        if self._stopping:  # its camera sends it elsewhere when the call ends
+            return None
         try:
-            answers = [
-                wire.Answer(assessment=outcome)
-                if isinstance(outcome, wire.Assessment)
-                else wire.Answer(rejected=str(outcome))
-                for outcome in self._assess(jobs)
-            ]
-        except Exception:
-            log.exception("a batch that began with image %d of %s failed", jobs[0].request, jobs[0].camera)
-            answers = [wire.Answer(shed="the cloud failed on this image") for _ in jobs]
-        finished = time.monotonic()
-        for job, answer in zip(jobs, answers, strict=True):
-            answer.id, answer.received_at = job.request, job.received_at
-            answer.started_at, answer.finished_at = started, finished
-        return answers
-
-    def _finish(self, batch: Sequence[Waiting], work: asyncio.Future[list[wire.Answer]]) -> None:
-        self._idle += 1
-        self._dispatch()
-        for (_, pending), answer in zip(batch, work.result(), strict=True):
-            _settle(pending, answer)
-
-    def _dispatch(self) -> None:
-        while self._idle and (batch := self._backlog.take(self._largest_batch)):
-            self._idle -= 1
-            work = asyncio.get_running_loop().run_in_executor(self._workers, self._work, [job for job, _ in batch])
-            work.add_done_callback(partial(self._finish, batch))
-
-    def _queue(self, camera: str, request: int, data: bytes) -> asyncio.Future[wire.Answer]:
-        pending: asyncio.Future[wire.Answer] = asyncio.get_running_loop().create_future()
-        try:
-            job = Job(camera, request, time.monotonic(), wire.Submission.FromString(data))
+            submission = decode(upload.data)
         except DecodeError as error:
-            pending.set_result(wire.Answer(id=request, rejected=str(error)))
-            return pending
-        service = self._services.get(camera, Service())
-        for shed, its_answer in self._backlog.add((job, pending), len(data), service, job.received_at):
-            _settle(its_answer, wire.Answer(id=shed.request, shed="the cloud's queue is full"))
-        self._dispatch()
-        return pending
+            return reply(wire.Answer(id=upload.request, rejected=str(error)))
+        job = Job(camera, upload.request, time.monotonic(), submission, upload.checksum)
+        return self._workers.add(job, len(upload.data), reply, call.done)
+
+    async def _receive(self, camera: Holder, chunks: AsyncIterator[wire.Chunk], replies: _Replies) -> None:
+        upload = None
+        try:
+            async for chunk in chunks:
+                self.door.count_message(camera)
+                if upload and (chunk.id != upload.request or chunk.withdraw):
+                    break
+                if not upload:
+                    replies.owe()
+                if chunk.withdraw:
+                    await asyncio.to_thread(self._store.withdraw, camera.name, chunk.id)
+                    replies.queue.put_nowait(wire.Answer(id=chunk.id, withdrawn=True))
+                else:
+                    self._uploads.extend(upload := upload or Upload(chunk.id, camera.priority), chunk.data)
+                    if chunk.last:
+                        self._take(camera, upload, replies.queue.put_nowait)
+                        upload = None
+                if replies.queue.qsize() > _UNREAD_ANSWERS:
+                    await replies.queue.join()
+            if upload:
+                raise RefusalError(StatusCode.INVALID_ARGUMENT, f"submission {upload.request} has no last chunk")
+        finally:
+            if upload:
+                self._uploads.close(upload)
 
     async def _converse(self, chunks: AsyncIterator[wire.Chunk], context: Any) -> None:
-        camera = context.auth_context()["x509_common_name"][0].decode()
-        await context.send_initial_metadata(())  # tells the camera that its certificate was accepted
-        log.info("%s connected", camera)
-        writing = asyncio.Lock()  # gRPC allows one write at a time
+        async with self.door.visit(context, "camera", lasting=True) as camera:
+            await context.send_initial_metadata(((stream.WANTS_HEARTBEAT, "1"),))  # it has been let in
+            log.info("%s connected", camera.name)
+            replies = _Replies(context, stream.WANTS_HEARTBEAT in dict(context.invocation_metadata()))
+            writing = asyncio.create_task(replies.write())
+            try:
+                with self.metrics.streams.track_inprogress():
+                    await self._receive(camera, chunks, replies)
+                    replies.closing = True
+                    replies.queue.put_nowait(None)
+                    await writing
+            finally:
+                writing.cancel()
+                await asyncio.gather(writing, return_exceptions=True)
 
-        async def reply(pending: asyncio.Future[wire.Answer]) -> None:
-            answer = await pending
-            async with writing:
-                await context.write(answer)
+    async def _submit(self, request: wire.Request, context: Any) -> wire.Answer:
+        async with self.door.visit(context, "camera") as camera:
+            answers: asyncio.Queue[wire.Answer] = asyncio.Queue()
+            upload = Upload(request.id, camera.priority)
+            self._uploads.extend(upload, request.submission.SerializeToString(deterministic=True))
+            self._take(camera, upload, answers.put_nowait)
+            return await answers.get()
 
-        data, request = bytearray(), 0
-        async with asyncio.TaskGroup() as replies:
-            async for chunk in chunks:
-                if (data and chunk.id != request) or len(data) + len(chunk.data) > stream.MAX_SUBMISSION_BYTES:
-                    break
-                data += chunk.data
-                request = chunk.id
-                if chunk.last:
-                    replies.create_task(reply(self._queue(camera, request, bytes(data))))
-                    data.clear()
-        if data:
-            limit = stream.MAX_SUBMISSION_BYTES // 2**20
-            await context.abort(
-                grpc.StatusCode.INVALID_ARGUMENT, f"submission {request} is unfinished or over {limit} MiB"
-            )
+    async def _read(self, query: wire.Query, context: Any) -> None:
+        async with self.door.visit(context, "camera", "clinician") as reader:
+            if reader.role == "camera":
+                if query.camera not in ("", reader.name):
+                    raise RefusalError(StatusCode.PERMISSION_DENIED, "a camera may read only its own results")
+                query.camera = reader.name
+            pages = self._store.read(reader.name, query)
+            while page := await asyncio.to_thread(next, pages, None):
+                for record in page:
+                    await context.write(record)
+
+    async def _erase(self, query: wire.Query, context: Any) -> wire.Erased:
+        roles = ["clinician", *["operator"] * (not query.pseudonym)]  # the count would tell of that patient
+        async with self.door.visit(context, *roles) as eraser:
+            if not (query.pseudonym or (query.HasField("older_than") and query.older_than >= 0)):
+                raise RefusalError(StatusCode.INVALID_ARGUMENT, "say which patient, or how old")
+            return wire.Erased(records=await asyncio.to_thread(self._store.erase, eraser.name, query))

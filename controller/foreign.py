@@ -34,12 +34,14 @@ def serve_app(path: Path, host: str, port: int) -> None:
     sys.meta_path.insert(0, _RyuAsOsKen())
     app_manager.RyuApp, exception.RyuException = app_manager.OSKenApp, exception.OSKenException
     cfg.CONF.set_override("observe_links", True)  # it only matters to apps that ask for the topology
+    cfg.CONF.set_override("ofp_listen_host", host)
+    cfg.CONF.set_override("ofp_tcp_listen_port", port)
     app.__path__.append(str(path.resolve().parent))  # OS-Ken has dropped Ryu's samples, which others build on
     module = run_file(path)
     if not app_manager.AppManager.get_instance().load_app(module.__name__):
         raise InputError(f"{path}: it defines no RyuApp or OSKenApp")
     try:
-        threads = start_apps(module.__name__, host, port)
+        threads = start_apps(module.__name__)
     except Exception as error:
         traceback.print_exc()
         raise InputError(f"{path}: it did not start: {error!r}") from None

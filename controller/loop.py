@@ -4,6 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address
@@ -49,7 +50,9 @@ News = Connected | PortChanged | HandedOver
 
 
 def _gather(replies: Mapping[Key, Reply]) -> dict[Key, list[Any]]:
-    return {key: reply.result(_PATIENCE) for key, reply in replies.items()}
+    """A switch that has gone is left out. It is taken over afresh when it returns."""
+    wait(replies.values(), _PATIENCE)
+    return {key: reply.result() for key, reply in replies.items() if reply.done() and not reply.exception()}
 
 
 class Loop:
@@ -92,11 +95,12 @@ class Loop:
         groups = {name: switch.groups() for name, switch in self._fresh.items()}
         flows = _gather({name: switch.counters() for name, switch in self._fresh.items()})
         for name, listed in _gather(groups).items():
-            self._fresh.pop(name).take_over(flows[name], listed)
+            self._fresh[name].take_over(flows.get(name, []), listed)
+        self._fresh.clear()
         entries = [entry for listed in flows.values() for entry in listed]
         for kind, number in (read_cookie(entry.cookie) for entry in entries):
-            if kind == Counting.CONFINED:
-                self._state.confined.add(self._state.compiler.guarded[str(IPv4Address(number))])
+            if kind == Counting.CONFINED and (camera := self._state.compiler.guarded.get(str(IPv4Address(number)))):
+                self._state.confined.add(camera)
         self._applied = None
         if entries:
             text = f"resynchronises with {len(flows)} switches, which kept {len(entries)} rules"

@@ -23,20 +23,31 @@ class Switch:
         self._holder: dict[Place, Rule] = {}
         self._inherited: tuple[list[Place], list[int]] = [], []  # an earlier controller's rules and groups
         self._groups = count(1)
+        self._gone = False
 
     def ask(self, request: Any) -> Reply:
         reply: Reply = Future()
         self._awaited[self.datapath.set_xid(request)] = reply, []
-        self.datapath.send_msg(request)
+        if not self.datapath.send_msg(request) or self._gone:
+            self.leave()
         return reply
+
+    def leave(self) -> None:
+        """Its connection has ended."""
+        self._gone = True
+        for xid in list(self._awaited):
+            if awaited := self._awaited.pop(xid, None):
+                awaited[0].set_exception(ConnectionError())
 
     def hear(self, message: Any) -> None:
         """An answer, or a part of one. Called from OS-Ken's thread."""
-        reply, parts = self._awaited[message.xid]
+        if not (awaited := self._awaited.get(message.xid)):
+            return
+        reply, parts = awaited
         body = getattr(message, "body", [])
         parts += body if isinstance(body, list) else [body]
-        if not getattr(message, "flags", 0) & protocol.OFPMPF_REPLY_MORE:
-            del self._awaited[message.xid]
+        last = not getattr(message, "flags", 0) & protocol.OFPMPF_REPLY_MORE
+        if last and self._awaited.pop(message.xid, None) is not None:
             reply.set_result(parts)
 
     def barrier(self) -> Reply:

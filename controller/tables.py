@@ -41,11 +41,11 @@ class Compiler:
         self._router, network = router, router.network
         self._fixed: Tables = {name: {} for name in network.switches}
         peers: dict[Endpoint, dict[Endpoint, str]] = defaultdict(dict)
-        services = {}
+        services: dict[Endpoint, list[tuple[str, int]]] = {}
         for client, server, name, service in network.conversations:
             peers[client][server] = peers[server][client] = name
             if service and guard:
-                services[client] = str(server.address), service
+                services.setdefault(client, []).append((str(server.address), service))
         self.guarded = {str(camera.address): camera for camera in services}
         # The hosts of a slice share one role, if each is counted among its own peers.
         roles: dict[frozenset[tuple[Endpoint, str]], int] = {}
@@ -56,13 +56,13 @@ class Compiler:
             role = roles.setdefault(frozenset(reach.items()), len(roles) + 1)
             for port in source.ports:
                 self._reach[port.switch, role] = reach
-                self._admit(source, port, role, set(reach.values()), services.get(source))
+                self._admit(source, port, role, set(reach.values()), services.get(source, []))
         self._addresses = {endpoint: str(endpoint.address) for endpoint in peers}
         for port in router.trunk_at:
             self._fixed[port.switch][Transit(port.number)] = None
 
     def _admit(
-        self, source: Endpoint, port: Port, role: int, slices: set[str], service: tuple[str, int] | None
+        self, source: Endpoint, port: Port, role: int, slices: set[str], services: list[tuple[str, int]]
     ) -> None:
         network, table, meter = self._router.network, self._fixed[port.switch], None
         if (
@@ -74,8 +74,8 @@ class Compiler:
             meter = port.number * 64 + network.marks[source.slice]
             table[Meter(meter, limit)] = None
         admit = Admit(port.number, str(source.address), role, meter)
-        if service:
-            table |= {replace(admit, service=service, sort=sort): None for sort in get_args(Sort)}
+        if services:
+            table |= {replace(admit, service=one, sort=sort): None for one in services for sort in get_args(Sort)}
             table[Drop(port.number, admit.source, source.mac.hex(":"), confined=False)] = None
         else:
             table[admit] = None

@@ -1,88 +1,124 @@
-"""The camera node: captures on its schedule, prepares each image, and streams it to the cloud."""
+"""The camera node: prepares each capture, spools it, and has it answered."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..proto import wire_pb2 as wire
-from ..proto.identity import Identity
 from ..retina.photo import UnusablePhotoError
+from ..trust.identity import Identity
 from .chooser import Chooser
 from .client import Client
+from .spool import Note, Spool
 
 log = logging.getLogger(__name__)
 
-# From a capture's number, the time that it was due and its split, to what is sent.
-Prepare = Callable[[int, float, str], wire.Submission]
+
+class Capture(NamedTuple):
+    request: int
+    due: float
+    prepare: Callable[[str], wire.Submission]  # from its split
+    name: str = ""
 
 
 @dataclass(frozen=True)
-class Sent:
+class Spooled:
     request: int
     at: float
-    size: int
-    split: str
+    note: Note
 
 
 @dataclass(frozen=True)
 class Finished:
     request: int
     at: float
+    note: Note
     answer: bytes  # a serialised Answer, which the camera writes itself when it sends nothing
 
 
 class Camera:
-    """Times are on the monotonic clock."""
-
     def __init__(
-        self, target: str, identity: Identity, on_event: Callable[[Sent | Finished], None], split: str | Chooser
+        self,
+        targets: Sequence[str],
+        identity: Identity,
+        spool: Spool,
+        on_event: Callable[[Spooled | Finished], None],
+        split: str | Chooser,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.client = Client(target, identity, self._finish)
-        self._on_event, self._split = on_event, split
-        self._away: dict[int, Sent] = {}
+        """What the spool holds from an earlier life is announced again."""
+        self.client = Client(targets, identity, spool, self._answered)
+        self._spool, self._on_event, self._split, self._clock = spool, on_event, split, clock
+        self._sent_at: dict[int, float] = {}
+        for request, note in spool.notes.items():
+            on_event(Spooled(request, clock(), note))
 
-    def _finish(self, answer: wire.Answer) -> None:
-        now = time.monotonic()
-        if reason := answer.rejected or answer.shed:
-            log.warning("image %d: %s", answer.id, reason)
-        sent = self._away.pop(answer.id, None)
-        if sent and isinstance(self._split, Chooser) and answer.HasField("assessment"):
+    def _finish(self, answer: wire.Answer, note: Note) -> None:
+        self._on_event(Finished(answer.id, self._clock(), note, answer.SerializeToString()))
+        if answer.rejected:
+            log.warning("image %d: %s", answer.id, answer.rejected)
+
+    def _answered(self, answer: wire.Answer) -> None:
+        note, sent_at = self._spool.notes[answer.id], self._sent_at.pop(answer.id, None)
+        self._finish(answer, note)
+        if sent_at and isinstance(self._split, Chooser) and answer.HasField("assessment"):
             queued, computed = answer.started_at - answer.received_at, answer.finished_at - answer.started_at
-            self._split.answered(sent.split, sent.size, answer.ByteSize(), now - sent.at, queued, computed)
-        self._on_event(Finished(answer.id, now, answer.SerializeToString()))
+            self._split.answered(note.split, note.size, answer.ByteSize(), self._clock() - sent_at, queued, computed)
 
-    def _send(self, request: int, submission: bytes, split: str, took: float) -> None:
+    def _send(self, request: int, submission: bytes, note: Note, took: float) -> None:
         if isinstance(self._split, Chooser):
-            self._split.prepared(split, took, len(submission))
-        if self.client.submit(request, submission):
-            self._away[request] = sent = Sent(request, time.monotonic(), len(submission), split)
-            self._on_event(sent)
+            self._split.prepared(note.split, took, note.size)
+        self._sent_at[request] = now = self._clock()
+        self.client.submit(request, submission)
+        self._on_event(Spooled(request, now, note))
+
+    def _turn_down(self, answer: wire.Answer, note: Note) -> None:
+        try:
+            self._finish(answer, note)
+        except OSError as error:
+            log.error("the answer to image %d cannot be saved: %s", answer.id, error.strerror)
         else:
-            self._finish(wire.Answer(id=request, shed="the camera holds too many unanswered images"))
+            if answer.rejected:
+                self._spool.settle(answer.id)
 
     def _choose(self) -> str:
         if isinstance(self._split, str):
             return self._split
-        self._split.round_trip = self.client.round_trip
+        self._split.round_trip = (self.client.preferred or self.client.links[0]).round_trip
         return self._split.choose()
 
-    async def capture(self, schedule: Sequence[float], prepare: Prepare, workers: int) -> None:
-        """Workers take the captures in order and never wait for the network. Returns when the last is handed over."""
-        loop = asyncio.get_running_loop()
-        captures = enumerate(schedule)  # shared: taking the next of a list is atomic
+    async def capture(
+        self,
+        next_capture: Callable[[], Capture | None],
+        workers: int,
+        step: Callable[[Capture, str], AbstractContextManager[None]] = lambda *_: nullcontext(),
+    ) -> None:
+        """Workers take captures until there are no more, and never wait for the network.
 
-        def work() -> None:
-            for request, due in captures:
-                time.sleep(max(due - time.monotonic(), 0))
-                began, split = time.monotonic(), self._choose()
+        `next_capture` returns when one is due. `step` surrounds all of the work on it.
+        """
+        loop = asyncio.get_running_loop()
+
+        def work(captures: Iterator[Capture]) -> None:
+            for capture in captures:
+                began, note = self._clock(), Note(capture.due, self._choose(), 0, capture.name)
                 try:
-                    submission = prepare(request, due, split).SerializeToString()
-                    loop.call_soon_threadsafe(self._send, request, submission, split, time.monotonic() - began)
+                    with step(capture, note.split):
+                        submission = capture.prepare(note.split).SerializeToString(deterministic=True)
+                        self._spool.put(capture.request, submission, kept := note._replace(size=len(submission)))
+                    loop.call_soon_threadsafe(self._send, capture.request, submission, kept, self._clock() - began)
                 except UnusablePhotoError as error:
-                    loop.call_soon_threadsafe(self._finish, wire.Answer(id=request, rejected=str(error)))
+                    loop.call_soon_threadsafe(
+                        self._turn_down, wire.Answer(id=capture.request, rejected=str(error)), note
+                    )
+                except OSError as error:
+                    log.error("image %d is refused: %s", capture.request, reason := error.strerror or str(error))
+                    loop.call_soon_threadsafe(self._turn_down, wire.Answer(id=capture.request, shed=reason), note)
 
         threads = ThreadPoolExecutor(workers)
-        await asyncio.gather(*(loop.run_in_executor(threads, work) for _ in range(workers)))
+        await asyncio.gather(*(loop.run_in_executor(threads, work, iter(next_capture, None)) for _ in range(workers)))

@@ -1,73 +1,116 @@
-"""A camera's stream to its cloud."""
+"""Gets all that is in a spool answered, by the first of the camera's clouds that is well."""
 
 import asyncio
 import logging
-import time
-from collections.abc import AsyncIterator, Callable
+import random
+from collections import Counter
+from collections.abc import Callable, Sequence
 
-import grpc
-
-from ..proto import stream
 from ..proto import wire_pb2 as wire
-from ..proto.identity import Identity
+from ..trust import TrustError
+from ..trust.identity import Identity
 from . import retry
-
-_OPTIONS = (
-    *stream.OPTIONS,
-    ("grpc.enable_http_proxy", 0),
-    ("grpc.initial_reconnect_backoff_ms", round(1000 * retry.FIRST_BACKOFF)),
-    ("grpc.max_reconnect_backoff_ms", round(1000 * retry.LONGEST_BACKOFF)),
-)
+from .link import Link
+from .spool import Spool
 
 log = logging.getLogger(__name__)
 
 
 class Client:
-    """Keeps each submission until it is answered, and sends it again if the stream has to be reopened."""
+    def __init__(
+        self, targets: Sequence[str], identity: Identity, spool: Spool, on_answer: Callable[[wire.Answer], None]
+    ) -> None:
+        """`on_answer` comes before a capture leaves the spool, so after a crash it may come a second time."""
+        self._spool, self._on_answer, self._draw = spool, on_answer, random.Random()
+        self.links = [Link(target, identity, self._load, self._hear, self._review) for target in dict.fromkeys(targets)]
+        self._untried = set(self.links)
+        # For each capture, the clouds that may have it. Of those from before a restart, any may.
+        self._unanswered = {request: set(self.links) for request in spool.notes}
+        self._strays = {
+            request: (keeper, {link for link in self.links if link.name != keeper})
+            for request, keeper in spool.keepers().items()
+        }
+        self._sheddings = Counter[int]()
+        self._resting: set[int] = set()
+        self._latest: dict[int, bytes] = {}
 
-    def __init__(self, target: str, identity: Identity, on_answer: Callable[[wire.Answer], None]) -> None:
-        self.connected = asyncio.Event()
-        self._target, self._identity, self._on_answer = target, identity, on_answer
-        self._unanswered: dict[int, bytes] = {}
-        self._held = 0
-        self.round_trip = 0.0  # that the stream took to open, once the channel was ready
-        self._outbox: asyncio.Queue[int] = asyncio.Queue()
+    @property
+    def connected(self) -> bool:
+        return all(link.healthy for link in self.links)
 
-    def submit(self, request: int, submission: bytes) -> bool:
-        """Never waits. False when too much is unanswered already."""
-        if self._held + len(submission) > retry.MAX_UNANSWERED_BYTES:
-            return False
-        self._unanswered[request] = submission
-        self._held += len(submission)
-        self._outbox.put_nowait(request)
-        return True
+    @property
+    def idle(self) -> bool:
+        """Nothing is left that could be done now."""
+        return not self._unanswered and not any(link.healthy for _, links in self._strays.values() for link in links)
 
-    async def _chunks(self, outbox: asyncio.Queue[int]) -> AsyncIterator[wire.Chunk]:
-        while True:
-            request = await outbox.get()
-            for chunk in stream.chunks(request, self._unanswered[request]):
-                yield chunk
+    @property
+    def preferred(self) -> Link | None:
+        link = next((link for link in self.links if link.healthy or link in self._untried), None)
+        return link if link and link.healthy else None
+
+    def submit(self, request: int, submission: bytes) -> None:
+        """It is in the spool already. The latest stays in memory too, which spares a read when the camera keeps up."""
+        self._unanswered[request], self._latest = set(), {request: submission}
+        self._offer(request)
+
+    def _offer(self, request: int) -> None:
+        self._resting.discard(request)
+        holders, link = self._unanswered.get(request), self.preferred
+        if link and holders is not None and not any(other.healthy and request in other.offered for other in holders):
+            holders.add(link)
+            link.send(request)
+
+    async def _load(self, request: int) -> bytes | None:
+        try:
+            submission = self._latest.pop(request, None) or await asyncio.to_thread(self._spool.get, request)
+        except (OSError, TrustError) as error:
+            if self._unanswered.pop(request, None) is not None:
+                log.error("image %d cannot be read from the spool: %s", request, error)
+                self._spool.forget(request)
+            return None
+        return submission if request in self._unanswered else None
+
+    def _review(self, changed: Link) -> None:
+        self._untried.discard(changed)
+        for request in [request for request in self._unanswered if request not in self._resting]:
+            self._offer(request)
+        for request, (_, links) in self._strays.items():
+            if changed.healthy and changed in links:
+                changed.send(request, withdraw=True)
+
+    def _rest(self, request: int, reason: str) -> None:
+        self._sheddings[request] += 1
+        self._resting.add(request)
+        wait = retry.wait_after_shedding(self._sheddings[request], self._draw)
+        log.warning("image %d is kept, and goes again in %.0f s: %s", request, wait, reason)
+        asyncio.get_running_loop().call_later(wait, self._offer, request)
+
+    def _settle(self, link: Link, answer: wire.Answer) -> None:
+        try:
+            self._on_answer(answer)
+        except OSError as error:
+            self._rest(answer.id, f"its answer cannot be saved: {error.strerror}")
+            return
+        others = self._unanswered.pop(answer.id) - {link}
+        self._sheddings.pop(answer.id, None)
+        self._spool.settle(answer.id, link.name if others else None)
+        if others:
+            self._strays[answer.id] = link.name, others
+            for other in others:
+                other.send(answer.id, withdraw=True)
+
+    def _hear(self, link: Link, answer: wire.Answer) -> None:
+        if answer.withdrawn and answer.id in self._strays:
+            keeper, links = self._strays[answer.id]
+            links.discard(link)
+            if not links:
+                self._spool.withdrawn(answer.id, keeper)
+                del self._strays[answer.id]
+        elif answer.id in self._unanswered:
+            self._rest(answer.id, answer.shed) if answer.shed else self._settle(link, answer)
 
     async def run(self) -> None:
         """Until cancelled."""
-        async with grpc.aio.secure_channel(f"ipv4:{self._target}", self._identity.as_client(), _OPTIONS) as channel:
-            assess = channel.stream_stream(
-                f"/{stream.SERVICE}/{stream.METHOD}", wire.Chunk.SerializeToString, wire.Answer.FromString
-            )
-            while True:
-                await channel.channel_ready()
-                asked, call = time.monotonic(), assess(self._chunks(self._outbox), wait_for_ready=True)
-                try:
-                    await call.initial_metadata()
-                    self.round_trip = time.monotonic() - asked
-                    self.connected.set()
-                    async for answer in call:
-                        if (submission := self._unanswered.pop(answer.id, None)) is not None:
-                            self._held -= len(submission)
-                            self._on_answer(answer)
-                except grpc.aio.AioRpcError as error:
-                    log.warning("the stream to %s broke: %s", self._target, error.details())
-                self._outbox = asyncio.Queue()
-                for request in self._unanswered:
-                    self._outbox.put_nowait(request)
-                await asyncio.sleep(retry.PAUSE)
+        for link in self.links:  # one that says nothing at all must not keep the others waiting
+            asyncio.get_running_loop().call_later(retry.SILENCE, self._review, link)
+        await asyncio.gather(*(link.run() for link in self.links))

@@ -14,7 +14,7 @@ from ..retina.photo import UnusablePhotoError
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".ppm", ".dcm")
 
 
-def _is_photograph(path: Path) -> bool:
+def is_photograph(path: Path) -> bool:
     """By its name, so that a damaged one is reported, or by its content, as DICOM files often have no suffix."""
     if path.name[0] == "." or path.name.upper() == "DICOMDIR" or path.is_dir():
         return False
@@ -31,7 +31,7 @@ def listing(path: Path) -> list[Path]:
     """One file, or the images directly in a folder."""
     if not path.is_dir():
         return [path]
-    if found := sorted(filter(_is_photograph, path.iterdir())):
+    if found := sorted(filter(is_photograph, path.iterdir())):
         return found
     raise UnusablePhotoError(f"{path} holds no {', '.join(_SUFFIXES)} file")
 

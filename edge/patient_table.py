@@ -15,7 +15,7 @@ from .patient_values import FIELDS, parse
 
 MAX_BYTES = 32 * 2**20
 _MAX_ROWS, _MAX_COLUMNS, _MOST_TITLE_ROWS = 1_000_000, 200, 30
-_NAMES = {name.replace("_", ""): name for name in ("image", *FIELDS)} | {
+_NAMES = {name.replace("_", ""): name for name in ("image", "patient_id", *FIELDS)} | {
     **dict.fromkeys(("file", "filename", "imagefile", "imagename", "photo"), "image"),
     **dict.fromkeys(("systolic", "systolicbp", "systolicbloodpressure"), "sbp"),
     **dict.fromkeys(("cholesterol", "totalcholesterol"), "total_chol"),
@@ -77,7 +77,7 @@ def _columns(titles: Sequence[str]) -> dict[str, int]:
             raise TableError(f"columns {titles[columns[str(name)]]!r} and {title!r} both give {name}")
         if name:
             columns[name] = index
-    absent = [key for key, name in _NAMES.items() if name not in columns]
+    absent = [key for key, name in _NAMES.items() if name not in (*columns, "patient_id")]
     for title in titles:
         if _key(title) not in _NAMES and (near := difflib.get_close_matches(_key(title), absent, 1, 0.82)):
             raise TableError(f"unknown column {title!r}; did you mean {_NAMES[near[0]]!r}?")
@@ -95,7 +95,6 @@ def _patient(cells: dict[str, str], row: int) -> Patient:
     for part, whole in _NO_MORE_THAN.items():
         if whole in values and values.get(part, 0) > values[whole]:
             raise TableError(f"row {row}, column {part}: {cells[part]} is impossible: it is more than {whole}")
-    values.pop("diabetes_years", None)  # no model reads it, so it stays at the edge
     return {"male" if field == "sex" else field: value for field, value in values.items()}
 
 
@@ -103,15 +102,19 @@ def _patient(cells: dict[str, str], row: int) -> Patient:
 class PatientTable:
     path: Path
     patients: dict[tuple[str, ...], Patient]  # by the parts of the image's path
+    identifiers: dict[tuple[str, ...], str]  # likewise, where the table gives them
     ignored: list[str]  # columns
 
     def match(self, images: Sequence[Path]) -> list[Patient | None]:
+        return [self.patients[row] if row else None for row in self.rows_of(images)]
+
+    def rows_of(self, images: Sequence[Path]) -> list[tuple[str, ...] | None]:
         """A row gives an image's name, with or without its suffix, and as many folders as it takes to tell it apart."""
         by_name = defaultdict(list)
         for parts in self.patients:
             by_name[parts[-1]].append(parts)
         owners: dict[tuple[str, ...], Path] = {}
-        found: list[Patient | None] = []
+        found: list[tuple[str, ...] | None] = []
         for image in images:
             *folders, name = _parts(str(image.absolute()))
             rows = by_name.get(name) or by_name.get(name.rpartition(".")[0], [])
@@ -123,7 +126,7 @@ class PatientTable:
                 raise TableError(
                     f"{self.path}: one row fits both {owner} and {image}; give more of the path in `image`"
                 )
-            found.append(self.patients[rows[0]] if rows else None)
+            found.append(rows[0] if rows else None)
         return found
 
 
@@ -133,6 +136,7 @@ def _table(path: Path, data: bytes) -> PatientTable:
     titles, rows = _find_header(data)
     columns = _columns(titles)
     patients: dict[tuple[str, ...], Patient] = {}
+    identifiers: dict[tuple[str, ...], str] = {}
     for row, untrimmed in rows:
         if row > _MAX_ROWS:
             raise TableError(f"more than {_MAX_ROWS:,} rows")
@@ -144,11 +148,14 @@ def _table(path: Path, data: bytes) -> PatientTable:
             continue
         if not _parts(image := named.pop("image")) or not image:
             raise TableError(f"row {row}, column image: is empty")
-        if patients.setdefault(_parts(image), patient := _patient(named, row)) != patient:
+        identifier, patient = named.pop("patient_id", ""), _patient(named, row)
+        earlier = patients.setdefault(_parts(image), patient), identifiers.setdefault(_parts(image), identifier)
+        if earlier != (patient, identifier):
             raise TableError(f"row {row}, column image: {image!r} has an earlier row, with other values")
     if not patients:
         raise TableError("it has no rows")
-    return PatientTable(path.resolve(), patients, [title for title in titles if title and _key(title) not in _NAMES])
+    ignored = [title for title in titles if title and _key(title) not in _NAMES]
+    return PatientTable(path.resolve(), patients, identifiers, ignored)
 
 
 def read_patients(path: Path) -> PatientTable:

@@ -6,7 +6,7 @@ import random
 def synthetic_patient(seed: str) -> dict[str, float]:
     draw = random.Random(seed)
     age, diabetes = draw.randint(40, 74), draw.random() < 0.17
-    return {
+    patient: dict[str, float] = {
         "age": age,
         "male": draw.random() < 0.5,
         "sbp": round((100 + 0.47 * age) * draw.lognormvariate(0, 0.13)),
@@ -18,3 +18,4 @@ def synthetic_patient(seed: str) -> dict[str, float]:
         "diabetes": diabetes,
         "hba1c": round(7.2 * draw.lognormvariate(0, 0.17) if diabetes else draw.gauss(5.5, 0.35), 1),
     }
+    return patient | {"diabetes_years": draw.randint(1, 25) * diabetes}

@@ -1,17 +1,18 @@
-"""How a camera holds on to its images, and how soon it tries its cloud again."""
+"""When a camera gives up on a cloud, and when it tries again. Both backends go by these."""
 
 import random
-from collections.abc import Iterator
 
-MAX_UNANSWERED_BYTES = 256 * 2**20
-PAUSE = 0.1  # seconds after a stream breaks
-FIRST_BACKOFF, LONGEST_BACKOFF = 0.1, 1.0  # gRPC's own would grow to two minutes
-CONNECT_WITHIN = 20.0  # gRPC's default for one attempt
+SPOOL_BYTES = 256 * 2**20  # of an emulated camera
+SILENCE = 2.0  # seconds without a word from a cloud that has our images
+HASTE = 0.2  # of a pause, for the first try after a stream breaks
+_PAUSE = 0.3
+_LONGEST_WAIT = 60
 
 
-def backoffs(draw: random.Random) -> Iterator[float]:
-    """The times between attempts that gRPC makes of these, by its doc/connection-backoff.md."""
-    backoff = FIRST_BACKOFF
-    while True:
-        yield backoff * draw.uniform(0.8, 1.2)
-        backoff = min(1.6 * backoff, LONGEST_BACKOFF)
+def pause(draw: random.Random) -> float:
+    """Between tries at a cloud's port. The jitter keeps cameras that lost it together from returning together."""
+    return _PAUSE * draw.uniform(0.5, 1.5)
+
+
+def wait_after_shedding(times: int, draw: random.Random) -> float:
+    return float(min(2 ** (times - 1), _LONGEST_WAIT) * draw.uniform(0.75, 1.25))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..controller.routing import Demand, Router
 from ..topologies.network import Network, Trunk
 from ..topologies.radio import DIRECTIONS
-from .records import STAGES, Request, Run
+from .records import REAL, STAGES, Request, Run
 from .scenario import Scenario, members
 
 _NETWORK_STAGES = ("uplink", "downlink")
@@ -32,17 +32,20 @@ class _Channel(NamedTuple):
 def _outages(network: Network, run: Run) -> Iterator[tuple[str, float, float]]:
     """What was down, from when to when. A link counts while it left some traffic no path, or is not yet seen."""
     since: dict[str, float] = {}
+    cameras = {talk.client.name for talk in network.conversations}
     spans = []
     for change in network.changes:
         links = [f"link {trunk.name}" for trunk in network.trunks_of.get(change, ())]
-        for place in links or [f"cloud {change.name}"] * (change.kind in ("kill", "restart")):
+        for place in links or [f"{'camera' if change.name in cameras else 'cloud'} {change.name}"] * (
+            change.kind in ("kill", "restart")
+        ):
             if change.kind not in ("restore_link", "restart"):
                 since.setdefault(place, change.at)
             elif place in since:
                 spans.append((place, since.pop(place), change.at))
     for place, start, end in (*spans, *((place, start, math.inf) for place, start in since.items())):
         seen = {moment.kind for moment in run.timeline if start <= moment.at_s <= end}
-        if place.startswith("cloud") or "no_path" in seen or "reroute" not in seen:
+        if not place.startswith("link") or "no_path" in seen or "reroute" not in seen:
             yield place, start, end
 
 
@@ -96,15 +99,17 @@ def _at_a_node(stage: str, late: Sequence[Request], scenario: Scenario) -> str:
 def _cut_off(late: Sequence[Request], first: set[tuple[Trunk, str]], scenario: Scenario, run: Run) -> Blame | None:
     """If most of them were caught by a dead link or cloud of theirs, or came from confined cameras."""
     theirs = {_at_a_node("cloud", late, scenario), *(f"link {trunk.name}" for trunk, _ in first)}
-    spans = [span for span in _outages(scenario.network, run) if span[0] in theirs]
+    spans = list(_outages(scenario.network, run))
     caught = Counter(
         place
         for one in late
         for place in {place for place, start, end in spans if one.captured < end and one.captured + one.latency > start}
+        if place in theirs or place == f"camera {one.camera}"
     )
     for place, count in sorted(caught.items(), key=lambda entry: (-entry[1], entry[0]))[:1]:
         if count > len(late) / 2:
-            return Blame("uplink", place, f"they waited in the uplink stage while {place} was down")
+            stage = "edge" if place.startswith("camera") else "uplink"
+            return Blame(stage, place, f"they waited in the {stage} stage while {place} was down")
     confined = {moment.subject for moment in run.timeline if moment.kind == "confine"}
     if sum(one.camera in confined for one in late) > len(late) / 2:
         return Blame("uplink", _at_a_node("edge", late, scenario), "the controller had confined their camera")
@@ -128,7 +133,7 @@ def blame(
         timed, whose = slowest[int(len(slowest) * (1 - _SLOWEST_SHARE)) :], "the slowest answered ones"
     cameras = {request.camera for request in late}
     first, used = _trunks(cameras, scenario, run)
-    if stage in (None, "uplink") and (found := _cut_off(late, first, scenario, run)):
+    if (found := _cut_off(late, first, scenario, run)) and stage in (None, found.stage):
         return found
     if sum(not request.stage_ends for request in late) > len(late) / 2:
         return Blame("edge", place := _at_a_node("edge", late, scenario), f"most never left the edge stage, at {place}")
@@ -141,5 +146,7 @@ def blame(
     text = f"{whose} spent {means[stage] * 1000:,.0f} of {sum(means.values()) * 1000:,.0f} ms in the {stage} stage"
     if stage not in _NETWORK_STAGES:
         return Blame(stage, node := _at_a_node(stage, late, scenario), f"{text}, at {node}")
+    if run.backend == REAL:
+        return Blame(stage, None, f"{text}, which here is the network both ways")
     link, detail = _in_the_network(_channels(cameras, used, scenario.network), run, waits_only)
     return Blame(stage, link, f"{text}, {detail}")

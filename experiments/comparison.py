@@ -11,7 +11,7 @@ from .budgets import percentile_bounds
 from .figures import stage_bars
 from .plotting import Plot, colour, distribution
 from .report import write_findings
-from .stored import Results
+from .stored import Results, milliseconds
 from .tables import Table
 
 MARGIN = 0.05  # less than this is no regression, however sure
@@ -24,12 +24,6 @@ class Regression(NamedTuple):
     metric: str
     baseline: str
     now: str
-
-
-def milliseconds(row: Mapping[str, Mapping[str, float | None]]) -> list[str]:
-    """A slice's p50, p95, p99 and max, from a summary."""
-    missing = "inf" if row["requests"]["unanswered"] else "-"
-    return [missing if value is None else f"{value:.1f}" for value in row["latency_ms"].values()]
 
 
 def _fewer_answered(before: Sequence[float], after: Sequence[float]) -> bool:

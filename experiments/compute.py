@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator, ValidationError, model_validator
 
+from ..proto import RISK
 from ..topologies.strict import Spec, one_of, unknown
 from ..topologies.units import Time
 from ..topologies.user_files import read_text
@@ -18,9 +19,14 @@ from ..topologies.user_files import read_text
 SHIPPED = {path.stem: path for path in sorted((Path(__file__).parent / "profiles").glob("*.json"))}
 
 Node = Literal["edge", "cloud"]
-Split = Annotated[str, one_of("split", "raw", "shrink", "segment")]
+Work = Annotated[str, Field(pattern=r"^(.+/)?(raw|shrink|segment)$")]
 _Milliseconds = Annotated[Sequence[Annotated[float, Field(ge=0, le=3.6e6)]], Field(min_length=1)]
 _ByBatch = Mapping[Annotated[int, Field(ge=1)], _Milliseconds]
+
+
+def work_of(model: str, split: str) -> str:
+    """What a profile lists a cloud's times under."""
+    return split if model == RISK else f"{model}/{split}"
 
 
 def quantile(*key: object) -> float:
@@ -58,13 +64,14 @@ class Measured(Spec):
     opticnerve: str
     photographs: str
     largest_batch: int = Field(default=1, ge=1)
-    edge: Mapping[Split, _ByBatch] = {}
-    cloud: Mapping[Split, _ByBatch] = {}
+    edge: Mapping[Work, _ByBatch] = {}
+    cloud: Mapping[Work, _ByBatch] = {}
 
     @model_validator(mode="after")
     def _covers_every_batch(self) -> Self:
-        for node, largest in (("edge", 1), ("cloud", self.largest_batch)):
+        for node in ("edge", "cloud"):
             for split, times in getattr(self, node).items():
+                largest = self.largest_batch if node == "cloud" and "/" not in split else 1
                 if 1 not in times or max(times) < largest:
                     raise ValueError(f"{node}.{split} needs times for batches from 1 to {largest}")
         return self
@@ -126,8 +133,11 @@ def _profile(name: str | Path) -> Profile:
 
 @cache
 def shipped_cpu() -> Profile:
-    """What `live` means in the twin."""
-    return _profile("epyc-core")
+    """What `live` means in the twin. The retinopathy models were measured only on the second of these."""
+    first, second = _profile("epyc-core"), _profile("xeon-core")
+    return replace(
+        first, measured=first.measured.model_copy(update={"cloud": {**second.measured.cloud, **first.measured.cloud}})
+    )
 
 
 def _compute(given: object) -> Fixed | Profile | Literal["live"]:

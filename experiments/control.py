@@ -3,6 +3,7 @@
 import importlib
 import logging
 import os
+import socket
 import subprocess
 import threading
 import time
@@ -19,6 +20,7 @@ from ..topologies.network import Network
 from ..topologies.relay import CONTROL_HOST, CONTROL_PORT
 from ..topologies.user_files import HostError, InputError
 from ..topologies.worker import Worker
+from ..trust.identity import Identity
 from .options import Options
 
 log = logging.getLogger(__name__)
@@ -37,6 +39,7 @@ class ControlPlane:
     options: Options
     logs: Path
     engine: Connection
+    identity: Identity | None  # of our own controller
 
     def __post_init__(self) -> None:
         self._controller: Worker | None = None
@@ -44,7 +47,7 @@ class ControlPlane:
         self._cells: dict[str, str] = {}  # of the devices that have moved
         self._decisions: list[Decision] = []
 
-    def _run_own(self, parent: Connection) -> None:
+    def _run_own(self, parent: Connection, identity: Identity) -> None:
         from ..controller import app
         from ..controller.loop import HandedOver, Loop
 
@@ -63,7 +66,7 @@ class ControlPlane:
             self.network.endpoints[name]: self.network.cell_ports[cell] for name, cell in self._cells.items()
         }
         loop = Loop(state)
-        app.start_apps(app.__name__, CONTROL_HOST, CONTROL_PORT, loop=loop, switches=self.network.switches)
+        app.start(loop, self.network.switches, socket.create_server((CONTROL_HOST, CONTROL_PORT)), identity)
         threading.Thread(target=hear_of_handovers, daemon=True).start()
         loop.run(lambda: parent.send("ready"), first=not self._started)
 
@@ -74,8 +77,8 @@ class ControlPlane:
             from ..controller.foreign import serve_app
 
             serve_app(self.options.controller_app, CONTROL_HOST, CONTROL_PORT)
-        else:
-            self._run_own(parent)
+        elif self.identity:
+            self._run_own(parent, self.identity)
 
     def _start(self) -> None:
         self._controller = self._controller or Worker("controller", self._run_controller, self.logs)

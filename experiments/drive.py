@@ -1,12 +1,13 @@
 """One emulated run, from inside the sandbox: starts the nodes and the clock, and gathers what they report."""
 
 import time
+from functools import partial
 from importlib.metadata import version
 from multiprocessing.connection import wait
 from operator import add
 from typing import Any
 
-from ..edge.camera import Finished, Sent
+from ..edge.camera import Finished, Spooled
 from ..proto import wire_pb2 as wire
 from ..topologies.sandbox import Tell, command
 from ..topologies.worker import Worker
@@ -17,7 +18,7 @@ from .scenario import Scenario
 from .steps import Step
 from .testbed import Testbed
 from .traffic import Offered
-from .workload import Workload, explained_eye
+from .workload import Workload
 
 _NEWS_EVERY = 0.25
 
@@ -27,9 +28,14 @@ class _Ledger:
 
     def __init__(self, requests: dict[str, list[Request]], zero: float) -> None:
         self.requests, self.zero = requests, zero
-        self.total = self.open = sum(map(len, requests.values()))
+        self.total = sum(map(len, requests.values()))
+        self._closed: set[tuple[str, int]] = set()
         self.steps: list[Step] = []
         self.offered: dict[str, float] = {}
+
+    @property
+    def open(self) -> int:
+        return self.total - len(self._closed)
 
     def note(self, node: str, event: object, deadline: float) -> None:
         match event:
@@ -38,11 +44,12 @@ class _Ledger:
             case Step():
                 self.steps.append(event)
                 self.requests[event.camera][event.request].held_up += event.held_up
-            case Sent():
-                request = self.requests[node][event.request]
-                request.stage_ends, request.bytes_up, request.split = [event.at - self.zero], event.size, event.split
-            case Finished() if event.at <= deadline:
-                self.open -= 1
+            # A camera that was killed may say either of these again.
+            case Spooled() if not (request := self.requests[node][event.request]).stage_ends:
+                request.stage_ends = [event.at - self.zero]
+                request.bytes_up, request.split = event.note.size, event.note.split
+            case Finished() if event.at <= deadline and (node, event.request) not in self._closed:
+                self._closed.add((node, event.request))
                 self._close(self.requests[node][event.request], event)
 
     def _close(self, request: Request, event: Finished) -> None:
@@ -59,21 +66,17 @@ class _Ledger:
 
 def drive(scenario: Scenario, testbed: Testbed, tell: Tell) -> Run:
     emulation, network, workload = testbed.emulation, testbed.network, Workload(scenario)
-    example = explained_eye(scenario.seed) if scenario.cameras else None
     requests, bins = scenario.requests(), bins_for(scenario.duration)
-    fleet = Fleet(
-        scenario, emulation, workload, {name: [row.captured for row in own] for name, own in requests.items()}
-    )
-    zero = testbed.start_clock(0.2 + 0.005 * len(fleet.timed), scenario.duration, bins)
+    fleet = Fleet(scenario, testbed, workload, {name: [row.captured for row in own] for name, own in requests.items()})
+    zero = testbed.start_clock(0.2 + 0.005 * len(fleet.workers), scenario.duration, bins)
     ledger = _Ledger(requests, zero)
-    for worker in fleet.timed:
-        worker.send(zero)
+    fleet.start_clock(zero)
 
     end, news_at = zero + scenario.duration, 0.0
     deadline = end + scenario.drain
     while True:
         now = time.monotonic()
-        next_kill = zero + fleet.play(now - zero)
+        next_kill = zero + fleet.play(now - zero, partial(ledger.note, deadline=deadline))
         # The engines and the control plane have nothing to say, unless they fail.
         lines: dict[Any, Worker] = {
             worker.line: worker for worker in (*fleet.workers, *emulation.engines, testbed.control)
@@ -90,6 +93,13 @@ def drive(scenario: Scenario, testbed: Testbed, tell: Tell) -> Run:
             break
 
     report = emulation.report()
+    held = fleet.records()
+    answered = (row for rows in requests.values() for row in rows if row.status == "answered")
+    records = {
+        "stored": held.total(),
+        "twice": sum(count > 1 for count in held.values()),
+        "missing": sum((row.camera, row.number) not in held for row in answered),
+    }
     delivered = {name: [0] * bins for name in network.slices}
     for device, sizes in report.delivered.items():
         total = delivered[str(network.endpoints[device].slice)]
@@ -104,9 +114,9 @@ def drive(scenario: Scenario, testbed: Testbed, tell: Tell) -> Run:
         timeline=testbed.timeline(),
         dropped=report.dropped,
         fidelity=judge_fidelity(report, ledger.steps, ledger.offered),
-        example=example,
         versions={name: version(name) for name in ("grpcio", "os-ken", "mininet")}
         | {"openvswitch": command("ovsdb-tool", "--version").split()[3]},
         runtimes=fleet.runtimes,
+        records=records,
         logs={path.name: path.read_bytes() for path in emulation.logs.iterdir() if path.stat().st_size},
     )

@@ -2,18 +2,20 @@
 
 import gc
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from functools import partial
 from multiprocessing.connection import Connection
 
+from ..cloud.backlog import Service
+from ..cloud.store import FILE, Store
 from ..proto import PORT
-from ..proto.identity import Authority
-from ..topologies.emulation import Emulation
 from ..topologies.worker import Worker
+from ..trust.identity import Holder, Identity
 from .mischief import misbehave
-from .nodes import run_camera, run_cloud
-from .scenario import Scenario, members
+from .nodes import EmulatedCamera, run_cloud
+from .scenario import DEFAULT_SLICE, Scenario, members
+from .testbed import Testbed
 from .traffic import run_traffic
 from .workload import Workload
 
@@ -22,56 +24,71 @@ Job = Callable[[Connection], None]
 
 class Fleet:
     def __init__(
-        self, scenario: Scenario, emulation: Emulation, workload: Workload, schedules: dict[str, list[float]]
+        self, scenario: Scenario, testbed: Testbed, workload: Workload, schedules: dict[str, list[float]]
     ) -> None:
         """All are ready on return."""
-        self._emulation, authority = emulation, Authority()
-        addresses = {name: endpoint.address for name, endpoint in emulation.network.endpoints.items()}
+        self._emulation, issue, services = testbed.emulation, testbed.authority.issue, scenario.services()
+        addresses = {name: str(endpoint.address) for name, endpoint in testbed.network.endpoints.items()}
         gc.freeze()  # a collection in a node would otherwise walk, and so copy, all that it shares with the others
-        self._cloud_jobs: dict[str, Job] = {}
-        for name in dict.fromkeys(map(scenario.cloud_of, scenario.cameras.values())):
-            address, identity = f"{addresses[name]}:{PORT}", authority.cloud(name, addresses[name])
-            self._cloud_jobs[name] = partial(run_cloud, name, address, identity, scenario)
-        self._clouds = {name: self._start(name, job) for name, job in self._cloud_jobs.items()}
+        self._clouds: list[Identity] = []
+        self._jobs: dict[str, Job] = {}  # of the nodes that can be killed and restarted
+        for name in dict.fromkeys(cloud for spec in scenario.cameras.values() for cloud in scenario.clouds_of(spec)):
+            self._clouds.append(identity := issue(Holder(name, "cloud"), [addresses[name]]))
+            self._jobs[name] = partial(run_cloud, f"{addresses[name]}:{PORT}", identity, scenario, workload)
+        self._nodes = {name: self._start(name, job) for name, job in self._jobs.items()}
+        self.runtimes = {name: runtime for name, cloud in self._nodes.items() if (runtime := cloud.receive())}
+        self._cameras: dict[str, EmulatedCamera] = {}
+        for name, spec in scenario.each_camera():
+            identity = issue(Holder(name, "camera", spec.slice or DEFAULT_SLICE, **vars(services.get(name, Service()))))
+            targets = [f"{addresses[cloud]}:{PORT}" for cloud in scenario.clouds_of(spec)]
+            self._cameras[name] = EmulatedCamera(targets, identity, spec, scenario.seed, schedules[name], workload)
+            self._nodes[name] = self._start(name, self._cameras[name].run)
         self._kills = deque(
             change
-            for change in emulation.network.changes
-            if change.subject in self._clouds and change.kind in ("kill", "restart")
+            for change in testbed.network.changes
+            if change.subject in self._nodes and change.kind in ("kill", "restart")
         )
-        self.runtimes = {name: runtime for name, cloud in self._clouds.items() if (runtime := cloud.receive())}
-        self.timed = []  # those that need to know when the clock starts
-        cameras = dict(scenario.each_camera())
-        for name, spec in cameras.items():
-            target, identity = f"{addresses[scenario.cloud_of(spec)]}:{PORT}", authority.camera(name)
-            job: Job = partial(run_camera, name, target, identity, spec, scenario.seed, schedules[name], workload)
-            self.timed.append(self._start(name, job))
+        self._others = []
         for name, traffic in scenario.traffic.items():
-            devices = [emulation.namespace(device) for device in members(name, traffic.devices)]
-            job = partial(run_traffic, name, traffic, scenario.duration, devices, str(addresses[traffic.to]))
-            self.timed.append(self._start(name, job, traffic.to))
+            devices = [self._emulation.namespace(device) for device in members(name, traffic.devices)]
+            job = partial(run_traffic, name, traffic, scenario.duration, devices, addresses[traffic.to])
+            self._others.append(self._start(name, job, traffic.to))
         for event in scenario.events:
             if name := event.flood or event.scan or "":
-                cloud_name = scenario.cloud_of(cameras[name])
+                clouds = scenario.clouds_of(self._cameras[name].spec)
                 until = min(event.at + (event.lasting or math.inf), scenario.duration + scenario.drain)
-                others = [str(address) for other, address in addresses.items() if other not in (name, cloud_name)]
-                job = partial(misbehave, next(event.changes()), until, str(addresses[cloud_name]), others)
-                self.timed.append(self._start(name, job))
-        for worker in self.timed:
+                others = [address for other, address in addresses.items() if other not in (name, *clouds)]
+                job = partial(misbehave, next(event.changes()), until, addresses[clouds[0]], others)
+                self._others.append(self._start(name, job))
+        for worker in self._timed():
             worker.receive()
 
     def _start(self, name: str, job: Job, beside: str | None = None) -> Worker:
         return Worker(name, job, self._emulation.logs, self._emulation.namespace(beside or name))
 
+    def _timed(self) -> list[Worker]:
+        return [*(self._nodes[name] for name in self._cameras), *self._others]
+
+    def start_clock(self, zero: float) -> None:
+        self._jobs |= {name: partial(camera.run, zero=zero) for name, camera in self._cameras.items()}
+        for worker in self._timed():
+            worker.send(zero)
+
     @property
     def workers(self) -> list[Worker]:
-        return [*self._clouds.values(), *self.timed]
+        return [*self._nodes.values(), *self._others]
 
-    def play(self, elapsed: float) -> float:
-        """Kills and restarts the clouds whose time has come, and says when the next one's will."""
+    def records(self) -> Counter[tuple[str, int]]:
+        """In how many clouds' stores each camera's request is."""
+        return Counter(key for cloud in self._clouds for key in Store(cloud.folder / FILE, cloud).keys())  # noqa: SIM118
+
+    def play(self, elapsed: float, on_last_words: Callable[[str, object], None]) -> float:
+        """Kills and restarts the nodes whose time has come, and says when the next one's will."""
         while self._kills and self._kills[0].at <= elapsed:
             change = self._kills.popleft()
-            if change.kind == "kill" and change.name in self._clouds:
-                self._clouds.pop(change.name).kill()
-            elif change.kind == "restart" and change.name not in self._clouds:
-                self._clouds[change.name] = self._start(change.name, self._cloud_jobs[change.name])
+            if change.kind == "kill" and change.name in self._nodes:
+                for message in self._nodes.pop(change.name).kill():
+                    on_last_words(change.name, message)
+            elif change.kind == "restart" and change.name not in self._nodes:
+                self._nodes[change.name] = self._start(change.name, self._jobs[change.name])
         return self._kills[0].at if self._kills else math.inf

@@ -58,6 +58,7 @@ def _files(scenario: Scenario) -> Iterator[Path]:
     for compute in (spec.compute for specs in (scenario.cameras, scenario.clouds) for spec in specs.values()):
         if isinstance(compute, Profile):
             yield compute.path
+    yield from sorted(model for model in scenario.models() if not isinstance(model, str))
     for images in dict.fromkeys(spec.images for spec in scenario.cameras.values() if spec.images):
         yield from listing(images)
 

@@ -19,7 +19,7 @@ MAX_BYTES = 2**20
 _MAX_VALUES, _MAX_DEPTH = 200_000, 12  # aliases can make a small file enormous, or endless
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(map|seq|str|int|float|bool|null|timestamp|value)")
 _PATHS = (
-    *(("cameras", "*", key) for key in ("images", "patients", "compute")),
+    *(("cameras", "*", key) for key in ("images", "patients", "compute", "model")),
     ("clouds", "*", "compute"),
     *((nodes, "*", "compute", "profile") for nodes in ("cameras", "clouds")),
     ("cells", "*", "trace"),
@@ -157,31 +157,61 @@ def _find(name: str | Path) -> Path:
     return Path(name)
 
 
+def _is_name(key: str, value: str) -> bool:
+    if key == "model":
+        return not value.lower().endswith(".onnx")
+    return key in ("compute", "profile") and value in ("live", *SHIPPED)
+
+
 def _anchor(data: Any, where: Sequence[str], folder: Path) -> None:
     if not isinstance(data, dict):
         return
     for key in data if where[0] == "*" else data.keys() & {where[0]}:
         if where[1:]:
             _anchor(data[key], where[1:], folder)
-        elif isinstance(data[key], str) and not (key in ("compute", "profile") and data[key] in ("live", *SHIPPED)):
+        elif isinstance(data[key], str) and not _is_name(key, data[key]):
             data[key] = folder / Path(data[key]).expanduser()
 
 
-def load(name: str | Path, settings: Iterable[str] = ()) -> Scenario:
-    """`name` is a file or a built-in scenario. Paths in a file start from its folder, those in settings from ours."""
-    path = _find(name)
+def _read(path: Path, name: str, document: _Document) -> Any:
     with path.open("rb") as file:
         text = file.read(MAX_BYTES + 1)
     if len(text) > MAX_BYTES:
         raise ScenarioError(f"{name}: larger than {MAX_BYTES // 2**20} MiB")
-    document = _Document()
-    data = document.parse(text, str(name))
+    return document.parse(text, name)
+
+
+def load(name: str | Path, settings: Iterable[str] = ()) -> Scenario:
+    """`name` is a file or a built-in scenario. Paths in a file start from its folder, those in settings from ours."""
+    path, document = _find(name), _Document()
+    data = _read(path, str(name), document)
     if not isinstance(data, dict):
         raise ScenarioError(f"{name}: expected a mapping with `version`, `duration` and `topology`")
     data.setdefault("name", path.stem)
     for where in _PATHS:
         _anchor(data, where, path.parent)
     return _checked(document, data, settings)
+
+
+def with_budgets(outline: dict[str, Any], file: Path | None, slice_name: str) -> Scenario:
+    """With that slice's budgets from a file, which may be a whole scenario."""
+    document = _Document()
+    document.origins[()] = str(outline["name"])
+    if not file:
+        return _checked(document, outline, ())
+    given = _read(file, str(file), document)
+    listed = given.get("budgets") if isinstance(given, dict) else None
+    origins, own = dict(document.origins), list[Any]()
+    for index, budget in enumerate(listed if isinstance(listed, list) else ()):
+        if isinstance(budget, dict) and budget.get("cameras"):
+            raise ScenarioError(f"{origins['budgets', index]}: a standalone camera's budgets go by `slice`")
+        if not isinstance(budget, dict) or budget.setdefault("slice", slice_name) == slice_name:
+            moved = (where for where in origins if where[:2] == ("budgets", index))
+            document.origins |= {("budgets", len(own), *where[2:]): origins[where] for where in moved}
+            own.append(budget)
+    if not own:
+        raise ScenarioError(f"{file}: it has no `budgets` for the slice {slice_name}")
+    return _checked(document, outline | {"budgets": own}, ())
 
 
 def _checked(document: _Document, data: Any, settings: Iterable[str]) -> Scenario:
@@ -200,7 +230,11 @@ def _data(scenario: Scenario) -> Any:
 def changed(scenario: Scenario, settings: Iterable[str]) -> Scenario:
     document = _Document()
     document.origins[()] = scenario.name
-    return _checked(document, _data(scenario), settings)
+    data = _data(scenario)
+    for name, cameras in scenario.cameras.items():
+        if "split" not in cameras.model_fields_set:  # its default follows the model
+            del data["cameras"][name]["split"]
+    return _checked(document, data, settings)
 
 
 def value_at(scenario: Scenario, dotted: str) -> object:

@@ -1,26 +1,36 @@
 """The camera and cloud processes of an emulated run.
 
-Each tells its parent when it is ready, is told when the clock starts, and from then on reports what happens.
+Each tells its parent when it is ready, and from then on reports what happens. A camera is told when the clock starts.
 """
 
 import asyncio
+import copy
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection
 
-from ..cloud.assessor import Outcome
-from ..cloud.models.runtime import gpu_runtime
-from ..cloud.server import Cloud, Job
-from ..edge.camera import Camera
+from ..cloud.assessor import Assessor
+from ..cloud.models.runtime import WEIGHTS, gpu_runtime
+from ..cloud.server import Cloud
+from ..cloud.store import FILE, Job, Store
+from ..cloud.workers import Workers
+from ..edge import retry
+from ..edge.camera import Camera, Capture
 from ..edge.chooser import Chooser
 from ..edge.splits import split_of
+from ..edge.spool import Spool
+from ..proto import RISK
 from ..proto import wire_pb2 as wire
-from ..proto.identity import Identity
+from ..trust.identity import Identity
+from .compute import work_of
 from .scenario import Cameras, Scenario
 from .steps import Stopwatch
-from .workload import Workload, assessor, stock_answers
+from .workload import Workload, catalogue
 
 _CONNECT_WITHIN = 15  # seconds; after that the run starts anyway, and the images that wait show it
 _SWITCH_INTERVAL = 0.0005  # with Python's 5 ms, a computing thread would hold up the stream
@@ -36,68 +46,85 @@ def _reporter(parent: Connection) -> Callable[[object], None]:
     return report
 
 
-def run_cloud(name: str, address: str, identity: Identity, scenario: Scenario, parent: Connection) -> None:
-    compute, stopwatch = scenario.clouds[name].compute, Stopwatch(_reporter(parent))
-    if compute == "live" and (gpu := gpu_runtime()):
-        assessor().model.runtime = gpu
-    runtime = assessor().model.runtime
+def run_cloud(address: str, identity: Identity, scenario: Scenario, workload: Workload, parent: Connection) -> None:
+    compute, stopwatch = scenario.clouds[identity.holder.name].compute, Stopwatch(report := _reporter(parent))
+    risk = catalogue().entries.get(RISK)
+    if compute == "live" and risk and isinstance(risk.model, Assessor) and (gpu := gpu_runtime(WEIGHTS.read_bytes())):
+        risk.model.model.runtime = gpu
+    runtime, store = catalogue().runtime, Store(identity.folder / FILE, identity)
 
-    def assess(jobs: Sequence[Job]) -> Sequence[Outcome]:
-        images, submissions = [(job.camera, job.request) for job in jobs], [job.submission for job in jobs]
-        splits = list(map(split_of, submissions))
-        planned = None if compute == "live" else compute.seconds("cloud", splits, scenario.seed, *images[0])
-        with stopwatch.step(images, max(job.received_at for job in jobs), planned):
-            if planned is None:
-                return assessor().batch(submissions)
-            return [stock_answers()[submission.WhichOneof("eye")] for submission in submissions]
+    def step(jobs: Sequence[Job]) -> AbstractContextManager[None]:
+        images = [(job.camera.name, job.request) for job in jobs]
+        work = [work_of(job.submission.model or RISK, split_of(job.submission)) for job in jobs]
+        planned = None if compute == "live" else compute.seconds("cloud", work, scenario.seed, *images[0])
+        return stopwatch.step(images, max(job.received_at for job in jobs), planned)
+
+    def from_stock(submissions: Sequence[wire.Submission]) -> list[wire.Answer]:
+        return [copy.copy(workload.stock[one.model or RISK][one.WhichOneof("eye")]) for one in submissions]
 
     async def main() -> None:
-        workers, batch = (1, runtime.largest_batch) if compute == "live" else (compute.workers, compute.largest_batch)
-        cloud = Cloud(assess, workers, batch, scenario.services())
-        await cloud.listen(address, identity)
-        parent.send(runtime.name if compute == "live" else "")  # it is ready
+        if compute == "live":
+            workers = Workers(catalogue(), store, 1, runtime.largest_batch, step)
+        else:
+            workers = Workers(from_stock, store, compute.workers, compute.largest_batch, step)
+        await (cloud := Cloud(identity, store, workers)).listen(address)
+        report(runtime.name if compute == "live" else "")  # it is ready
         await cloud.server.wait_for_termination()
 
     sys.setswitchinterval(_SWITCH_INTERVAL)
     asyncio.run(main())
 
 
-def run_camera(
-    name: str,
-    target: str,
-    identity: Identity,
-    spec: Cameras,
-    seed: int,
-    schedule: list[float],
-    workload: Workload,
-    parent: Connection,
-) -> None:
-    report = _reporter(parent)
-    compute, stopwatch = spec.compute, Stopwatch(report)
+@dataclass(frozen=True)
+class EmulatedCamera:
+    targets: list[str]
+    identity: Identity
+    spec: Cameras
+    seed: int
+    schedule: list[float]
+    workload: Workload
 
-    workers = 1 if compute == "live" else compute.workers
+    @property
+    def _workers(self) -> int:
+        return 1 if self.spec.compute == "live" else self.spec.compute.workers
 
-    def planned(request: int, split: str) -> float | None:
-        return None if compute == "live" else compute.seconds("edge", [split], seed, name, request)
+    def _planned(self, request: int, split: str) -> float | None:
+        compute, name = self.spec.compute, self.identity.holder.name
+        return None if compute == "live" else compute.seconds("edge", [split], self.seed, name, request)
 
-    def prepare(request: int, due: float, split: str) -> wire.Submission:
-        with stopwatch.step([(name, request)], due, planned(request, split)):
-            return workload.capture(name, request, split)
+    def _try_splits(self) -> Chooser:
+        trials = {split: self.workload.try_split(self.identity.holder.name, split) for split in self.spec.splits}
+        if self.spec.compute != "live":
+            trials = {split: trial._replace(seconds=self._planned(-1, split) or 0) for split, trial in trials.items()}
+        return Chooser(trials, self.spec.arrivals.rate, self._workers)
 
-    def try_splits() -> Chooser:
-        trials = {split: workload.try_split(name, split) for split in spec.splits}
-        if compute != "live":
-            trials = {split: trial._replace(seconds=planned(-1, split) or 0) for split, trial in trials.items()}
-        return Chooser(trials, spec.arrivals.rate, workers)
+    async def _main(self, parent: Connection, zero: float | None) -> None:
+        name, stopwatch = self.identity.holder.name, Stopwatch(report := _reporter(parent))
+        spool = Spool(self.identity.folder / "spool", self.identity.vault("spool"), retry.SPOOL_BYTES)
+        split = self._try_splits() if self.spec.split == "auto" else self.spec.split
+        camera = Camera(self.targets, self.identity, spool, report, split)
+        streaming, born = asyncio.create_task(camera.client.run()), time.monotonic()
+        if zero is None:
+            while not camera.client.connected and time.monotonic() < born + _CONNECT_WITHIN:
+                await asyncio.sleep(0.05)
+            report("ready")
+            zero = await asyncio.to_thread(parent.recv)
+        # Shared by the workers: taking the next of a list is atomic.
+        untaken = iter([(request, zero + due) for request, due in enumerate(self.schedule) if request not in spool])
 
-    async def main() -> None:
-        camera = Camera(target, identity, report, try_splits() if spec.split == "auto" else spec.split)
-        streaming = asyncio.create_task(camera.client.run())
-        with suppress(TimeoutError):
-            await asyncio.wait_for(camera.client.connected.wait(), _CONNECT_WITHIN)
-        parent.send("ready")
-        start = await asyncio.to_thread(parent.recv)
-        await asyncio.gather(streaming, camera.capture([start + due for due in schedule], prepare, workers))
+        def next_capture() -> Capture | None:
+            for request, due in untaken:
+                time.sleep(max(due - time.monotonic(), 0))
+                return Capture(request, due, partial(self.workload.capture, name, request))
+            return None
 
-    sys.setswitchinterval(_SWITCH_INTERVAL)
-    asyncio.run(main())
+        def step(capture: Capture, split: str) -> AbstractContextManager[None]:
+            planned = self._planned(capture.request, split)
+            return stopwatch.step([(name, capture.request)], max(capture.due, born), planned)
+
+        await asyncio.gather(streaming, camera.capture(next_capture, self._workers, step))
+
+    def run(self, parent: Connection, zero: float | None = None) -> None:
+        """One that is restarted knows the clock's `zero`, and begins at once with what fell due meanwhile."""
+        sys.setswitchinterval(_SWITCH_INTERVAL)
+        asyncio.run(self._main(parent, zero))

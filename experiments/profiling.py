@@ -1,30 +1,38 @@
 """Measures this machine's service times, for `compute:` to replay."""
 
 import datetime
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib.metadata import version
-from itertools import cycle, islice
+from itertools import count, cycle, islice, product
 from pathlib import Path
+from typing import Any
 
 import cv2
 
-from ..cloud.assessor import Assessor
-from ..cloud.models.risk import RiskModel
-from ..cloud.models.runtime import gpu_runtime
+from ..cloud.catalogue import Catalogue
+from ..cloud.store import FILE, Job, Store
+from ..cloud.workers import answer_once
 from ..edge.images import built_in_variants, photographs_in
 from ..edge.patients import synthetic_patient
-from ..edge.splits import SPLITS, submission_for
+from ..edge.splits import SPLITS, read_by, submission_for
+from ..edge.spool import Note, Spool
+from ..proto import RISK
 from ..proto import wire_pb2 as wire
 from ..retina import files
 from ..retina.photo import UnusablePhotoError
 from ..retina.segmenter import Segmenter
-from .compute import Measured, Node
+from ..trust.authority import Authority
+from ..trust.identity import Holder, Identity
+from .compute import Measured, Node, work_of
 from .machine import processor
 
 _MOST_PHOTOGRAPHS = 16
 _ALWAYS_UP_TO = 4  # images a batch, to show what batching would bring
+
+Cases = dict[tuple[Node, str, int], Callable[[], None]]  # by node, work and batch size
 
 
 def _photographs(images: Path | None, segmenter: Segmenter) -> list[bytes]:
@@ -46,30 +54,35 @@ def _photographs(images: Path | None, segmenter: Segmenter) -> list[bytes]:
     return usable
 
 
-def measure_profile(
-    nodes: Sequence[Node], images: Path | None, repeats: int, on_step: Callable[[int, int], None]
-) -> Measured:
-    cv2.setNumThreads(1)
-    assessor = Assessor(segmenter := Segmenter(), RiskModel(gpu_runtime() if "cloud" in nodes else None))
-    photographs, runtime = _photographs(images, segmenter), assessor.model.runtime
-    cases: dict[tuple[Node, str, int], Callable[[], object]] = {}
+def _edge_cases(photographs: Sequence[bytes], segmenter: Segmenter, camera: Identity) -> Cases:
+    spool, numbers = Spool(camera.folder / "spool", camera.vault("spool"), 2**40), count()
 
-    def capture(source: "cycle[bytes]", split: str) -> bytes:
-        return submission_for(next(source), split, segmenter).SerializeToString()
+    def capture(source: Iterator[bytes], split: str) -> None:
+        submission = submission_for(next(source), split, segmenter).SerializeToString()
+        spool.put(number := next(numbers), submission, Note(0, split, len(submission)))
+        spool.settle(number)
 
-    def serve(source: "cycle[wire.Submission]", size: int) -> object:
-        return assessor.batch(list(islice(source, size)))
+    return {("edge", split, 1): partial(capture, cycle(photographs), split) for split in SPLITS}
 
-    for split in SPLITS:
-        if "edge" in nodes:
-            cases["edge", split, 1] = partial(capture, cycle(photographs), split)
-        if "cloud" in nodes:
-            submissions = [submission_for(data, split, segmenter) for data in photographs]
-            for number, submission in enumerate(submissions):
-                submission.patient.update(synthetic_patient(str(number)))
-            for power in range(max(runtime.largest_batch, _ALWAYS_UP_TO).bit_length()):
-                cases["cloud", split, 2**power] = partial(serve, cycle(submissions), 2**power)
-    times: dict[str, dict[str, dict[int, list[float]]]] = {node: {} for node in nodes}
+
+def _cloud_cases(photographs: Sequence[bytes], catalogue: Catalogue, cloud: Identity) -> Cases:
+    store, numbers = Store(cloud.folder / FILE, cloud), count()
+    cases: Cases = {}
+
+    def serve(source: Iterator[wire.Submission], size: int) -> None:
+        answer_once([Job(cloud.holder, next(numbers), 0, one, 0) for one in islice(source, size)], catalogue, store)
+
+    for model, split in product(catalogue.entries, SPLITS):
+        submissions = [submission_for(data, split, catalogue.segmenter, model) for data in photographs]
+        for number, submission in enumerate(submissions):
+            submission.patient.update(read_by(model, synthetic_patient(str(number))))
+        for power in range(max(catalogue.runtime.largest_batch, _ALWAYS_UP_TO).bit_length() if model == RISK else 1):
+            cases["cloud", work_of(model, split), 2**power] = partial(serve, cycle(submissions), 2**power)
+    return cases
+
+
+def _time(cases: Cases, repeats: int, on_step: Callable[[int, int], None]) -> dict[str, Any]:
+    times: dict[str, dict[str, dict[int, list[float]]]] = {node: {} for node, _, _ in cases}
     # In turns, so that a slow spell falls on all cases alike. The first round only warms up.
     for done in range(repeats + 1):
         for (node, split, size), case in cases.items():
@@ -80,6 +93,29 @@ def measure_profile(
                     round(1000 * (time.perf_counter() - start), 2)
                 )
         on_step(done, repeats)
+    return times
+
+
+def measure_profile(
+    nodes: Sequence[Node],
+    models: Sequence[str | Path],
+    images: Path | None,
+    repeats: int,
+    on_step: Callable[[int, int], None],
+) -> Measured:
+    """Each step includes its writing to a spool or a store, in the folder for temporary files."""
+    cv2.setNumThreads(1)
+    catalogue = Catalogue(gpu=True)
+    for model in models if "cloud" in nodes else ():
+        catalogue.load(model)
+    photographs, runtime = _photographs(images, catalogue.segmenter), catalogue.runtime
+    with tempfile.TemporaryDirectory() as scratch:
+        issue, cases = Authority.create(Path(scratch)).issue, Cases()
+        if "edge" in nodes:
+            cases |= _edge_cases(photographs, catalogue.segmenter, issue(Holder("camera", "camera")))
+        if "cloud" in nodes:
+            cases |= _cloud_cases(photographs, catalogue, issue(Holder("cloud", "cloud")))
+        times = _time(cases, repeats, on_step)
     shapes = {"{1} x {0}".format(*files.decode_with_shape(data)[1]) for data in photographs}
     return Measured.model_validate(
         {

@@ -9,6 +9,7 @@ from ..controller.state import Decision
 from ..topologies.events import Change
 
 STAGES = ("edge", "uplink", "queue", "cloud", "downlink")
+REAL = "real"  # the backend of a standalone camera
 
 
 @dataclass(slots=True)
@@ -79,6 +80,7 @@ class Run:
     notes: list[str] = field(default_factory=list)
     logs: dict[str, bytes] = field(default_factory=dict)
     runtimes: dict[str, str] = field(default_factory=dict)  # what each live cloud ran its model on
+    records: dict[str, int] | None = None  # a count of the clouds' stores, where there are real ones
     versions: dict[str, str] = field(default_factory=dict)  # of what only this backend uses
 
 

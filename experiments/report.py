@@ -26,9 +26,14 @@ def _write(folder: Path, template: str, **values: Any) -> Path:
 
 def write_report(folder: Path, formats: Iterable[str] = ()) -> Path:
     results, example = read(folder), folder / "example.json"
-    eye = render_eye(json.loads(example.read_bytes())) if example.exists() else None
+    eye = json.loads(example.read_bytes()) if example.exists() else {}
     figures = render(plots_of(results), folder, formats)
-    extras = {"figures": figures, "colours": slice_colours(results.summary), "eye": eye}
+    extras = {
+        "figures": figures,
+        "colours": slice_colours(results.summary),
+        "eye": eye and render_eye(eye),
+        "own_eye": "own" in eye,
+    }
     return _write(folder, "report.html", **results.summary | extras)
 
 

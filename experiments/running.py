@@ -11,7 +11,7 @@ from typing import Any
 from ..topologies.strict import unknown
 from ..topologies.user_files import HostError, InputError
 from .options import Options
-from .records import Progress, Run
+from .records import REAL, Progress, Run
 from .results import write_results
 from .scenario import Scenario
 
@@ -61,10 +61,10 @@ def store(folder: Path, scenario: Scenario, options: Options, run: Run, with_rep
     """Returns the summary."""
     from .summary import summarise
 
-    if with_report and scenario.cameras and not run.example:
+    if with_report and scenario.cameras and run.backend != REAL and not run.example:
         from .workload import explained_eye
 
-        run = replace(run, example=explained_eye(scenario.seed))
+        run = replace(run, example=explained_eye(scenario))
     write_results(folder, scenario, run, summary := summarise(scenario, options, run))
     if with_report:
         from .report import write_report

@@ -7,20 +7,20 @@ from itertools import combinations, takewhile
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
 from ..cloud.backlog import Service
 from ..controller.admission import admit
 from ..controller.settings import Settings
 from ..edge import arrivals
 from ..edge.patient_table import PatientTable, read_patients
-from ..proto import PORT
+from ..proto import CAPT_DR, MAX_VOLUME_BYTES, MODELS, PORT, RISK, default_split
 from ..topologies.events import LINK_EVENTS, Event, in_order
 from ..topologies.network import MAX_SLICES, Network, lay_out
 from ..topologies.spec import AS_PATH, Cell, Device, Slice, Topology, from_file
 from ..topologies.strict import Key, Name, Named, Spec, SpecError, one_of, require_known
 from ..topologies.units import POSITIVE, Frequency, Rate, Share, Time
-from .compute import Compute, Profile
+from .compute import Compute, Profile, work_of
 from .records import STAGES, Request
 
 DEFAULT_SLICE = "default"
@@ -63,20 +63,68 @@ def _readable_images(path: Path) -> Path:
     return path
 
 
+def _model(given: object) -> str | Path:
+    if not str(given).lower().endswith(".onnx"):
+        require_known("model", str(given), MODELS)
+        return str(given)
+    if not (path := Path(str(given)).expanduser().resolve()).is_file():
+        raise ValueError(f"{path} does not exist")
+    if path.stem in MODELS:
+        raise ValueError(f"{path.stem} is the name of a shipped model; rename the file")
+    return path
+
+
+def _volume(given: object) -> int:
+    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?MB", str(given))):
+        raise ValueError(f"expected a size such as 30MB, not {given!r}")
+    if not 1e5 <= (size := round(float(match[1]) * 1e6)) <= MAX_VOLUME_BYTES:
+        raise ValueError(f"must be from 0.1MB to {MAX_VOLUME_BYTES // 10**6}MB")
+    return size
+
+
+def _several(given: object) -> object:
+    return [given] if isinstance(given, str) else given
+
+
+Model = Annotated[str | Path, PlainValidator(_model, json_schema_input_type=str), PlainSerializer(str)]
+Volume = Annotated[
+    int, PlainValidator(_volume, json_schema_input_type=str), PlainSerializer(lambda size: f"{size / 1e6:.9g}MB")
+]
+Clouds = Annotated[
+    tuple[Name, ...],
+    Field(min_length=1, max_length=8),
+    BeforeValidator(_several, json_schema_input_type=str | list[str]),
+    PlainSerializer(lambda names: names[0] if len(names) == 1 else list(names)),
+]
+
+
 class Cameras(Device):
     count: int = Field(default=1, ge=1, le=MAX_DEVICES)
-    cloud: Name | None = None
+    cloud: Clouds | None = None
     arrivals: Arrivals = Field(default_factory=lambda: Arrivals.model_validate({"poisson": "1/s"}))
     images: Annotated[Path, AfterValidator(_readable_images)] | None = None
     patients: Annotated[PatientTable, from_file(read_patients), AS_PATH] | None = None
-    split: Annotated[str, one_of("split", "raw", "shrink", "segment", "auto")] = "segment"
-    model: Annotated[str, one_of("model", "risk", planned=["capt-dr", "alternet"])] = "risk"
+    model: Model = RISK
+    split: Annotated[str, one_of("split", "raw", "shrink", "segment", "auto")] = Field(
+        default_factory=lambda given: default_split(str(given.get("model")))
+    )
+    octa: Volume | None = None
     compute: Compute = "live"
+
+    @model_validator(mode="after")
+    def _volume_is_read(self) -> Self:
+        if self.octa and self.model != CAPT_DR:
+            raise SpecError(f"only `model: {CAPT_DR}` reads OCTA volumes", "octa")
+        return self
+
+    @property
+    def model_name(self) -> str:
+        return self.model if isinstance(self.model, str) else self.model.stem
 
     @property
     def splits(self) -> tuple[str, ...]:
         """Those that it may use."""
-        return ("segment", "shrink", "raw") if self.split == "auto" else (self.split,)
+        return ("segment", "shrink", "raw")[self.model != RISK :] if self.split == "auto" else (self.split,)
 
     @model_validator(mode="after")
     def _every_image_has_a_patient(self) -> Self:
@@ -174,8 +222,12 @@ class Scenario(Spec):
     events: tuple[Event, ...] = Field(default=(), max_length=MAX_EVENTS)
     budgets: tuple[Budget, ...] = ()
 
+    def clouds_of(self, cameras: Cameras) -> tuple[str, ...]:
+        """In the order that they are tried."""
+        return cameras.cloud or tuple(self.clouds)
+
     def cloud_of(self, cameras: Cameras) -> str:
-        return cameras.cloud or next(iter(self.clouds))
+        return self.clouds_of(cameras)[0]
 
     def each_camera(self) -> Iterator[tuple[str, Cameras]]:
         return ((name, spec) for group, spec in self.cameras.items() for name in members(group, spec.count))
@@ -197,6 +249,9 @@ class Scenario(Spec):
             ]
             for name, spec in self.each_camera()
         }
+
+    def models(self) -> set[str | Path]:
+        return {spec.model for spec in self.cameras.values()}
 
     def services(self) -> dict[str, Service]:
         """By camera. Without slicing, clouds too serve in order of arrival."""
@@ -225,7 +280,9 @@ class Scenario(Spec):
         slices = dict(self.slices)
         if any(device.slice == DEFAULT_SLICE for device in devices.values()):
             slices.setdefault(DEFAULT_SLICE, Slice())
-        talks: list[tuple[str, str, int | None]] = [(n, self.cloud_of(spec), PORT) for n, spec in self.each_camera()]
+        talks: list[tuple[str, str, int | None]] = [
+            (name, cloud, PORT) for name, spec in self.each_camera() for cloud in self.clouds_of(spec)
+        ]
         talks += [
             (name, spec.to, None) for group, spec in self.traffic.items() for name in members(group, spec.devices)
         ]
@@ -258,20 +315,25 @@ class Scenario(Spec):
                 require_known("slice", device.slice, [*self.slices, DEFAULT_SLICE], *where, "slice")
 
     def _check_profiles(self, name: str, cameras: Cameras) -> None:
-        cloud = self.cloud_of(cameras)
-        for node, compute, where in (
-            ("edge", cameras.compute, ("cameras", name)),
-            ("cloud", self.clouds[cloud].compute, ("clouds", cloud)),
+        for node, compute, model, where in (
+            ("edge", cameras.compute, RISK, ("cameras", name)),
+            *(("cloud", self.clouds[c].compute, cameras.model_name, ("clouds", c)) for c in self.clouds_of(cameras)),
         ):
             for split in cameras.splits:
-                if isinstance(compute, Profile) and split not in getattr(compute.measured, node):
-                    raise SpecError(f"the profile has no {node} times for `split: {split}`", *where, "compute")
+                if isinstance(compute, Profile) and work_of(model, split) not in getattr(compute.measured, node):
+                    wanted = f"`split: {split}`" + f" with `model: {model}`" * (model != RISK)
+                    raise SpecError(f"the profile has no {node} times for {wanted}", *where, "compute")
 
     def _check_workload(self) -> None:
+        models: dict[str, str | Path] = {}
         for name, cameras in self.cameras.items():
-            if cameras.cloud:
-                require_known("cloud", cameras.cloud, self.clouds, "cameras", name, "cloud")
-            elif len(self.clouds) != 1:
+            for cloud in cameras.cloud or ():
+                require_known("cloud", cloud, self.clouds, "cameras", name, "cloud")
+            if cameras.cloud and len(set(cameras.cloud)) < len(cameras.cloud):
+                raise SpecError("a cloud is listed twice", "cameras", name, "cloud")
+            if models.setdefault(cameras.model_name, cameras.model) != cameras.model:
+                raise SpecError(f"another model's file is also called {cameras.model_name}", "cameras", name, "model")
+            if not cameras.cloud and len(self.clouds) != 1:
                 raise SpecError("say which `cloud`" if self.clouds else "cameras need a cloud", "cameras", name)
             self._check_profiles(name, cameras)
         for name, traffic in self.traffic.items():
@@ -299,9 +361,10 @@ class Scenario(Spec):
             if event.kind in LINK_EVENTS:
                 self.topology.links_called(subject, *where)
             elif event.kind == "kill":
-                if subject in cameras:
-                    raise SpecError("killing a camera is not supported yet", *where)
-                require_known("cloud or controller", subject, [*self.clouds, "controller"], *where)
+                if subject not in cameras:
+                    require_known(
+                        "cloud, camera or controller", subject, [*self.clouds, "controller", *cameras], *where
+                    )
             elif event.kind == "handover":
                 require_known("device", subject, cells, *where)
                 require_known("cell", str(event.to), self.cells, "events", index, "to")

@@ -1,6 +1,7 @@
 """Reads a run's folder of results."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -49,6 +50,12 @@ class Results:
         """By slice, the rows that count in latency, with infinity for those that were not answered."""
         rows = self.rows[self.rows["status"] != "rejected"].fillna({"latency_ms": float("inf")})
         return {str(name): own for name, own in rows.groupby("slice", sort=False)}
+
+
+def milliseconds(row: Mapping[str, Mapping[str, float | None]]) -> list[str]:
+    """A slice's p50, p95, p99 and max, from a summary."""
+    missing = "inf" if row["requests"]["unanswered"] else "-"
+    return [missing if value is None else f"{value:.1f}" for value in row["latency_ms"].values()]
 
 
 def read_summary(folder: Path) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from .describe import describe
 from .machine import processor
 from .notes import notes_on_foreign_controller
 from .options import Options
-from .records import STAGES, Request, Run
+from .records import REAL, STAGES, Request, Run
 from .scenario import Scenario
 from .stored import FORMAT
 
@@ -44,7 +44,10 @@ def _slice(requests: Sequence[Request], delivered: Sequence[int], duration: floa
 
 
 def _provenance(scenario: Scenario, run: Run) -> dict[str, Any]:
-    weights = {"segmenter": "retina", "risk": "cloud.models"}
+    weights = {"segmenter": files("opticnerve.retina") / "weights" / "segmenter.onnx"}
+    for spec in scenario.cameras.values() if run.backend != REAL else ():
+        shipped = files("opticnerve.cloud.models") / "weights" / f"{spec.model}.onnx"
+        weights[spec.model_name] = shipped if isinstance(spec.model, str) else spec.model
     return {
         "finished": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "seed": scenario.seed,
@@ -63,10 +66,7 @@ def _provenance(scenario: Scenario, run: Run) -> dict[str, Any]:
         "versions": {name: version(name) for name in ("opticnerve", "onnxruntime")}
         | {"python": platform.python_version()}
         | run.versions,
-        "models_sha256": {
-            name: hashlib.sha256((files(f"opticnerve.{package}") / "weights" / f"{name}.onnx").read_bytes()).hexdigest()
-            for name, package in weights.items()
-        },
+        "models_sha256": {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in weights.items()},
     }
 
 
@@ -90,6 +90,7 @@ def summarise(scenario: Scenario, options: Options, run: Run) -> dict[str, Any]:
             name: _slice([request for request in run.requests if request.slice == name], delivered, scenario.duration)
             for name, delivered in run.delivered.items()
         },
+        "records": run.records,
         "budgets": [asdict(judgement) for judgement in judgements],
         "dropped_frames": {name: causes for name, causes in run.dropped.items() if any(causes.values())},
         "queueing_ms": {

@@ -6,10 +6,12 @@ import time
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from ..topologies.relay import CONTROL_HOST, CONTROL_PORT
+from ..topologies.relay import CONTROL_HOST, CONTROL_PORT, Security
 from ..topologies.tally import Window
 from ..topologies.user_files import InputError
 from ..topologies.worker import PATIENCE, Worker
+from ..trust.authority import Authority
+from ..trust.identity import AUTHORITY, CERTIFICATE, KEY, Holder, Identity
 from .control import ControlPlane
 from .options import Options
 from .plugins import load_plugins
@@ -26,18 +28,39 @@ class Testbed:
         load_plugins(options.plugins)
         self.network, self.logs = scenario.network, scratch / "logs"
         self.logs.mkdir()
+        self.scratch, self.authority = scratch, Authority.create(scratch / "pki")
+        self._identities = self._issue() if options.own_controller else {}
         orders, to_engine = multiprocessing.Pipe(duplex=False)
-        plane = ControlPlane(self.network, scenario.controller, options, self.logs, to_engine)
+        plane = ControlPlane(
+            self.network, scenario.controller, options, self.logs, to_engine, self._identities.get("controller")
+        )
         self.control = Worker("control-plane", plane.run, self.logs)
         from ..topologies.emulation import Emulation  # only now, as the controller has imports of its own to make
 
         self.emulation = Emulation(self.network, scenario.tcp, scratch, self.logs)
         self.emulation.start_engines(scenario.seed, orders, options.own_controller, options.captures)
-        self.emulation.start_switches(scenario.controller.delay)
+        self.emulation.start_switches(scenario.controller.delay, self._channel_security())
         if options.own_controller:
             self.control.receive()
         else:
             self._await_foreign_controller(scenario.controller.delay)
+
+    def _issue(self) -> dict[str, Identity]:
+        switches = {name: self.authority.issue(Holder(name, "switch")) for name in self.network.switches}
+        return switches | {"controller": self.authority.issue(Holder("controller", "controller"), [CONTROL_HOST])}
+
+    def _channel_security(self) -> dict[str, Security]:
+        if not self._identities:  # another's controller has no certificate of ours
+            return {}
+        facing_switch = self._identities["controller"].tls_context(server=True)
+        return {
+            name: Security(
+                [str(own.folder / file) for file in (KEY, CERTIFICATE, AUTHORITY)],
+                facing_switch,
+                own.tls_context(server=False),
+            )
+            for name, own in self._identities.items()
+        }
 
     def _await_foreign_controller(self, delay: float) -> None:
         if not wait([self.emulation.relay.line, self.control.line], PATIENCE):

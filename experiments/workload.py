@@ -1,5 +1,6 @@
 """The models, photographs and patients of a run, and the payloads that are made of them before the clock starts."""
 
+import hashlib
 import random
 import time
 from collections.abc import Callable, Sequence
@@ -8,17 +9,20 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from ..cloud.assessor import Assessor
-from ..cloud.models.risk import RiskModel
+from ..cloud.catalogue import Catalogue, name_of
+from ..cloud.models import ModelError
+from ..edge import volumes
 from ..edge.chooser import Trial
 from ..edge.images import built_in_photograph, built_in_variants, photographs_in
 from ..edge.patient_table import Patient
 from ..edge.patients import synthetic_patient
-from ..edge.splits import submission_for
+from ..edge.splits import read_by, submission_for
+from ..proto import PSEUDONYM_BYTES, RISK
 from ..proto import wire_pb2 as wire
+from ..retina import files
 from ..retina.photo import UnusablePhotoError
-from ..retina.segmenter import Segmenter
 from ..screening.explanation import explain
+from ..topologies.user_files import InputError
 from .compute import quantile
 from .scenario import Cameras, Scenario, members
 
@@ -30,12 +34,19 @@ Source = Callable[[], wire.Submission]
 
 
 @cache
-def assessor() -> Assessor:
-    return Assessor(Segmenter(), RiskModel())
+def catalogue() -> Catalogue:
+    return Catalogue()
 
 
-def prepare(read: Reader, split: str) -> wire.Submission:
-    return submission_for(read(), split, assessor().segmenter)
+def answer(model: str | Path, submission: wire.Submission) -> wire.Answer:
+    """A shipped model is loaded on first use. A user's is loaded by `stock_answers`."""
+    if name_of(model) not in catalogue().entries:
+        catalogue().load(model)
+    return catalogue()([submission])[0]
+
+
+def prepare(read: Reader, split: str, model: str = RISK) -> wire.Submission:
+    return submission_for(read(), split, catalogue().segmenter, model)
 
 
 @cache
@@ -44,26 +55,49 @@ def _example() -> wire.Submission:
 
 
 @cache
-def stock_answers() -> dict[str, wire.Assessment]:
-    """As large as real ones, but with no risk. They go by what a submission's `eye` is."""
-    answer, found = assessor()(_example()), _example().findings
-    stock: dict[str, Any] = {"scores": answer.scores, "counterfactuals": answer.counterfactuals}
+def _stock_answers(model: str | Path, changed: int) -> dict[str, wire.Answer]:
+    try:
+        catalogue().load(model)
+    except ModelError as error:
+        raise InputError(str(error)) from None
+    found, patient = _example().findings, read_by(name_of(model), synthetic_patient(""))
+    real = answer(model, wire.Submission(findings=found, model=name_of(model), patient=patient))
+    stock: dict[str, Any] = {"scores": real.assessment.scores, "counterfactuals": real.assessment.counterfactuals}
+    news: dict[str, Any] = {"graph": found.graph, "biomarkers": found.biomarkers}
+    if model != RISK:
+        stock, news = {"grading": real.assessment.grading}, {}
     return {
-        "findings": wire.Assessment(**stock),
-        "photograph": wire.Assessment(**stock, graph=found.graph, biomarkers=found.biomarkers),
+        "findings": wire.Answer(assessment=stock, model=real.model),
+        "photograph": wire.Answer(assessment=stock | news, model=real.model),
     }
 
 
-def explained_eye(seed: int) -> dict[str, Any]:
-    """For the report. Always the built-in eye and an invented patient: results get passed around."""
-    patient = synthetic_patient(f"{seed} example")
-    submission = wire.Submission(findings=_example().findings, patient=patient, redraw=True)
-    return explain(built_in_photograph(), submission, assessor()(submission))
+def stock_answers(model: str | Path) -> dict[str, wire.Answer]:
+    """As large as real ones, but with no risk. They go by what a submission's `eye` is."""
+    return _stock_answers(model, changed_at(model))
+
+
+def changed_at(model: str | Path) -> int:
+    return 0 if isinstance(model, str) else model.stat().st_mtime_ns
+
+
+def explained_eye(scenario: Scenario, own: Path | None = None) -> dict[str, Any]:
+    """For the report. Unless it is asked for one's `own`, the built-in eye and an invented patient."""
+    photograph, patient = built_in_photograph(), synthetic_patient(f"{scenario.seed} example")
+    try:
+        if own:
+            rows = (spec.patients.match([own])[0] for spec in scenario.cameras.values() if spec.patients)
+            photograph, patient = files.read(own), next(filter(None, rows), {})
+        found = (prepare(lambda: photograph, "segment") if own else _example()).findings
+    except UnusablePhotoError as error:
+        raise InputError(f"{own}: {error}") from None
+    submission = wire.Submission(findings=found, patient=read_by(RISK, patient), explain=True)
+    return explain(photograph, submission, answer(RISK, submission).assessment) | ({"own": True} if own else {})
 
 
 def files_of(images: Path, seed: int) -> list[Path]:
-    files = photographs_in(images)
-    return random.Random(seed).sample(files, len(files))
+    found = photographs_in(images)
+    return random.Random(seed).sample(found, len(found))
 
 
 @lru_cache(maxsize=16)
@@ -71,11 +105,22 @@ def built_in(seed: int) -> list[Reader]:
     return [partial(bytes, variant) for variant in built_in_variants(seed, BUILT_IN_VARIANTS)]
 
 
-def listed_patients(spec: Cameras, files: Sequence[Path]) -> list[Patient]:
+def listed_patients(spec: Cameras, paths: Sequence[Path]) -> list[Patient]:
     """One for each photograph. The built-in eye is nobody's, so it goes round the whole table."""
-    if spec.patients and files:
-        return [patient or {} for patient in spec.patients.match(files)]
+    if spec.patients and paths:
+        return [patient or {} for patient in spec.patients.match(paths)]
     return list(spec.patients.patients.values()) if spec.patients else []
+
+
+def about(model: str, patient: Patient, visit: str) -> wire.Submission:
+    """Each capture of a run is taken to be of another person."""
+    pseudonym = hashlib.blake2s(visit.encode(), digest_size=PSEUDONYM_BYTES).digest()
+    return wire.Submission(patient=read_by(model, patient), pseudonym=pseudonym)
+
+
+@lru_cache(maxsize=4)
+def volume_of(size: int | None) -> wire.Submission:
+    return volumes.as_fields(volumes.simulated_volume(0, round(size / volumes.SIDE**2))) if size else wire.Submission()
 
 
 def first_turn(seed: int, camera: str, photographs: int) -> int:
@@ -87,9 +132,9 @@ def _refuse(reason: str) -> wire.Submission:
     raise UnusablePhotoError(reason)
 
 
-def _ready_made(read: Reader, split: str) -> Source:
+def _ready_made(read: Reader, split: str, model: str) -> Source:
     try:
-        return partial(wire.Submission.FromString, prepare(read, split).SerializeToString())
+        return partial(wire.Submission.FromString, prepare(read, split, model).SerializeToString())
     except UnusablePhotoError as error:
         return partial(_refuse, str(error))
 
@@ -100,27 +145,30 @@ class Workload:
     def __init__(self, scenario: Scenario) -> None:
         self._seed, self._files = scenario.seed, cache(partial(files_of, seed=scenario.seed))
         sources = cache(self._make_sources)
-        self._sources: dict[str, dict[str, list[Source]]] = {}
-        self._patients: dict[str, list[Patient]] = {}
+        self._cameras: dict[str, tuple[str, dict[str, list[Source]], list[Patient], wire.Submission]] = {}
         for group, spec in scenario.cameras.items():
-            own = {split: sources(spec.images, split, spec.compute == "live") for split in spec.splits}
-            files = self._files(spec.images)[: len(own[spec.splits[0]])] if spec.images else []
-            self._sources |= dict.fromkeys(names := members(group, spec.count), own)
-            self._patients |= dict.fromkeys(names, listed_patients(spec, files))
-        stock_answers()  # making these also warms the models, so that no image pays for their first use
+            own = {split: sources(spec.images, split, spec.model_name, spec.compute == "live") for split in spec.splits}
+            paths = self._files(spec.images)[: len(own[spec.splits[0]])] if spec.images else []
+            alike = spec.model_name, own, listed_patients(spec, paths), volume_of(spec.octa)
+            self._cameras |= dict.fromkeys(members(group, spec.count), alike)
+        # Making these also warms the models, so that no image pays for their first use.
+        self.stock = {name_of(model): stock_answers(model) for model in scenario.models()}
 
-    def _make_sources(self, images: Path | None, split: str, live: bool) -> list[Source]:
+    def _make_sources(self, images: Path | None, split: str, model: str, live: bool) -> list[Source]:
         readers = [file.read_bytes for file in self._files(images)] if images else built_in(self._seed)
         if live:
-            return [partial(prepare, read, split) for read in readers]
-        return [_ready_made(read, split) for read in readers[:POOL]]
+            return [partial(prepare, read, split, model) for read in readers]
+        return [_ready_made(read, split, model) for read in readers[:POOL]]
 
     def capture(self, camera: str, request: int, split: str) -> wire.Submission:
-        sources, patients = self._sources[camera][split], self._patients[camera]
+        model, by_split, patients, volume = self._cameras[camera]
+        sources, visit = by_split[split], f"{self._seed} {camera} {request}"
         turn = first_turn(self._seed, camera, len(sources)) + request
         submission = sources[turn % len(sources)]()
-        patient = patients[turn % len(patients)] if patients else synthetic_patient(f"{self._seed} {camera} {request}")
-        submission.patient.update(patient)
+        submission.MergeFrom(
+            about(model, patients[turn % len(patients)] if patients else synthetic_patient(visit), visit)
+        )
+        submission.MergeFrom(volume)
         return submission
 
     def try_split(self, camera: str, split: str) -> Trial:

@@ -21,6 +21,7 @@ class Findings:
     graph: VesselGraph
     picture: bytes  # a small JPEG of the eye
     biomarkers: dict[str, float]
+    connectivity: float
 
 
 def jpeg(rgb: Array, quality: int) -> bytes:
@@ -42,9 +43,9 @@ def small_picture(eye: Eye) -> bytes:
 def measure(eye: Eye, planes: Array) -> Findings:
     """`planes` are the segmenter's. What is no retina, or cannot be graded, is refused with the reason."""
     planes, field = at_standard_size(planes), photo.resize(eye.field, SIZE, SIZE)
-    require_gradable(eye, planes)
+    connectivity = require_gradable(eye, planes)
     tracing = Tracing(planes)
-    return Findings(vessel_graph(tracing), small_picture(eye), biomarkers(tracing, field))
+    return Findings(vessel_graph(tracing), small_picture(eye), biomarkers(tracing, field), connectivity)
 
 
 def examine(data: bytes, segmenter: Segmenter) -> Findings:

@@ -25,8 +25,11 @@ def _appearance(eye: Eye) -> tuple[bool, bool, float]:
     return bool(smooth), bool(np.median(red - blue) > 0.04), float(np.median(grey[inside]))
 
 
-def require_gradable(eye: Eye, planes: Array) -> None:
-    """A retina is known by its looks, or failing that by a disc and one clear tree: any picture has lines in it."""
+def require_gradable(eye: Eye, planes: Array) -> float:
+    """A retina is known by its looks, or failing that by a disc and one clear tree: any picture has lines in it.
+
+    Returns the vessels' connectivity: the share of them that is in their four largest pieces.
+    """
     smooth, red, brightness = _appearance(eye)
     vessels, mask = planes[0], (planes[0] > THRESHOLD).view(np.uint8)
     pieces = np.sort(np.bincount(cv2.connectedComponents(mask)[1][mask.view(bool)]))
@@ -40,3 +43,4 @@ def require_gradable(eye: Eye, planes: Array) -> None:
         raise UngradableError(f"ungradable: {cause}, so that too little of the vessel tree can be seen")
     if not red:
         raise UngradableError("ungradable: not in natural colour, so that arteries cannot be told from veins")
+    return float(joined)

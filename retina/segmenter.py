@@ -14,7 +14,7 @@ _STRIDE = 32
 WEIGHTS = Path(__file__).parent / "weights" / "segmenter.onnx"
 
 
-def one_core_session(model: Path) -> onnxruntime.InferenceSession:
+def one_core_session(model: Path | bytes) -> onnxruntime.InferenceSession:
     """Nodes share a machine with the emulated network, so no model may start spinning thread pools."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1

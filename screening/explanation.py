@@ -17,12 +17,10 @@ from ..retina.graph import ATTRIBUTES, VesselGraph
 
 TEMPLATES = Path(__file__).parent
 _MAGNIFIED = 6
-_PAGES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, undefined=jinja2.StrictUndefined
-)
+PAGES = jinja2.Environment(loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, undefined=jinja2.StrictUndefined)
 
 
-def _embedded(rgb: photo.Array) -> str:
+def embedded(rgb: photo.Array) -> str:
     return base64.b64encode(jpeg(rgb, 90)).decode()
 
 
@@ -31,7 +29,7 @@ def _redrawing(eye: photo.Eye, redrawing: wire.Redrawing) -> dict[str, Any]:
     change = cv2.addWeighted(after, _MAGNIFIED, before, -_MAGNIFIED, 128)
     pictures = {"As photographed": before, "Redrawn": after, f"The change, {_MAGNIFIED} times stronger": change}
     return {
-        "pictures": {title: _embedded(rgb) for title, rgb in pictures.items()},
+        "pictures": {title: embedded(rgb) for title, rgb in pictures.items()},
         "retina_risk": redrawing.retina_risk,
     }
 
@@ -43,7 +41,7 @@ def explain(photograph: bytes, submission: wire.Submission, answer: wire.Assessm
     eye = photo.crop(files.decode(submission.photograph or photograph))
     patient = {name: float(f"{value:.6g}") for name, value in submission.patient.items()}
     return {
-        "picture": _embedded(eye.masked()),
+        "picture": embedded(eye.masked()),
         "patient": patient,
         "extrapolated": "age" in patient and int(patient["age"]) not in AGES,
         **{name: getattr(answer, name) for name in ("risk", "category", "retina_risk", "retinal_age", "confidence")},
@@ -70,8 +68,8 @@ def render_eye(eye: dict[str, Any]) -> str:
     """A part of a page, from what `explain` gave."""
     scored = (segment | {"score": sum(segment["scores"].values())} for segment in eye["segments"])
     ranked = sorted(scored, key=lambda segment: -segment["score"])
-    return _PAGES.get_template("eye.html").render(eye=eye, ranked=ranked)
+    return PAGES.get_template("eye.html").render(eye=eye, ranked=ranked)
 
 
 def render_page(title: str, eye: dict[str, Any] | None = None, reason: str = "") -> str:
-    return _PAGES.get_template("assessment.html").render(title=title, eye=eye and render_eye(eye), reason=reason)
+    return PAGES.get_template("assessment.html").render(title=title, eye=eye and render_eye(eye), reason=reason)

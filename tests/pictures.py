@@ -38,3 +38,21 @@ def dicom(pixels, jpeg=None, **tags):
     dataset.update(tags)
     dataset.save_as(file := io.BytesIO(), enforce_file_format=True)
     return file.getvalue()
+
+
+def own_model(grade=0, name="picture", softmax=True):
+    """An ONNX grader that is the surer of `grade`, the brighter the picture's top left quarter is."""
+    import onnx.parser
+
+    return onnx.parser.parse_model(f"""
+        <ir_version: 9, opset_import: ["": 17]>
+        mine (uint8[1, 64, 64, 3] {name}) => (float[1, 5] probabilities)
+        <int64[2] from = {{0, 0}}, int64[2] to = {{32, 32}}, int64[2] axes = {{1, 2}},
+         float[1, 5] gains = {{{", ".join("0.05" if one == grade else "0.0" for one in range(5))}}}>
+        {{
+            pixels = Cast<to = 1>({name})
+            quarter = Slice(pixels, from, to, axes)
+            light = ReduceMean<keepdims = 0>(quarter)
+            logits = Mul(light, gains)
+            probabilities = {"Softmax" if softmax else "Identity"}(logits)
+        }}""").SerializeToString()

@@ -33,11 +33,20 @@ def profile(folder, **changes):
 def test_the_backlog_gives_each_image_once_by_priority_and_then_deadline(services, most):
     backlog = Backlog()
     for now, (priority, deadline) in enumerate(services):
-        assert backlog.add((priority, now + deadline, now), 1, Service(priority, deadline), now) == []
+        assert backlog.add((priority, now + deadline, now), 1, Service(priority, deadline), now, now) == []
     batches = list(iter(lambda: backlog.take(most), []))
     served = [image for batch in batches for image in batch]
     assert (served, len(served)) == (sorted(set(served)), len(services))
     assert all(len(batch) <= most and batch[0][0] == batch[-1][0] for batch in batches)
+
+
+def test_a_camera_past_its_share_waits_behind_its_peers_and_a_grader_is_never_batched():
+    backlog = Backlog()
+    for number in range(100):
+        backlog.add(("greedy", number), 1, Service(), 0, "greedy")
+    backlog.add("graded", 1, Service(), 1, "other", alone=True)
+    backlog.add("modest", 1, Service(), 2, "other")
+    assert [len(backlog.take(200)), backlog.take(200), backlog.take(2)] == [64, ["graded"], ["modest", ("greedy", 64)]]
 
 
 def test_a_profile_is_found_beside_the_scenario_and_interpolates(tmp_path):
@@ -79,7 +88,12 @@ def test_profile_measures_what_compute_reads(tmp_path):
     assert done.returncode == 0, done.stderr
     measured = load(write(tmp_path), [f"clouds.region.compute={tmp_path}/here.json"]).clouds["region"].compute.measured
     assert abs(measured.date - datetime.date.today()).days <= 1
-    assert measured.edge.keys() == measured.cloud.keys() == {"raw", "shrink", "segment"}
+    assert (
+        measured.edge.keys()
+        == {"raw", "shrink", "segment"}
+        < measured.cloud.keys()
+        >= {"alternet/raw", "capt-dr/shrink"}
+    )
     assert {1, 2, 4} <= measured.cloud["segment"].keys()
 
 

@@ -121,3 +121,48 @@ def test_a_killed_cloud_answers_everything_once_it_is_back(tmp_path):
     assert {row["status"] for row in rows} == {"answered"}
     answered = [float(row["captured_s"]) + float(row["latency_ms"]) / 1000 for row in rows]
     assert not [time for time in answered if 1.05 < time < 2]
+
+
+@pytest.mark.parametrize("backend", ["emulate", "simulate"])
+def test_a_killed_camera_keeps_its_spool_and_takes_what_fell_due_when_it_returns(tmp_path, backend):
+    events = "events=[{at: 0.5s, kill: region, for: 1.2s}, {at: 1.5s, kill: ward1, for: 1s}]"
+    settings = ["duration=3.5s", "traffic={}", "cameras.ward.count=1", "cameras.ward.arrivals.every=100ms"]
+    _, rows = play(tmp_path, events, *settings, flags=["--backend", backend])
+    assert [row["status"] for row in rows] == ["answered"] * 35
+    for row in rows:
+        due, edge, latency = float(row["captured_s"]), float(row["edge_ms"]) / 1000, float(row["latency_ms"]) / 1000
+        if 0.6 < due < 2.5:
+            assert 2.5 < due + latency < 3.5
+        if 0.6 < due < 1.4:
+            assert edge < 0.1
+        if 1.5 < due < 2.5:
+            assert due + edge > 2.5
+
+
+@pytest.mark.parametrize("backend", ["emulate", "simulate"])
+def test_a_camera_fails_over_from_a_dead_cloud_and_from_a_silent_one_and_returns(tmp_path, backend):
+    settings = [
+        "events=[{at: 0.5s, kill: region, for: 0.5s}, {at: 2.5s, blackhole_link: far, for: 3.5s}]",
+        "topology.links=[{name: far, between: [access, core], rate: 50Mbit/s, delay: 1ms, bfd: false}]",
+        "topology.switches=[access, core]",
+        "cells={town: {at: access}}",
+        "clouds.near={at: access, compute: {fixed: 30ms, workers: 32}}",
+        *("cameras.ward.cloud=[region, near]", "cameras.ward.count=1", "cameras.ward.arrivals.every=100ms"),
+        "traffic={}",
+    ]
+    summary, rows = play(tmp_path, *settings, flags=["--backend", backend])
+    assert {row["status"] for row in rows} == {"answered"}
+    assert not moments(summary, "confine")
+    assert backend == "simulate" or summary["records"] == {"stored": len(rows), "twice": 0, "missing": 0}
+
+    def during(start, end):
+        """Which cloud answered, by its time, and the worst latency."""
+        own = [row for row in rows if start < float(row["captured_s"]) < end]
+        return {float(row["cloud_ms"]) > 25 for row in own}, max(float(row["latency_ms"]) for row in own)
+
+    assert during(0.5, 1)[0] == {True}
+    assert during(0.5, 1)[1] < 300
+    assert during(2, 2.4)[0] == during(7, 8)[0] == {False}
+    assert 1700 < during(2.5, 3)[1] < 2800
+    assert during(5.5, 6)[0] == {True}
+    assert during(5.5, 6)[1] < 300

@@ -12,15 +12,17 @@ from support import ROOT, read_results, write
 from opticnerve.proto import wire_pb2
 
 MAY_IMPORT = {
-    "proto": set(),
+    "trust": set(),
+    "proto": {"trust"},
     "retina": set(),
     "topologies": set(),
-    "edge": {"proto", "retina"},
-    "cloud": {"proto", "retina"},
-    "controller": {"topologies"},
+    "edge": {"trust", "proto", "retina"},
+    "cloud": {"trust", "proto", "retina"},
+    "controller": {"trust", "topologies"},
     "screening": {"proto", "retina", "edge", "cloud"},
-    "experiments": {"proto", "retina", "edge", "cloud", "screening", "topologies", "controller"},
-    "training": {"retina", "cloud"},
+    "experiments": {"trust", "proto", "retina", "edge", "cloud", "screening", "topologies", "controller"},
+    "standalone": {"trust", "proto", "retina", "edge", "cloud", "topologies", "experiments"},
+    "training": {"proto", "retina", "edge", "cloud"},
 }
 
 

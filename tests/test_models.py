@@ -104,7 +104,7 @@ def test_a_counterfactual_in_words_is_what_the_model_says_of_that_eye(model, sub
 def test_the_picture_is_redrawn_on_request_and_only_where_the_scores_are(assessor, model, subject):
     submission = submission_for(built_in_photograph(), "segment", assessor.segmenter)
     assert not assessor(submission).HasField("redrawing")
-    submission.redraw = True
+    submission.explain = True
     answer = assessor(submission)
     changed = (picture_pixels(answer.redrawing.picture) != subject.pixels).any(axis=2)
     salient = salient_mask(subject.graph, model(subject).scores) > 0

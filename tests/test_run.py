@@ -146,3 +146,12 @@ def test_a_folder_that_holds_something_else_is_left_alone(tmp_path):
     done = opticnerve("run", path := write(tmp_path), "--out", tmp_path)
     assert (done.returncode, list(tmp_path.iterdir())) == (2, [path])
     assert "holds something other than a run's results" in done.stderr
+
+
+def test_a_report_shows_a_users_own_eye_only_when_asked(tmp_path):
+    (eye := tmp_path / "mine.jpg").write_bytes(built_in_photograph())
+    table = write(tmp_path, "image,sbp\nmine.jpg,187", "patients.csv")
+    settings = f"cameras.ward.images={eye}", f"cameras.ward.patients={table}"
+    for asked in ([], ["--example-eye", eye]):
+        run(tmp_path, *settings, flags=["--backend", "simulate", *asked])
+        assert ("187 mmHg" in (tmp_path / "out/report.html").read_text()) == bool(asked)

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
-from support import SMALL, opticnerve, write
+from support import SMALL, opticnerve, small, write
 
 from opticnerve.edge.images import built_in_photograph
+from opticnerve.experiments import change
 from opticnerve.experiments.loading import ScenarioError, dump, load
 from opticnerve.topologies.units import RATE, SHARE, TIME
 
@@ -75,15 +76,28 @@ def test_a_mistake_is_named_with_its_place(tmp_path, old, new, message):
 
 
 @pytest.mark.parametrize(
-    "setting",
+    ("setting", "message"),
     [
-        "events=[{at: 1s, kill: ward1}]",
-        "cameras.ward.model=capt-dr",
+        ("events=[{at: 1s, kill: ward}]", "did you mean 'ward"),
+        ("cameras.ward.model=captdr", "did you mean 'capt-dr'"),
+        ("cameras.ward.model=mine.onnx", "does not exist"),
+        ("cameras.ward.octa=30MB", "only `model: capt-dr`"),
+        ("cameras.ward.cloud=[region, region]", "listed twice"),
+        ("cameras.ward.cloud=[region, regoin]", "did you mean 'region'"),
     ],
 )
-def test_what_does_not_work_yet_is_refused(setting):
-    with pytest.raises(ScenarioError, match="not supported yet"):
+def test_models_clouds_and_kills_are_checked(setting, message):
+    with pytest.raises(ScenarioError, match=message):
         load("rural-clinic", [setting])
+
+
+def test_retinopathy_models_are_sent_a_picture_that_shows_lesions(tmp_path):
+    scenario = load("rural-clinic", ["cameras.ward={cell: town, slice: urgent, model: capt-dr, octa: 1.5MB}"])
+    assert (scenario.cameras["ward"].splits, scenario.cameras["ward"].octa) == (("shrink",), 1_500_000)
+    assert load(write(tmp_path, dump(scenario))) == scenario
+    assert change(small(), {"cameras.ward.model": "alternet"}).cameras["ward"].split == "shrink"
+    automatic = load("rural-clinic", ["cameras.ward.model=alternet", "cameras.ward.split=auto"])
+    assert automatic.cameras["ward"].splits == ("shrink", "raw")
 
 
 def test_an_island_is_refused():
@@ -189,7 +203,8 @@ def test_quantities_survive_writing(unit, millionths):
     st.sampled_from(
         ["seed", "tcp", "topology", "cells.town", "cameras.ward.compute", "cameras.ward.images", "budgets.0"]
     )
-    | st.sampled_from(["events", "topology.file", "cells.town.trace", "slices.urgent.sd", "controller"]),
+    | st.sampled_from(["events", "topology.file", "cells.town.trace", "slices.urgent.sd", "controller"])
+    | st.sampled_from(["cameras.ward.model", "cameras.ward.cloud", "cameras.ward.octa"]),
     st.text(max_size=12) | st.sampled_from(["[]", "{}", "[[]]", "{a: b}", "null", "1e999", "{<<: 1}", "{[a]: b}"]),
 )
 def test_any_value_is_taken_or_refused_cleanly(key, value):

@@ -1,164 +1,199 @@
-"""A real camera client and cloud server, over real TLS on loopback."""
+"""Nothing is lost or recorded twice, whatever happens to a cloud, and overload pushes back."""
 
 import asyncio
-import hashlib
 import os
-import threading
 import time
-from contextlib import asynccontextmanager
-from ipaddress import IPv4Address
+from functools import partial
 
-import grpc
-import pytest
+from google.protobuf.message import DecodeError
+from grpc import StatusCode
+from hypothesis import given
+from hypothesis import strategies as st
+from nodes import in_loop, photograph, until
 
-from opticnerve.cloud import backlog, server
-from opticnerve.edge import client, retry
-from opticnerve.edge.camera import Camera, Sent
+from opticnerve.cloud import backlog, uploads
+from opticnerve.cloud.decoding import decode
+from opticnerve.edge import retry
+from opticnerve.edge.camera import Camera, Capture, Finished, Spooled
+from opticnerve.edge.spool import Note, Spool
 from opticnerve.proto import stream
 from opticnerve.proto import wire_pb2 as wire
-from opticnerve.proto.identity import Authority, Identity
-
-AUTHORITY = Authority()
-CAMERA, CLOUD = AUTHORITY.camera("ward1"), AUTHORITY.cloud("region", IPv4Address("127.0.0.1"))
 
 
-@asynccontextmanager
-async def cloud_at(port=0, identity=CLOUD):
-    jobs = []
-    cloud = server.Cloud(lambda batch: jobs.extend(batch) or [wire.Assessment(risk=0.25)])
-    try:
-        yield await cloud.listen(f"127.0.0.1:{port}", identity), jobs
-    finally:
-        await cloud.server.stop(None)
+@in_loop
+async def test_an_image_past_grpcs_message_cap_arrives_whole_under_the_certificates_name(site, _):
+    async with site.cloud() as cloud, site.camera(cloud.port) as camera:
+        camera.send(2**64 - 1, large := os.urandom(9 * 2**20))
+        await until(lambda: camera.idle)
+        assert cloud.batches == [[large]]
+        assert [(record.camera, record.answer.id) for record in cloud.stored()] == [("ward1", 2**64 - 1)]
+    (answer,) = camera.answers
+    assert answer.received_at <= answer.started_at <= answer.finished_at
+    assert not camera.spool.notes
 
 
-def connect(port, identity=CAMERA):
-    answers = asyncio.Queue()
-    camera = client.Client(f"127.0.0.1:{port}", identity, answers.put_nowait)
-    camera.task = asyncio.create_task(camera.run())
-    return camera, lambda: asyncio.wait_for(answers.get(), 30)
+@in_loop
+async def test_a_retry_gets_the_stored_answer_after_a_restart_and_a_reused_id_is_refused(site, _):
+    camera, request = site.identity("ward1"), wire.Request(id=7, submission=photograph())
+    async with site.cloud() as cloud:
+        await site.call(cloud, camera, "Submit", wire.Request(id=6, submission=photograph()))
+        first = await site.call(cloud, camera, "Submit", request)
+    async with site.cloud() as cloud:
+        assert (await site.call(cloud, camera, "Submit", request)).assessment == first.assessment
+        other = await site.call(cloud, camera, "Submit", wire.Request(id=7, submission=photograph(b"another")))
+        assert "another submission" in other.rejected
+        assert (cloud.batches, len(cloud.stored())) == ([], 2)
 
 
-def photograph(data):
-    return wire.Submission(photograph=data).SerializeToString()
+@in_loop
+async def test_two_copies_at_once_make_one_record_and_one_answer(site, _):
+    async with site.cloud(count=2) as cloud:
+        cloud.gate.clear()
+        call = partial(site.call, cloud, site.identity("ward1"), "Submit", wire.Request(submission=photograph()))
+        both = asyncio.gather(call(), call())
+        await until(lambda: not cloud.workers._idle)
+        cloud.gate.set()
+        first, second = await both
+        assert [first.assessment, second.assessment] == [record.answer.assessment for record in cloud.stored()] * 2
 
 
-def test_an_image_past_grpcs_message_cap_arrives_whole_under_the_certificates_name():
-    async def main():
-        async with cloud_at() as (port, jobs):
-            camera, answer = connect(port)
-            camera.submit(7, photograph(large := os.urandom(9 * 2**20)))
-            reply = await answer()
-        assert (reply.id, reply.assessment.risk, jobs[0].camera) == (7, 0.25, "ward1")
-        assert hashlib.sha256(jobs[0].submission.photograph).digest() == hashlib.sha256(large).digest()
-        assert reply.received_at <= reply.started_at <= reply.finished_at
-
-    asyncio.run(main())
-
-
-STRANGER = Authority().camera("ward1")
-
-
-@pytest.mark.parametrize(
-    ("credentials", "served", "accepted"),
-    [
-        (CAMERA.as_client(), CLOUD, True),
-        (None, CLOUD, False),
-        (grpc.ssl_channel_credentials(CAMERA.authority), CLOUD, False),
-        (Identity(CAMERA.authority, STRANGER.certificate, STRANGER.key).as_client(), CLOUD, False),
-        (CLOUD.as_client(), CLOUD, False),
-        (CAMERA.as_client(), CAMERA, False),
-    ],
-    ids=["own camera", "plaintext", "no certificate", "another authority", "cloud as camera", "camera as cloud"],
-)
-def test_only_the_authoritys_own_camera_and_cloud_get_through(credentials, served, accepted):
-    async def main():
-        async with cloud_at(identity=served) as (port, jobs):
-            target, options = f"ipv4:127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)]
-            opened = (
-                grpc.aio.secure_channel(target, credentials, options)
-                if credentials
-                else grpc.aio.insecure_channel(target, options)
-            )
-            async with opened as channel:
-                call = channel.stream_stream(f"/{stream.SERVICE}/{stream.METHOD}", wire.Chunk.SerializeToString)
-                code = await call(stream.chunks(1, photograph(b"eye")), timeout=30).code() if not accepted else None
-                replies = [reply async for reply in call(stream.chunks(1, photograph(b"eye")))] if accepted else []
-        assert len(jobs) == len(replies) == accepted
-        assert accepted or code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.INTERNAL)
-
-    asyncio.run(main())
-
-
-def test_what_was_unanswered_is_sent_again_when_the_cloud_returns():
-    async def main():
-        async with cloud_at() as (port, _):
-            camera, answer = connect(port)
-            await camera.connected.wait()
+@in_loop
+async def test_a_spool_outlives_its_camera_and_waits_for_its_cloud(site, _):
+    async with site.cloud() as cloud:
+        port = cloud.port
+    async with site.camera(port) as camera:
         for request in range(3):
-            camera.submit(request, photograph(b"eye"))
-        async with cloud_at(port):
-            assert [(await answer()).id for _ in range(3)] == [0, 1, 2]
-
-    asyncio.run(main())
-
-
-def test_garbage_and_overload_get_a_reason_and_the_stream_goes_on(monkeypatch):
-    monkeypatch.setattr(backlog, "MAX_BYTES", 1000)
-    monkeypatch.setattr(retry, "MAX_UNANSWERED_BYTES", 3000)
-
-    async def main():
-        async with cloud_at() as (port, _):
-            camera, answer = connect(port)
-            outcomes = []
-            for request, submission in enumerate([b"\xff\xff", photograph(bytes(2000)), photograph(bytes(900))]):
-                assert camera.submit(request, submission)
-                outcomes.append((await answer()).WhichOneof("outcome"))
-            assert outcomes == ["rejected", "shed", "assessment"]
-            assert not camera.submit(3, bytes(3001))
-
-    asyncio.run(main())
+            camera.send(request)
+    async with site.camera(port) as camera, site.cloud(port=port):
+        await until(lambda: camera.idle)
+    assert [answer.id for answer in camera.answers] == [0, 1, 2]
 
 
-def test_a_busy_cloud_serves_the_urgent_certificate_first_and_in_batches(monkeypatch):
+@in_loop
+async def test_a_cloud_that_recorded_an_image_but_never_answered_is_told_to_withdraw_it(site, _):
+    async with site.cloud("near") as near:
+        async with site.cloud() as region:
+            await site.call(region, site.identity("ward1"), "Submit", wire.Request(id=1, submission=photograph()))
+            async with site.camera(region.port, near.port) as camera:
+                await until(lambda: camera.connected)
+                camera.spool.put(1, data := photograph().SerializeToString(), Note(0, "raw", len(data)))
+        for _ in range(2):  # the duty to withdraw outlives the camera too
+            async with site.camera(region.port, near.port) as camera:
+                await until(lambda: camera.idle)
+                assert list(camera.spool.keepers()) == [1]
+        async with site.cloud(port=region.port) as region, site.camera(region.port, near.port) as camera:
+            await until(lambda: not camera.spool.keepers())
+            assert (len(region.stored()), len(near.stored())) == (0, 1)
+            camera.send(2)
+            await until(lambda: camera.idle)
+            assert len(region.stored()) == 1
+
+
+@in_loop
+async def test_a_slow_cloud_is_not_taken_for_a_dead_one(site, monkeypatch):
+    monkeypatch.setattr(stream, "HEARTBEAT", 0.05)
+    monkeypatch.setattr(retry, "SILENCE", 1)
+    async with site.cloud() as slow, site.cloud("near") as near, site.camera(slow.port, near.port) as camera:
+        await until(lambda: camera.connected)
+        slow.gate.clear()
+        camera.send(1)
+        await asyncio.sleep(1.5)
+        slow.gate.set()
+        await until(lambda: camera.idle)
+        assert (slow.batches, near.batches) == ([[b"eye"]], [])
+
+
+@in_loop
+async def test_overload_pushes_back_the_lowest_priority_which_is_kept_and_answered_later(site, monkeypatch):
     monkeypatch.setattr(backlog, "MAX_IMAGES", 7)
-    batches, go_on = [], threading.Event()
-
-    def assess(jobs):
-        go_on.wait(30)
-        batches.append([f"{job.camera} {job.request}" for job in jobs])
-        return [wire.Assessment(risk=job.request) for job in jobs]
-
-    async def main():
-        services = {"ward1": backlog.Service(priority=10), "van1": backlog.Service(priority=90)}
-        cloud = server.Cloud(assess, largest_batch=4, services=services)
-        port = await cloud.listen("127.0.0.1:0", CLOUD)
-        (van, van_answer), (ward, ward_answer) = connect(port, AUTHORITY.camera("van1")), connect(port)
-        for request in range(9):
-            van.submit(request, photograph(b"eye"))
-        assert (await van_answer()).id == 8  # one is being served and seven wait, so the last is shed
+    async with (
+        site.cloud(largest_batch=4) as cloud,
+        site.camera(cloud.port, name="van1", priority=90) as van,
+        site.camera(cloud.port, priority=10) as ward,
+    ):
+        cloud.gate.clear()
+        for request in range(8):
+            van.send(request, b"van %d" % request)
+        await until(lambda: len(cloud.workers.backlog) == 7)
         for request in range(2):
-            ward.submit(request, photograph(b"eye"))
-        assert [(reply.id, bool(reply.shed)) for reply in (await van_answer(), await van_answer())] == [
-            (7, True),
-            (6, True),
-        ]
-        go_on.set()
-        replies = [await ward_answer() for _ in range(2)] + [await van_answer() for _ in range(6)]
-        assert all(reply.assessment.risk == reply.id for reply in replies)
-        await cloud.server.stop(None)
-
-    asyncio.run(main())
-    assert batches == [["van1 0"], ["ward1 0", "ward1 1"], ["van1 1", "van1 2", "van1 3", "van1 4"], ["van1 5"]]
+            ward.send(request, b"ward %d" % request)
+        await until(lambda: len(van._resting) == 2)
+        cloud.gate.set()
+        await until(lambda: van.idle and ward.idle)
+    assert cloud.batches[:3] == [[b"van 0"], [b"ward 0", b"ward 1"], [b"van 1", b"van 2", b"van 3", b"van 4"]]
+    assert sorted(answer.id for answer in van.answers if answer.HasField("assessment")) == list(range(8))
 
 
-def test_a_camera_keeps_capturing_while_nothing_is_answered():
-    async def main():
-        events = []
-        camera = Camera("127.0.0.1:1", CAMERA, events.append, "raw")  # its client is never started
-        schedule = [time.monotonic() + number / 100 for number in range(20)]
-        await camera.capture(schedule, lambda *_: wire.Submission(photograph=b"eye"), workers=1)
-        assert [(type(event), event.request) for event in events] == [(Sent, number) for number in range(20)]
-        assert all(event.at >= due for event, due in zip(events, schedule, strict=True))
+@in_loop
+async def test_a_cloud_that_cannot_store_gives_no_answer_until_it_can(site, _):
+    async with site.cloud() as cloud, site.camera(cloud.port) as camera:
+        cloud.store._database.execute("PRAGMA query_only = 1")
+        camera.send(1)
+        await until(lambda: camera._resting)
+        assert (camera.answers, list(camera.spool.notes)) == ([], [1])
+        cloud.store._database.execute("PRAGMA query_only = 0")
+        await until(lambda: camera.idle)
+        assert len(cloud.stored()) == 1
 
-    asyncio.run(main())
+
+@in_loop
+async def test_what_is_past_a_limit_is_refused_and_the_stream_and_its_neighbours_go_on(site, monkeypatch):
+    monkeypatch.setattr(stream, "MAX_SUBMISSION_BYTES", 2**20)
+    many_fields = wire.Submission(findings={"graph": {"ends": [0] * 300_000}}).SerializeToString()
+    sent = [b"\xff\xff", photograph(bytes(2**21)), many_fields, photograph(pseudonym=b"Jane Doe"), photograph()]
+    whole = [one if isinstance(one, bytes) else one.SerializeToString() for one in sent]
+    async with site.cloud() as cloud, site.camera(cloud.port) as neighbour:
+        call = partial(site.call, cloud, site.identity("van1"), "Assess")
+        answers = await call(chunk for number, one in enumerate(whole) for chunk in stream.chunks(number, one))
+        for answer, reason in zip(answers, ["parsing", "over 1 MiB", "over 256 KiB", "16 bytes", ""], strict=True):
+            assert reason in answer.rejected
+        assert answers[-1].HasField("assessment")
+        assert await call(iter([wire.Chunk(id=1, data=b"half")])) == StatusCode.INVALID_ARGUMENT
+        monkeypatch.setattr(stream, "MESSAGES_A_SECOND", 2)
+        monkeypatch.setattr(stream, "MESSAGE_BURST", 20)
+        flood = site.call(cloud, site.identity("van2"), "Assess", (wire.Chunk(id=1) for _ in range(1000)))
+        assert await flood in (StatusCode.RESOURCE_EXHAUSTED, StatusCode.INTERNAL)  # the latter if it was mid-write
+        assert cloud.metrics.registry.get_sample_value("opticnerve_refusals_total", {"code": "RESOURCE_EXHAUSTED"})
+        neighbour.send(1)
+        await until(lambda: neighbour.idle)
+
+
+def test_unfinished_uploads_are_bounded_and_the_least_urgent_goes(monkeypatch):
+    monkeypatch.setattr(uploads, "MAX_BYTES", 100)
+    arriving, idle, urgent = uploads.Uploads(), uploads.Upload(1, 90), uploads.Upload(2, 10)
+    for upload in (idle, urgent, idle):
+        arriving.extend(upload, bytes(60))
+    assert (bool(idle.refusal.shed), len(idle.data), urgent.refusal, len(urgent.data)) == (True, 0, None, 60)
+
+
+@given(st.binary(max_size=3000), st.sampled_from([0, stream.CHUNK_BYTES - 1000]))
+def test_chunks_add_up_to_their_submission(head, padding):
+    pieces = list(stream.chunks(1, data := head + bytes(padding)))
+    assert b"".join(piece.data for piece in pieces) == data
+    assert [piece.last for piece in pieces] == [False] * (len(pieces) - 1) + [True]
+
+
+@given(st.data())
+def test_a_damaged_submission_is_refused_or_gets_a_possible_risk(assessor, findings, data):
+    found = wire.Findings(graph=findings.graph.columns(), picture=findings.picture)
+    large = {"octa": bytes(300_000)} if data.draw(st.booleans()) else {}
+    raw = bytearray(wire.Submission(findings=found, patient={"age": 50, "sbp": 120}, **large).SerializeToString())
+    for at, patch in data.draw(st.lists(st.tuples(st.integers(0, 60) | st.integers(0, 26_000), st.binary(max_size=4)))):
+        raw[at : at + len(patch)] = patch
+    try:
+        (outcome,) = assessor.batch([decode(raw)])
+    except DecodeError as error:
+        outcome = error
+    assert str(outcome) if isinstance(outcome, Exception) else 0 <= outcome.risk <= 1
+
+
+@in_loop
+async def test_a_camera_keeps_capturing_while_nothing_is_answered_until_its_spool_is_full(site, _):
+    identity, events = site.identity("ward1"), []
+    spool = Spool(identity.folder / "spool", identity.vault("spool"), 1000)
+    camera = Camera(["127.0.0.1:1"], identity, spool, events.append, "raw")  # its client is never started
+    captures = (Capture(number, time.monotonic(), lambda _: photograph(bytes(300))) for number in range(5))
+    await camera.capture(partial(next, captures, None), workers=1)
+    assert [type(event) for event in events] == [Spooled] * 3 + [Finished] * 2
+    assert "spool is full" in wire.Answer.FromString(events[-1].answer).shed
+    assert (list(spool.notes), spool.answered) == ([0, 1, 2], set())

@@ -6,6 +6,7 @@ import resource
 import socket
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
 from multiprocessing.connection import Connection
@@ -16,7 +17,7 @@ from .linux import Carrier, network_of, open_tap
 from .network import SUBNET, Endpoint, Network, Port
 from .nodes import EngineLink, LazyNode, Mininet, Tap
 from .ovs import PrivateSwitch, start_switches
-from .relay import CONTROL_HOST, CONTROL_PORT, relay
+from .relay import CONTROL_HOST, CONTROL_PORT, Security, relay
 from .sandbox import command, finish
 from .tally import EngineReport, Window, report_on
 from .wiring import Wiring
@@ -87,16 +88,21 @@ class Emulation:
         for descriptor in self._taps.values():
             os.close(descriptor)
 
-    def start_switches(self, control_delay: float) -> None:
-        """They connect to a controller on CONTROL_PORT, in the namespace of the caller."""
+    def start_switches(self, control_delay: float, security: Mapping[str, Security]) -> None:
+        """They connect to a controller on CONTROL_PORT, in the caller's namespace; over TLS if there is `security`."""
         command("ip", "link", "set", "lo", "up")
         with ExitStack() as opened:
-            listeners = []
+            listeners = {}
             for name in self.network.switches:
                 with network_of(self.namespace(name)):
-                    listeners.append(opened.enter_context(socket.create_server((CONTROL_HOST, CONTROL_PORT))))
+                    listeners[opened.enter_context(socket.create_server((CONTROL_HOST, CONTROL_PORT)))] = security.get(
+                        name
+                    )
             self.relay = Worker("control-channel", partial(relay, listeners, control_delay), self.logs)
-        start_switches(self.mininet.switches, f"tcp:{CONTROL_HOST}:{CONTROL_PORT}", self.logs)
+        files = {name: own.files for name, own in security.items()}
+        start_switches(
+            self.mininet.switches, f"{'ssl' if security else 'tcp'}:{CONTROL_HOST}:{CONTROL_PORT}", self.logs, files
+        )
         self._real_time = False not in [engine.receive() for engine in self.engines]
 
     def _plug_in(self, tcp: str) -> dict[Port | Endpoint, int]:

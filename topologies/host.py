@@ -18,7 +18,7 @@ _PACKAGES = {
     "mount": ("mount",),
 }
 _UBUNTU_SWITCH = "kernel.apparmor_restrict_unprivileged_userns=0"
-_PRIVILEGES = "--cap-add NET_ADMIN,SYS_ADMIN,NET_RAW,SYS_NICE --device /dev/net/tun"
+_PRIVILEGES = "--cap-add NET_ADMIN,SYS_ADMIN,SYS_CHROOT,NET_RAW,SYS_NICE --device /dev/net/tun"
 
 
 @dataclass(frozen=True)

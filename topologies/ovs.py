@@ -7,7 +7,7 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ class PrivateSwitch(LazyNode, Switch):  # type: ignore[misc]
     def dpctl(self, action: str = "show", *arguments: str) -> Any:
         return self.cmd("ovs-ofctl", "-O", "OpenFlow13", action, BRIDGE, *arguments)
 
-    def _settings(self, controller: str) -> str:
+    def _settings(self, controller: str, tls: Sequence[str]) -> str:
         """As one OVSDB transaction, written to the file before any daemon starts."""
 
         def insert(table: str, key: str, **row: object) -> dict[str, object]:
@@ -67,7 +67,9 @@ class PrivateSwitch(LazyNode, Switch):  # type: ignore[misc]
         )
         quiet = {"n-handler-threads": "1", "n-revalidator-threads": "1", "stats-update-interval": "3600000"}
         quiet["max-revalidator"] = "100"  # ms; the counters of its rules are no fresher than this
-        root = insert("Open_vSwitch", "o", bridges=refer("b"), other_config=pairs(quiet))
+        if tls:
+            rows.append(insert("SSL", "s", **dict(zip(("private_key", "certificate", "ca_cert"), tls, strict=True))))
+        root = insert("Open_vSwitch", "o", bridges=refer("b"), other_config=pairs(quiet), ssl=refer(*["s"] * bool(tls)))
         return json.dumps(["Open_vSwitch", *rows, bridge, root])
 
     def launch(self, *words: str) -> "subprocess.Popen[str]":
@@ -82,7 +84,9 @@ class PrivateSwitch(LazyNode, Switch):  # type: ignore[misc]
         enlarge_packet_sockets(pid)
 
 
-def start_switches(switches: Sequence[PrivateSwitch], controller: str, logs: Path) -> None:
+def start_switches(
+    switches: Sequence[PrivateSwitch], controller: str, logs: Path, tls: Mapping[str, Sequence[str]]
+) -> None:
     """Each step runs on all switches at once. A daemon detaches when it is ready, so nothing sleeps."""
     empty = switches[0].folder.parent / "empty.db"
     command("ovsdb-tool", "create", empty)
@@ -90,7 +94,7 @@ def start_switches(switches: Sequence[PrivateSwitch], controller: str, logs: Pat
         shutil.copy(empty, switch.folder / "conf.db")
     daemon = ("--detach", "--pidfile", "-vsyslog:off", "-vconsole:err", "-vfile:warn")
     for step in (
-        lambda switch: ("ovsdb-tool", "transact", switch._settings(controller)),
+        lambda switch: ("ovsdb-tool", "transact", switch._settings(controller, tls.get(switch.name, ()))),
         lambda switch: ("ovsdb-server", "--remote=punix:db.sock", *daemon),
         lambda switch: ("ovs-vswitchd", "--disable-system", *daemon, f"--log-file={logs / switch.name}.log"),
     ):

@@ -32,12 +32,10 @@ def require_known(what: str, given: str, valid: Collection[str], *where: Key) ->
         raise SpecError(unknown(what, given, valid), *where)
 
 
-def one_of(what: str, *valid: str | int, planned: Collection[str] = ()) -> BeforeValidator:
+def one_of(what: str, *valid: str | int) -> BeforeValidator:
     names = list(map(str, valid))
 
     def check(given: object) -> object:
-        if given in tuple(planned):
-            raise ValueError(f"{what} {given!r} is not supported yet; choose from {', '.join(names)}")
         require_known(what, str(given), names)
         return given
 

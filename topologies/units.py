@@ -41,6 +41,7 @@ class Unit:
 
 
 TIME = Unit("20ms", {"us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600}, {"µs": "us", "\u03bcs": "us"}, 7 * 86400)
+AGE = Unit("90d", {"s": 1, "min": 60, "h": 3600, "d": 86400}, {}, 36500 * 86400)
 RATE = Unit(
     "50Mbit/s",
     {"bit/s": 1, "kbit/s": 1e3, "Mbit/s": 1e6, "Gbit/s": 1e9},

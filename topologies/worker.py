@@ -43,13 +43,17 @@ class Worker:
             logging.exception("it failed")
         os._exit(1)  # without waiting for its threads
 
-    def kill(self) -> None:
-        """With all that it has started."""
+    def kill(self) -> list[Any]:
+        """With all that it has started. Returns the whole messages that it left unread."""
         with suppress(ProcessLookupError):  # it may not have a group of its own yet
             os.killpg(self.process.pid or 0, signal.SIGKILL)
         self.process.kill()
         self.process.join()
-        self.line.close()
+        unread = []
+        with self.line, suppress(EOFError, OSError):
+            while self.line.poll():
+                unread.append(self.line.recv())
+        return unread
 
     def _died(self) -> HostError:
         self.process.join(1)

@@ -51,6 +51,11 @@ class Case:
         return Subject(picture_pixels(findings.picture), findings.graph, patient or {})
 
 
+def participants(data: Path, split: str) -> list[dict[str, str]]:
+    rows = read_table(data / "clinical" / "nhanes_2005_2008_retina.csv")
+    return [row for row in rows if row["seqn"][-1] in _LAST_DIGITS[split]]
+
+
 class _Participants:
     def __init__(self, data: Path, split: str) -> None:
         self._people = [
@@ -59,8 +64,8 @@ class _Participants:
                 (float(row["sbp"]) + 2 * float(row["dbp"])) / 3,
                 not {row["focal_narrowing"], row["av_nicking"]}.isdisjoint("12"),
             )
-            for row in read_table(data / "clinical" / "nhanes_2005_2008_retina.csv")
-            if row["seqn"][-1] in _LAST_DIGITS[split] and row["prior_cvd"] == "0"
+            for row in participants(data, split)
+            if row["prior_cvd"] == "0"
             if all(row[name] for name in (*INPUTS["lipids"], "dbp"))
         ]
         self._columns = {name: np.array([one.values[name] for one in self._people]) for name in INPUTS["lipids"]}

@@ -16,6 +16,11 @@ class Photograph:
     folder: Path
     row: dict[str, str]  # its lines of index.csv and labels.csv
 
+    @property
+    def patient(self) -> dict[str, float]:
+        """All that its set really knows of its owner."""
+        return {"age": float(self.row["age"]), "male": self.row["sex"] == "M"} if "age" in self.row else {}
+
     def read(self) -> bytes:
         return (self.folder / self.row["image"]).read_bytes()
 

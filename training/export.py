@@ -1,7 +1,7 @@
 """From trained torch networks to the ONNX files that ship."""
 
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import onnx
 import torch
 from onnxruntime import quantization
 
+from ..cloud.models.classifiers import GradingNetwork
 from ..cloud.models.gpu import HALF_SUFFIX
 from ..cloud.models.network import RiskNetwork
 from ..cloud.models.risk import Subject, network_inputs, redrawer_beside
@@ -41,12 +42,24 @@ def _save(program: "torch.onnx.ONNXProgram | None", path: Path, half: bool = Fal
 
 
 class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, data: Path, without: Collection[str]) -> None:
-        sources = (source for name in SHARES if name not in without for source in photographs(data, name, "train")[:4])
-        self.inputs = ({"contrast": network_input(source.eye())} for source in sources)
+    def __init__(self, inputs: Iterator[dict[str, Array]]) -> None:
+        self.inputs = inputs
 
     def get_next(self) -> dict[str, Array] | None:
         return next(self.inputs, None)
+
+
+def _quantise(exact: Path, path: Path, examples: Iterator[dict[str, Array]], **which: object) -> None:
+    quantization.quantize_static(
+        exact,
+        path,
+        _Calibration(examples),
+        activation_type=quantization.QuantType.QUInt8,
+        weight_type=quantization.QuantType.QInt8,
+        per_channel=True,
+        reduce_range=True,  # without VNNI, x86 sums full-range products in 16 bits, which saturate
+        **which,
+    )
 
 
 class _Probabilities(torch.nn.Module):
@@ -71,16 +84,44 @@ def export_segmenter(network: UNet, data: Path, path: Path, without: Collection[
     with tempfile.TemporaryDirectory() as scratch:
         exact = Path(scratch) / "float.onnx"
         export_float_segmenter(network, exact)
-        quantization.quantize_static(
+        sources = (source for name in SHARES if name not in without for source in photographs(data, name, "train")[:4])
+        examples = ({"contrast": network_input(source.eye())} for source in sources)
+        _quantise(
+            exact, path, examples, op_types_to_quantize=["Conv", "Relu", "Add", "Resize", "Transpose", "DepthToSpace"]
+        )
+
+
+def export_grader(network: GradingNetwork, examples: Sequence[dict[str, Array]], path: Path, **metadata: str) -> None:
+    """The residual blocks become INT8. Attention and the heads are small, and stay exact."""
+    inputs = {name: torch.from_numpy(np.concatenate([array] * 2)) for name, array in examples[0].items()}
+    sizes = {name: {0: torch.export.Dim.DYNAMIC} for name in inputs}
+    program = torch.onnx.export(
+        network.cpu().eval(), kwargs=inputs, output_names=network.OUTPUTS, dynamic_shapes=sizes, verbose=False
+    )
+    assert program is not None
+    chosen = [
+        node.name
+        for node in program.model.graph
+        if node.op_type in ("Conv", "Relu", "Add", "MaxPool")
+        if "resnet.ResNet" in (inside := node.metadata_props.get("pkg.torch.onnx.class_hierarchy", ""))
+        if "SelfAttention" not in inside or node.op_type == "Conv"
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        _save(program, exact := Path(scratch) / "float.onnx")
+        _quantise(
             exact,
             path,
-            _Calibration(data, without),
-            op_types_to_quantize=["Conv", "Relu", "Add", "Resize", "Transpose", "DepthToSpace"],
-            activation_type=quantization.QuantType.QUInt8,
-            weight_type=quantization.QuantType.QInt8,
-            per_channel=True,
-            reduce_range=True,  # without VNNI, x86 sums full-range products in 16 bits, which saturate
+            iter(examples),
+            nodes_to_quantize=chosen,
+            op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
         )
+    describe(path, **metadata)
+
+
+def describe(path: Path, **metadata: str) -> None:
+    model = onnx.load(path)
+    onnx.helper.set_model_props(model, {entry.key: entry.value for entry in model.metadata_props} | metadata)
+    onnx.save(model, path)
 
 
 def export_risk(network: RiskNetwork, examples: Sequence[Subject], path: Path) -> None:

@@ -1,6 +1,7 @@
 """Each shipped model, from the data folder to its ONNX file."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -11,6 +12,7 @@ from . import export, picture, redrawer, risk, segmenter
 from .cohort import cases, other_cameras
 from .datasets import photographs
 from .descent import OnStep
+from .grader_recipe import GRADERS, train_grader
 from .lessons import Soundness
 from .unet import UNet
 
@@ -39,5 +41,6 @@ def _risk(data: Path, out: Path, steps: int | None, without: Collection[str], on
     export.export_redrawer(redrawer.train_redrawer(network, training, views, steps or redrawer.STEPS, on_step), out)
 
 
-RECIPES = {"segmenter": _segmenter, "risk": _risk}
-PARTS = {"segmenter": (*segmenter.SHARES, "pavscm"), "risk": risk.PARTS}
+RECIPES: dict[str, Callable[..., None]] = {"segmenter": _segmenter, "risk": _risk}
+RECIPES |= {name: partial(train_grader, name) for name in GRADERS}
+PARTS = {"segmenter": (*segmenter.SHARES, "pavscm"), "risk": risk.PARTS} | dict.fromkeys(GRADERS, ())

@@ -1,0 +1,2 @@
+class ModelError(ValueError):
+    """A model cannot be served. The message says why."""

@@ -31,9 +31,10 @@ _INPUTS = {
 Forward = Callable[[], tuple[Tensor, ...]]
 
 
-def load_network(weights: Path = WEIGHTS) -> RiskNetwork:
+def load_network(weights: Path | bytes = WEIGHTS) -> RiskNetwork:
     """From the ONNX file, which is the only copy of the weights."""
-    stored = {weight.name.removesuffix(HALF_SUFFIX): weight for weight in onnx.load(weights).graph.initializer}
+    graph = onnx.load_from_string(weights if isinstance(weights, bytes) else weights.read_bytes()).graph
+    stored = {weight.name.removesuffix(HALF_SUFFIX): weight for weight in graph.initializer}
     network = RiskNetwork().eval().requires_grad_(False)
     network.backbone.fuse()
     for name, tensor in network.state_dict().items():
@@ -60,7 +61,8 @@ def _recorded(forward: Forward) -> Forward:
         for _ in range(3):
             forward()
     torch.cuda.current_stream().wait_stream(side)
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+    # Other threads may be serving the model that this one is to replace.
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), capture_error_mode="thread_local"):
         outputs = forward()
 
     def replay() -> tuple[Tensor, ...]:
@@ -73,7 +75,7 @@ def _recorded(forward: Forward) -> Forward:
 class TorchRuntime:
     largest_batch = _BATCHES[-1]
 
-    def __init__(self, device: str, weights: Path = WEIGHTS) -> None:
+    def __init__(self, device: str, weights: Path | bytes = WEIGHTS) -> None:
         self.name = f"torch, half precision, {torch.cuda.get_device_name() if device == 'cuda' else device}"
         self._device, self._network, self._lock = device, load_network(weights).to(device), threading.Lock()
         self._network.head.join = _in_full_precision(self._network.head.join, device)  # type: ignore[method-assign]

@@ -23,7 +23,7 @@ class CpuRuntime:
     name = "ONNX Runtime, one core"
     largest_batch = 1  # a batch is no cheaper for each image here, and its first image would wait for its last
 
-    def __init__(self, weights: Path = WEIGHTS) -> None:
+    def __init__(self, weights: Path | bytes = WEIGHTS) -> None:
         self._session = one_core_session(weights)
 
     def __call__(self, inputs: Mapping[str, Array]) -> list[Array]:
@@ -31,7 +31,7 @@ class CpuRuntime:
         return outputs
 
 
-def gpu_runtime() -> Runtime | None:
+def gpu_runtime(weights: bytes) -> Runtime | None:
     """CUDA does not survive a fork, so call this in the process that will serve."""
     if any(driver.exists() for driver in _DRIVERS) and find_spec("torch") and find_spec("onnx"):
         import torch  # only now, as it takes seconds
@@ -39,5 +39,5 @@ def gpu_runtime() -> Runtime | None:
         if torch.cuda.is_available():
             from .gpu import TorchRuntime
 
-            return TorchRuntime("cuda")
+            return TorchRuntime("cuda", weights)
     return None

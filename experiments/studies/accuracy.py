@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from ...edge.images import built_in_variants, photographs_in
 from ...edge.splits import SPLITS, submission_for
+from ...proto import RISK
 from ...retina import files, photo
 from ...retina.masks import masks
 from ...retina.photo import Array, UnusablePhotoError
@@ -18,7 +19,8 @@ from ..plotting import Plot, colour
 from ..report import write_findings
 from ..results import REDRAWN, Kind
 from ..tables import Interval, Table, interval, write_csv
-from ..workload import assessor
+from ..workload import answer as answer_by
+from ..workload import catalogue
 
 ACCURACY = Kind("this study's results", "accuracy.csv", b"split,measure,photographs,", REDRAWN)
 QUESTION = "What does each split send, and what does it lose beside the whole photograph?"
@@ -30,7 +32,7 @@ def _vessels(data: bytes, original: photo.Eye | None, shape: tuple[int, ...]) ->
     """On the original photograph, of which a shrunk one is the field of view."""
     eye = photo.crop(files.decode(data))
     # Its mask is drawn at least as finely as the original, or the comparison would be of coarse edges.
-    found = masks(eye, assessor().segmenter(eye), (max(shape),) * 2 if original else shape)["vessels"]
+    found = masks(eye, catalogue().segmenter(eye), (max(shape),) * 2 if original else shape)["vessels"]
     return (photo.paste(found, original.box, shape) if original else found) > 127
 
 
@@ -41,8 +43,10 @@ def _dice(one: Array, other: Array) -> float:
 def _measures(data: bytes, labels: Array | None) -> Iterator[tuple[str, str, float]]:
     rgb, shape = files.decode_with_shape(data)
     shape = shape if labels is None else labels.shape
-    submissions = {split: submission_for(data, split, assessor().segmenter) for split in SPLITS}
-    answers = {split: assessor()(submission) for split, submission in submissions.items()}
+    submissions = {split: submission_for(data, split, catalogue().segmenter) for split in SPLITS}
+    answers = {split: answer_by(RISK, submission).assessment for split, submission in submissions.items()}
+    if not all(answer.HasField("risk") for answer in answers.values()):
+        return
     whole = _vessels(data, None, shape)  # `segment` is given the same pixels as `raw`
     for split, submission in submissions.items():
         answer, raw = answers[split], answers["raw"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ...proto import RISK
 from ...topologies.radio import FULL_FRAME
 from ...topologies.schedulers import BUILT_IN
 from ..scenario import Scenario
@@ -14,7 +15,8 @@ _ROUGH = 0.005  # of a path's frames: more of them lost, and luck decides too mu
 def caveats(scenario: Scenario, fabric: Fabric, live: StandIn) -> Iterator[str]:
     if any(spec.compute == "live" for specs in (scenario.cameras, scenario.clouds) for spec in specs.values()):
         times = "that the emulator had just measured" if isinstance(live, Replay) else f"of the profile {live.name}"
-        yield f"`live` nodes took the times {times}"
+        others = not isinstance(live, Replay) and scenario.models() - {RISK}
+        yield f"`live` nodes took the times {times}" + ", and for retinopathy those of xeon-core" * bool(others)
     frames = {path: path.sent / FULL_FRAME for path in fabric.all_paths.values() if path.sent > 0}
     swamped = {hop.pipe.name for path in frames for hop in path.hops if path.swamped[hop] > _ROUGH * frames[path]}
     if swamped:

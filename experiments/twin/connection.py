@@ -30,10 +30,16 @@ class World:
 
 class Connection:
     def __init__(
-        self, world: World, client: Endpoint, server: Endpoint, at_server: Arrival, at_client: Arrival
+        self,
+        world: World,
+        client: Endpoint,
+        server: Endpoint,
+        at_server: Arrival,
+        at_client: Arrival,
+        on_death: Callable[[], None] = lambda: None,
     ) -> None:
         self._world, self._client, self._server, self._arrivals = world, client, server, (at_server, at_client)
-        self.paths, self._held_until = self._look_up(), 0.0
+        self.paths, self._on_death = self._look_up(), on_death
         for device in (client, server):
             world.fabric.watchers[device].append(self._follow)
         self.open()
@@ -68,3 +74,5 @@ class Connection:
             self.down.move(paths[::-1], held_until)
         else:
             self.up.disturb()
+        if not self.alive:
+            self._on_death()

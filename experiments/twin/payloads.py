@@ -5,7 +5,9 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from ...cloud.catalogue import name_of
 from ...edge.patients import synthetic_patient
+from ...edge.splits import read_by
 from ...proto import wire_pb2 as wire
 from ...retina.photo import UnusablePhotoError
 from .. import workload
@@ -27,22 +29,21 @@ class _File(NamedTuple):
 
 
 @lru_cache(maxsize=8192)
-def _measure(photograph: _File | tuple[int, int], split: str, live_cloud: bool) -> Payload:
+def _measure(
+    photograph: _File | tuple[int, int], split: str, model: str | Path, changed: int, live_cloud: bool
+) -> Payload:
     """A built-in photograph goes by its seed and its number."""
     read = (
         photograph.path.read_bytes if isinstance(photograph, _File) else workload.built_in(photograph[0])[photograph[1]]
     )
     try:
-        submission = workload.prepare(read, split)
+        submission = workload.prepare(read, split, name := name_of(model))
     except UnusablePhotoError:
         return Payload(0)
     size, answer = submission.ByteSize(), wire.Answer(received_at=1, started_at=1, finished_at=1)
-    submission.patient.update(synthetic_patient(""))
-    try:
-        stock = workload.stock_answers()[submission.WhichOneof("eye")]
-        answer.assessment.CopyFrom(workload.assessor()(submission) if live_cloud else stock)
-    except UnusablePhotoError as error:
-        answer.rejected = str(error)
+    submission.patient.update(read_by(name, synthetic_patient("")))
+    stock = workload.stock_answers(model)[submission.WhichOneof("eye")]
+    answer.MergeFrom(workload.answer(model, submission) if live_cloud else stock)
     return Payload(size, answer.ByteSize(), answer.HasField("assessment"))
 
 
@@ -56,5 +57,12 @@ class Payloads:
             (seed, number) for number in range(workload.BUILT_IN_VARIANTS)
         ]
         patients = workload.listed_patients(spec, files) or [synthetic_patient("")]
-        self.count, self.patients = len(photographs), [wire.Submission(patient=one).ByteSize() for one in patients]
-        self.payload = cache(lambda index, split: _measure(photographs[index], split, live_cloud))
+        self.count, volume = len(photographs), workload.volume_of(spec.octa).ByteSize()
+        self.patients = [workload.about(spec.model_name, one, "").ByteSize() for one in patients]
+
+        @cache
+        def payload(index: int, split: str) -> Payload:
+            alone = _measure(photographs[index], split, spec.model, workload.changed_at(spec.model), live_cloud)
+            return alone._replace(up=alone.up and alone.up + volume)
+
+        self.payload = payload

@@ -12,18 +12,20 @@ from ...controller.routing import Router
 from ...controller.state import State
 from ...topologies.events import LINK_EVENTS, Change
 from ...topologies.radio import FULL_FRAME
+from ...topologies.user_files import InputError
 from ..compute import shipped_cpu
 from ..records import Progress, Request, Run, bins_for, timeline_of
 from ..scenario import DEFAULT_SLICE, Scenario, Traffic, members
 from ..workload import files_of
+from .camera import Camera, Ledger
 from .caveats import caveats
 from .clock import Clock
+from .cloud import Cloud
 from .connection import Connection, World
 from .control import Control
 from .deliveries import Deliveries
 from .fabric import Fabric
 from .floods import Floods
-from .nodes import Camera, Cloud, Ledger
 from .payloads import Payloads
 from .tallies import dropped_frames, waits
 from .timing import Replay, StandIn
@@ -47,7 +49,7 @@ class _Simulation:
             self._world, scenario.controller, partial(State, network, scenario.controller), self._floods
         )
         self._clouds = {
-            name: Cloud(self._world, live if spec.compute == "live" else spec.compute, scenario.seed)
+            name: Cloud(self._clock, live if spec.compute == "live" else spec.compute, scenario.seed)
             for name, spec in scenario.clouds.items()
         }
         self._cameras = self._make_cameras()
@@ -57,13 +59,21 @@ class _Simulation:
         services, files = scenario.services(), cache(partial(files_of, seed=scenario.seed))
         for group, spec in scenario.cameras.items():
             cloud, whole = scenario.cloud_of(spec), isinstance(self._live, Replay)
+            clouds = [(endpoints[name], self._clouds[name]) for name in scenario.clouds_of(spec)]
+            if not (whole or isinstance(spec.model, str)) and any(
+                scenario.clouds[c].compute == "live" for c in scenario.clouds_of(spec)
+            ):
+                raise InputError(
+                    f"the twin has no `live` times for {spec.model.name}: give its cloud a fixed `compute`, "
+                    "or one from `opticnerve profile --model`"
+                )
             graded = scenario.clouds[cloud].compute == "live"
             payloads = Payloads(spec, files(spec.images) if spec.images else [], scenario.seed, graded, whole)
             compute = self._live if spec.compute == "live" else spec.compute
             for name in members(group, spec.count):
-                ends, service = (endpoints[name], endpoints[cloud]), services.get(name, Service())
+                service = services.get(name, Service())
                 cameras[name] = Camera(
-                    self._world, ends, self._clouds[cloud], spec, compute, payloads, service, scenario.seed
+                    self._world, endpoints[name], clouds, spec, compute, payloads, service, scenario.seed
                 )
         return cameras
 
@@ -95,7 +105,9 @@ class _Simulation:
             cloud = self._network.endpoints[scenario.cloud_of(dict(scenario.each_camera())[change.name])]
             self._floods.set([camera], cloud, change.rate / 8 * (change.kind == "flood"), "mischief")
             sent, through = self._floods.getting_through(camera)
-            self._cameras[change.name].connection.up.own_loss = 1 - through / sent if sent else 0  # they share a buffer
+            self._cameras[change.name].links[0].connection.up.own_loss = (
+                1 - through / sent if sent else 0
+            )  # they share a buffer
 
     def _play(self) -> Generator[Any, None, None]:
         for change in self._network.changes:
@@ -107,7 +119,8 @@ class _Simulation:
             elif change.subject == "controller":
                 self._control.kill_or_restart(change)
             elif change.kind in ("kill", "restart"):
-                (Cloud.kill if change.kind == "kill" else Cloud.restart)(self._clouds[change.name])
+                node = self._clouds.get(change.name) or self._cameras[change.name]
+                node.kill() if change.kind == "kill" else node.restart()
             else:
                 self._misbehave(change)
 
@@ -139,8 +152,8 @@ class _Simulation:
         clock.run(clock.timeout(0))
         clock.run(ledger.settled | clock.timeout(scenario.drain))
         self._floods.settle()
-        for camera in self._cameras.values():
-            camera.connection.close()  # which books what long transfers had sent
+        for link in (link for camera in self._cameras.values() for link in camera.links):
+            link.connection.close()  # which books what long transfers had sent
         deliveries = self._world.deliveries
         return Run(
             backend="simulate",

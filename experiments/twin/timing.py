@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 
-from ..compute import Node, Profile, quantile, shipped_cpu
+from ...proto import ALTERNET
+from ..compute import Node, Profile, quantile, shipped_cpu, work_of
 from ..records import Run
 
 
@@ -32,11 +33,13 @@ class Replay:
 
     def seconds(self, node: Node, splits: Sequence[str], seed: int, camera: str, request: int) -> float:
         """A step that was not measured takes what the camera's others took, or failing that the shipped time."""
-        if (known := self._times.get((node, camera, request, splits[0]))) is not None:
+        split = splits[0].rpartition("/")[2]
+        if (known := self._times.get((node, camera, request, split))) is not None:
             return known
-        if pool := self._pools.get((node, camera, splits[0])):
+        if pool := self._pools.get((node, camera, split)):
             return pool[int(quantile(seed, camera, request, node) * len(pool))]
-        return shipped_cpu().seconds(node, splits[:1], seed, camera, request) * len(splits)
+        work = splits[0] if splits[0] in shipped_cpu().measured.cloud else work_of(ALTERNET, split)
+        return shipped_cpu().seconds(node, [work], seed, camera, request) * len(splits)
 
 
 StandIn = Profile | Replay

@@ -1,0 +1,144 @@
+"""`edge`, `cloud` and `controller`. Each imports only its own node, as slim images lack the others' libraries."""
+
+import asyncio
+import logging
+import os
+import sys
+from argparse import Namespace
+from contextlib import ExitStack, suppress
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..proto import CAPT_DR, PORT, default_split
+from ..standalone.addresses import Address
+from ..topologies.user_files import InputError
+from ..trust.identity import Identity, require_current
+from .main import NO_VERDICT, status_of
+
+_METRICS_PORT, _OPENFLOW_PORT = 9464, 6653
+
+
+def _begin(options: Namespace, role: str) -> Identity:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    sys.setswitchinterval(0.0005)  # with Python's 5 ms, a computing thread would hold up the streams
+    require_current((identity := Identity(options.identity, role)).certificate)
+    return identity
+
+
+def state_of(options: Namespace, identity: Identity) -> Path:
+    return Path(options.state or Path("state", identity.holder.name))
+
+
+def clouds_of(options: Namespace) -> list[str]:
+    return [text for given in options.cloud or [str(PORT)] for text in given.split(",")]
+
+
+def _schedule(options: Namespace, camera: str) -> list[float]:
+    from ..edge.arrivals import poisson
+
+    if options.rate * options.duration > 10**7:
+        raise InputError("--rate and --duration would make more than 10,000,000 captures")
+    return list(takewhile(options.duration.__gt__, poisson(options.rate, camera)))
+
+
+def _check_edge(options: Namespace) -> None:
+    for wrong, message in (
+        (bool(options.rate) != bool(options.duration), "--rate and --duration go together"),
+        (not (options.folder or options.rate), "name a folder to watch, or give --rate and --duration"),
+        (options.rate and options.patients, "--rate invents its patients, so it takes no --patients"),
+        (options.budgets and not options.out, "--budgets needs --out"),
+        (options.octa and options.model != CAPT_DR, f"--octa needs --model {CAPT_DR}"),
+        (not options.rate and options.folder and not options.folder.is_dir(), f"{options.folder}: no such folder"),
+    ):
+        if wrong:
+            raise InputError(message)
+
+
+def edge(options: Namespace) -> int:
+    import cv2
+
+    from ..edge.patient_table import TableError
+    from ..edge.spool import Spool
+    from ..retina.photo import UnusablePhotoError
+    from ..retina.segmenter import Segmenter
+    from ..standalone.edge import Edge, clock
+    from ..standalone.sources import Preparer, Replaying, Watching
+
+    _check_edge(options)
+    identity, split = _begin(options, "camera"), options.split or default_split(options.model)
+    clouds = [str(Address.parse(text, PORT)) for text in clouds_of(options)]
+    cv2.setNumThreads(1)
+    with ExitStack() as stack:
+        measurement = None
+        if options.out:
+            from ..experiments.results import claim
+            from ..standalone.measuring import Measurement
+
+            measurement = Measurement(identity.holder, split, options.model, options.budgets)
+            stack.enter_context(claim(options.out, ""))
+        state = state_of(options, identity)
+        if options.rate:  # made-up load that is left over must not count in the next measurement
+            state = Path(stack.enter_context(TemporaryDirectory(prefix="opticnerve-")))
+        spool = Spool(state, identity.vault("spool"), options.spool_mib * 2**20)
+        identity.pseudonym("")  # a key that cannot be read should stop it now
+        prepare = Preparer(identity, Segmenter(), options.model, options.octa)
+        try:
+            source = (
+                Replaying(options.folder, _schedule(options, identity.holder.name), prepare, clock)
+                if options.rate
+                else Watching(options.folder, options.patients, options.once, prepare, spool, clock)
+            )
+        except (TableError, UnusablePhotoError) as error:
+            raise InputError(str(error)) from None
+        node = Edge(
+            source, clouds, identity, spool, split, options.answers, measurement.note if measurement else lambda _: None
+        )
+        print(f"{identity.holder.name} is capturing, with {len(spool.notes)} in its spool", flush=True)
+        asyncio.run(node.run(options.drain))
+        counts, left = node.counts, len(spool.notes) + len(source.rowless) + node.counts["shed"] * options.once
+        print(f"{counts['assessment']} answered, {counts['rejected']} rejected, {len(spool.notes)} unanswered")
+        if left:
+            reason = node.trouble or ("no row in the patients table" if source.rowless else "see the log")
+            print(f"opticnerve: {left} left for the next start: {reason}", file=sys.stderr)
+        if not measurement:
+            return NO_VERDICT if left and not node.interrupted else 0
+        from .run import print_summary
+
+        ended = node.began + options.duration if options.rate and not node.interrupted else node.ended
+        print_summary(summary := measurement.write(options.out, node.began, ended, source.untaken()))
+    print(f"Results: {options.out}")
+    return status_of({summary["verdict"]})
+
+
+def cloud(options: Namespace) -> int:
+    from ..cloud.models import ModelError
+    from ..standalone.cloud import serve
+
+    identity, address = _begin(options, "cloud"), Address.parse(options.listen, PORT)
+    metrics = None if options.metrics == "off" else Address.parse(options.metrics, _METRICS_PORT)
+    state, announce = state_of(options, identity), partial(print, flush=True)
+    try:
+        asyncio.run(serve(identity, state, address, metrics, options.validation, options.workers, announce))
+    except ModelError as error:
+        raise InputError(str(error)) from None
+    return 0
+
+
+def controller(options: Namespace) -> int:
+    from ..controller import app
+    from ..controller.loop import Loop
+    from ..controller.state import State
+    from .run import scenario_of
+
+    scenario, identity = scenario_of(options), _begin(options, "controller")
+    logging.getLogger("os_ken").setLevel(logging.WARNING)
+    listening = (address := Address.parse(options.listen, _OPENFLOW_PORT)).listen("--listen")
+    loop = Loop(State(scenario.network, scenario.controller, lambda decision: logging.info("it %s", decision.text)))
+    with suppress(KeyboardInterrupt):
+        app.start(loop, scenario.network.switches, listening, identity)
+        print(f"{identity.holder.name} is listening on {address._replace(port=listening.getsockname()[1])}", flush=True)
+        loop.run(lambda: print("every switch has its rules", flush=True), first=True)
+    print("stopped; the switches keep their rules", flush=True)
+    os._exit(0)  # OS-Ken's threads cannot be ended

@@ -1,0 +1,54 @@
+"""`pki`."""
+
+import datetime
+from argparse import Namespace
+
+from ..topologies.qos import FIVE_QI
+from ..topologies.strict import unknown
+from ..topologies.user_files import InputError
+from ..trust.authority import SERVERS, Authority
+from ..trust.durable import lock
+from ..trust.identity import REVOKED, Holder, holder_of
+from .terminal import print_table
+
+_USUAL_5QI = {"urgent": 70, "screening": 6, "public": 9, "default": 9}  # as in the built-in scenarios
+
+
+def _issue(authority: Authority, options: Namespace) -> None:
+    if options.host and options.role not in SERVERS:
+        raise InputError(f"--host is for the roles {' and '.join(SERVERS)}")
+    if not (five_qi := options.five_qi or _USUAL_5QI.get(options.slice)):
+        raise InputError(f"give the slice's --5qi; it is known only for {', '.join(_USUAL_5QI)}")
+    if five_qi not in FIVE_QI:
+        raise InputError(unknown("5QI", five_qi, list(map(str, FIVE_QI))))
+    holder = Holder(options.name, options.role, options.slice, FIVE_QI[five_qi].priority, options.deadline)
+    hosts = options.host or [options.name, "localhost", "127.0.0.1", "::1"] * (options.role in SERVERS)
+    print(f"Issued {authority.issue(holder, hosts, options.days).folder}. Copy that folder to its holder alone.")
+
+
+def _list(authority: Authority) -> None:
+    revoked, now, rows = authority.revoked(), datetime.datetime.now(datetime.UTC), []
+    for certificate in authority.issued():
+        holder, end = holder_of(certificate), certificate.not_valid_after_utc
+        state = "revoked" if certificate.serial_number in revoked else "expired" if end < now else "valid"
+        served = (holder.slice, holder.priority) if holder.role == "camera" else ("-", "-")
+        rows.append([holder.name, holder.role, *served, f"{end:%Y-%m-%d}", state])
+    print_table(["name", "role", "slice", "priority", "until", "state"], rows)
+
+
+def pki(options: Namespace) -> int:
+    if options.action == "init":
+        print(f"Made an authority in {Authority.create(options.dir).folder}. Keep that folder off the nodes.")
+        return 0
+    authority = Authority(options.dir)
+    lock(options.dir, "`pki` command", wait=True)
+    if options.action == "issue":
+        _issue(authority, options)
+    elif options.action == "renew":
+        print(f"Renewed {authority.renew(options.name, options.days)}. Copy it to its holder, and restart that.")
+    elif options.action == "revoke":
+        authority.revoke(options.name)
+        print(f"Revoked {options.name}. Copy {options.dir / REVOKED} into each cloud's and controller's identity.")
+    else:
+        _list(authority)
+    return 0

@@ -1,0 +1,79 @@
+"""The models that a cloud serves, by name, behind one interface."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from ..proto import CAPT_DR, MODELS, RISK
+from ..proto import wire_pb2 as wire
+from ..retina.segmenter import Segmenter
+from .assessor import Assessor, Outcome
+from .graders import CaptDrGrader, Grader
+from .models import ModelError
+from .models.risk import RiskModel
+from .models.runtime import WEIGHTS, CpuRuntime, Runtime, gpu_runtime
+
+SHIPPED = {name: WEIGHTS.with_stem(name) for name in MODELS}
+
+
+class Model(Protocol):
+    def batch(self, submissions: Sequence[wire.Submission]) -> list[Outcome]:
+        """For each, its assessment or why it cannot be graded. Several threads may call at once."""
+
+
+class Entry(NamedTuple):
+    model: Model
+    version: str
+
+
+def name_of(model: str | Path) -> str:
+    """A shipped model's name, or an ONNX file's path."""
+    return model if isinstance(model, str) else model.stem
+
+
+class Catalogue:
+    def __init__(self, gpu: bool = False) -> None:
+        """With `gpu`, the risk model takes one if there is one."""
+        self.segmenter, self._gpu = Segmenter(), gpu
+        self.entries: dict[str, Entry] = {}  # replacing one leaves the batches that are running to finish with the old
+
+    def build(self, name: str, onnx: bytes) -> Model:
+        try:
+            if name != RISK:
+                return (CaptDrGrader if name == CAPT_DR else Grader)(onnx, self.segmenter)
+            return Assessor(self.segmenter, RiskModel((self._gpu and gpu_runtime(onnx)) or CpuRuntime(onnx)))
+        except ModelError:
+            raise
+        except Exception as error:  # ONNX Runtime's have no base of their own
+            raise ModelError(f"it is no ONNX model that can run here: {str(error).splitlines()[0]}") from None
+
+    def load(self, model: str | Path, check: Callable[[Path], bytes] = Path.read_bytes) -> Entry:
+        """Its version is the start of its SHA-256."""
+        onnx = check(path := SHIPPED[model] if isinstance(model, str) else model)
+        try:
+            entry = Entry(self.build(name := name_of(model), onnx), hashlib.sha256(onnx).hexdigest()[:8])
+        except ModelError as error:
+            raise ModelError(f"{path}: {error}") from None
+        self.entries[name] = entry
+        return entry
+
+    @property
+    def runtime(self) -> Runtime | type[CpuRuntime]:
+        """The risk model's, as the others always run on the CPU."""
+        risk = self.entries.get(RISK)
+        return risk.model.model.runtime if risk and isinstance(risk.model, Assessor) else CpuRuntime
+
+    def __call__(self, submissions: Sequence[wire.Submission]) -> list[wire.Answer]:
+        places = defaultdict(list)
+        for index, submission in enumerate(submissions):
+            places[submission.model or RISK].append(index)
+        answers = [wire.Answer(shed="the cloud serves no model of that name") for _ in submissions]
+        for name, indexes in places.items():
+            if entry := self.entries.get(name):
+                for index, outcome in zip(indexes, entry.model.batch([submissions[i] for i in indexes]), strict=True):
+                    graded = isinstance(outcome, wire.Assessment)
+                    answers[index] = wire.Answer(assessment=outcome) if graded else wire.Answer(rejected=str(outcome))  # type: ignore[arg-type]
+                    answers[index].model = f"{name}@{entry.version}"
+        return answers

@@ -1,0 +1,199 @@
+"""Each result, encrypted, under its camera and request id, and the audit log: one SQLite file."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..proto import wire_pb2 as wire
+from ..trust import TrustError
+from ..trust.identity import Holder, Identity
+from . import audit
+
+FORMAT, FILE = 1, "store.db"
+_APPLICATION = 0x4F505443
+_PAGE = 200  # records read at once
+_SCHEMA = (
+    # A row whose `sealed` is null was withdrawn. Ids are text, as SQLite's integers are signed.
+    "CREATE TABLE results (camera TEXT, request TEXT, pseudonym BLOB, stored_at REAL, sealed BLOB,"
+    " UNIQUE (camera, request))",
+    "CREATE INDEX by_patient ON results (pseudonym)",
+    "CREATE TABLE facts (key_fingerprint TEXT)",
+    audit.SCHEMA,
+    f"PRAGMA application_id = {_APPLICATION}",
+    f"PRAGMA user_version = {FORMAT}",
+)
+
+
+class StoreError(TrustError):
+    pass
+
+
+@dataclass(frozen=True)
+class Job:
+    camera: Holder  # from its certificate
+    request: int
+    received_at: float
+    submission: wire.Submission
+    checksum: int  # of the submission, which tells a retry from an id that was used twice
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.camera.name, str(self.request)
+
+
+def _conditions(query: wire.Query) -> tuple[str, list[object]]:
+    given = {
+        "pseudonym = ?": query.pseudonym or None,
+        "camera = ?": query.camera or None,
+        "request = ?": str(query.id) if query.HasField("id") else None,
+        "stored_at <= ?": time.time() - query.older_than if query.HasField("older_than") else None,
+    }
+    used = {clause: value for clause, value in given.items() if value is not None}
+    return " AND ".join(used), list(used.values())
+
+
+class Store:
+    def __init__(self, path: Path, identity: Identity) -> None:
+        self._path, self._lock = path, threading.Lock()
+        self._vault, self._chain = identity.vault("results"), identity.vault("audit")
+        if not path.exists():
+            os.close(os.open(path, os.O_CREAT, 0o600))  # SQLite gives its other files the same mode
+        with self._using():
+            self._database = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+        with self._writing() as database:
+            if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+                for statement in _SCHEMA:
+                    database.execute(statement)
+                database.execute("INSERT INTO facts VALUES (?)", (self._vault.fingerprint,))
+                audit.append(database, self._chain, identity.holder.name, "create", "the store")
+            self._require_ours(database)
+        with self._using():
+            self._database.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = 1"
+            )
+
+    def _require_ours(self, database: sqlite3.Connection) -> None:
+        kind, version = database.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
+        if kind != _APPLICATION:
+            raise StoreError(f"{self._path} is not a cloud's store")
+        if version != FORMAT:
+            raise StoreError(f"{self._path} is of format {version}, and this opticnerve reads only {FORMAT}")
+        if database.execute("SELECT * FROM facts").fetchone() != (self._vault.fingerprint,):
+            raise StoreError(f"{self._path} is the store of another identity")
+
+    @contextmanager
+    def _using(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except sqlite3.Error as error:
+            raise StoreError(f"{self._path}: {error}") from None
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        with self._using(), self._database:
+            self._database.execute("BEGIN IMMEDIATE")
+            yield self._database
+
+    def close(self) -> None:
+        with self._using():
+            self._database.close()
+
+    def _opened(self, camera: str, request: str, sealed: bytes) -> tuple[int | None, wire.Answer]:
+        try:
+            plain = self._vault.open(sealed, f"result {request} of {camera}")
+        except TrustError as error:  # the other records must stay readable
+            return None, wire.Answer(rejected=str(error))
+        return int.from_bytes(plain[:4]), wire.Answer.FromString(plain[4:])
+
+    def _stored(self, job: Job) -> wire.Answer | None:
+        found = self._database.execute(
+            "SELECT sealed FROM results WHERE camera = ? AND request = ?", job.key
+        ).fetchone()
+        if not (found and found[0]):
+            return None
+        checksum, answer = self._opened(*job.key, found[0])
+        return (
+            answer
+            if checksum in (job.checksum, None)
+            else wire.Answer(rejected="this id was used for another submission")
+        )
+
+    def answer_to(self, job: Job) -> wire.Answer | None:
+        with self._using():
+            return self._stored(job)
+
+    def keep(self, jobs: Sequence[Job], answers: Sequence[wire.Answer]) -> list[wire.Answer]:
+        """On the disk when it returns. Where another thread was first, its answer is the one returned."""
+        kept = list(answers)
+        with self._writing() as database:
+            for index, (job, answer) in enumerate(zip(jobs, answers, strict=True)):
+                if answer.shed:
+                    continue
+                plain = job.checksum.to_bytes(4) + answer.SerializeToString()
+                sealed = b"".join(self._vault.seal(plain, "result {1} of {0}".format(*job.key)))
+                row = *job.key, job.submission.pseudonym, time.time(), sealed
+                if database.execute("INSERT OR IGNORE INTO results VALUES (?, ?, ?, ?, ?)", row).rowcount:
+                    audit.append(database, self._chain, job.camera.name, "submit", f"{job.request} {answer.model}")
+                else:
+                    kept[index] = self._stored(job) or answer
+        return kept
+
+    def withdraw(self, camera: str, request: int) -> None:
+        """Its place stays taken, as a copy of the submission may still be on its way."""
+        with self._writing() as database:
+            database.execute("REPLACE INTO results VALUES (?, ?, NULL, ?, NULL)", (camera, str(request), time.time()))
+            audit.append(database, self._chain, camera, "withdraw", str(request))
+
+    def read(self, actor: str, query: wire.Query) -> Iterator[list[wire.Record]]:
+        """A page at a time, each entered in the audit log before it is given."""
+        (where, values), after = _conditions(query), 0
+        page = f"SELECT rowid, * FROM results WHERE rowid > ? AND sealed NOT NULL AND {where or 1} ORDER BY 1 LIMIT ?"
+        while True:
+            with self._writing() as database:
+                rows = database.execute(page, [after, *values, _PAGE]).fetchall()
+                named = " ".join(f"{row[1]}/{row[2]}" for row in rows)
+                audit.append(database, self._chain, actor, "read", named or "nothing")
+            records = []
+            for after, camera, request, pseudonym, stored_at, sealed in rows:  # noqa: B007 - the next page begins there
+                (answer := self._opened(camera, request, sealed)[1]).id = int(request)
+                records.append(wire.Record(camera=camera, pseudonym=pseudonym, stored_at=stored_at, answer=answer))
+            yield records
+            if len(rows) < _PAGE:
+                return
+
+    def erase(self, actor: str, query: wire.Query) -> int:
+        """The bytes are overwritten, in the write-ahead log too."""
+        where, values = _conditions(query)
+        with self._writing() as database:
+            (count,) = database.execute(f"SELECT count(sealed) FROM results WHERE {where}", values).fetchone()
+            database.execute(f"DELETE FROM results WHERE {where}", values)
+            by = " and ".join(field.name for field, _ in query.ListFields())
+            audit.append(database, self._chain, actor, "erase", f"{count} records, by {by}")
+        with self._using():
+            if self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise StoreError("another program is reading the store, so erased bytes remain in it; erase again")
+        return int(count)
+
+    def keys(self) -> list[tuple[str, int]]:
+        """The camera and request of each record."""
+        with self._using():
+            rows = self._database.execute("SELECT camera, request FROM results WHERE sealed NOT NULL")
+            return [(camera, int(request)) for camera, request in rows]
+
+    def note(self, actor: str, action: str, subject: str) -> None:
+        with self._writing() as database:
+            audit.append(database, self._chain, actor, action, subject)
+
+    def audit_head(self) -> tuple[int, str]:
+        with self._using():
+            return audit.head(self._database)
+
+    def audited(self) -> Iterator[audit.Entry]:
+        with self._using():
+            yield from audit.verified(self._database, self._chain)

@@ -1,0 +1,1 @@
+"""The nodes on their own, on real machines or in containers."""

@@ -1,0 +1,71 @@
+"""A cloud on its own."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import cv2
+import loky
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+from prometheus_client import start_http_server
+
+from ..cloud.catalogue import Catalogue
+from ..cloud.registry import Registry
+from ..cloud.server import Cloud
+from ..cloud.store import FILE, Store
+from ..cloud.workers import Workers
+from ..proto import calls
+from ..topologies.user_files import InputError
+from ..trust.durable import is_vacant, lock
+from ..trust.identity import Identity
+from .addresses import Address
+from .signals import until_told_to_stop
+from .validation import Examiner
+
+_GRACE = 8  # seconds; container engines wait ten
+
+log = logging.getLogger(__name__)
+
+
+async def serve(
+    identity: Identity,
+    state: Path,
+    address: Address,
+    metrics: Address | None,
+    validation: Path | None,
+    workers: int | None,
+    on_ready: Callable[[str], None],
+) -> None:
+    """Until a signal comes."""
+    told = until_told_to_stop()
+    if not is_vacant(state) and not (state / FILE).exists():
+        raise InputError(f"{state} holds something other than a cloud's state; choose another --state")
+    lock(state, "cloud")
+    cv2.setNumThreads(1)
+    store, catalogue = Store(state / FILE, identity), Catalogue(gpu=True)
+    cloud = Cloud(identity, store, working := Workers(catalogue, store, workers or loky.cpu_count()))
+    registry = Registry(state / "models", catalogue, cloud.door, store, Examiner(validation, catalogue.segmenter))
+    working.largest_batch = catalogue.runtime.largest_batch
+    cloud.server.add_generic_rpc_handlers(registry.handlers)
+    health_pb2_grpc.add_HealthServicer_to_server(checks := health.aio.HealthServicer(), cloud.server)
+    for service in calls.SERVICES:
+        await checks.set(service, health_pb2.HealthCheckResponse.SERVING)
+    reflection.enable_server_reflection([*calls.SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME], cloud.server)
+    where = ""
+    if metrics:
+        metrics.listen("--metrics").close()
+        exporter, _ = start_http_server(metrics.port, metrics.host, cloud.metrics.registry)
+        where = f", with metrics at http://{metrics._replace(port=exporter.server_port)}/metrics"
+    address.listen("--listen").close()  # gRPC would not say why it cannot
+    address = address._replace(port=await cloud.listen(str(address)))
+    store.note(
+        identity.holder.name, "start", " ".join(f"{name}@{one.version}" for name, one in catalogue.entries.items())
+    )
+    on_ready(f"{identity.holder.name} is listening on {address}{where} ({catalogue.runtime.name})")
+    await told
+    await checks.enter_graceful_shutdown()
+    await cloud.stop(_GRACE)
+    store.note(identity.holder.name, "stop", "")
+    log.info("the audit log ends with entry %d, %s", *store.audit_head())
+    store.close()

@@ -1,0 +1,256 @@
+"""The standalone commands, as real processes."""
+
+import json
+import re
+import signal
+import subprocess
+import threading
+import time
+import urllib.request
+from contextlib import contextmanager
+from functools import partial
+from itertools import count
+
+import grpc
+import onnx
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
+from nodes import Site
+from pictures import own_model
+from support import COMMAND, opticnerve, read_results, write
+
+from opticnerve.cloud import signing
+from opticnerve.cloud.catalogue import SHIPPED
+from opticnerve.edge.images import built_in_photograph
+from opticnerve.proto import calls, stream
+from opticnerve.proto import wire_pb2 as wire
+from opticnerve.topologies.sandbox import launcher, search_path
+
+
+@contextmanager
+def started(*arguments, log):
+    with (
+        log.open("a") as errors,
+        subprocess.Popen([COMMAND, *map(str, arguments)], stdout=subprocess.PIPE, stderr=errors, text=True) as process,
+    ):
+        try:
+            process.first_line = process.stdout.readline()
+            assert process.first_line, log.read_text()
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_for(condition):
+    end = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < end
+        time.sleep(0.05)
+
+
+@contextmanager
+def cloud_of(site, *flags):
+    folder = site.authority.folder.parent
+    flags = "--identity", site.identity("region", "cloud").folder, "--state", folder / "region", *flags
+    with started("cloud", "--listen", 0, "--metrics", 0, *flags, log=folder / "cloud.log") as process:
+        site.address, site.metrics = re.findall(r"127\.0\.0\.1:\d+", process.first_line)
+        site.command = lambda name, *words: opticnerve(
+            *words, "--identity", f"pki/{name}", "--cloud", site.address, cwd=folder
+        )
+        yield process
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    site = Site(folder := tmp_path_factory.mktemp("site"))
+    site.identity("ward1", slice="urgent"), site.identity("doctor", "clinician"), site.identity("ops", "operator")
+    site.folder = folder
+    with cloud_of(site):
+        yield site
+
+
+def test_a_watched_folder_is_answered_once_across_a_kill_and_its_patients_stay_out_of_logs(site, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    table = write(tmp_path, "image,Patient ID,age,sex\nJane Doe.jpg,MRN-77,61,F\nblank.png,MRN-78,,\n", "patients.csv")
+    flags = "--identity", site.identity("ward1").folder, "--cloud", site.address, "--state", tmp_path / "spool"
+    edge = partial(
+        started,
+        "edge",
+        photos,
+        *flags,
+        "--patients",
+        table,
+        "--answers",
+        answers := tmp_path / "answers",
+        log=tmp_path / "log",
+    )
+    with edge():
+        with (photos / "Jane Doe.jpg").open("wb") as slowly:
+            slowly.write(built_in_photograph()[:9000])
+            slowly.flush()
+            time.sleep(0.5)
+            slowly.write(built_in_photograph()[9000:])
+        wait_for(lambda: any("risk" in path.read_text() for path in answers.glob("J*.json")))
+    (photos / "blank.png").write_text("no picture")
+    (photos / "John Roe.jpg").write_bytes(built_in_photograph())
+    with edge("--out", tmp_path / "out") as process:
+        wait_for((answers / "blank.png.json").exists)
+        wait_for(lambda: "waits for its row" in (tmp_path / "log").read_text())
+        table.write_text(table.read_text() + "John Roe.jpg,MRN-79,50,M\n")
+        wait_for((answers / "John Roe.jpg.json").exists)
+        process.terminate()
+        assert process.wait(30) == 0
+    assert json.loads((answers / "John Roe.jpg.json").read_text())["model"].startswith("risk@")
+    assert "not a JPEG" in json.loads((answers / "blank.png.json").read_text())["rejected"]
+    _, rows = read_results(tmp_path / "out")
+    assert float(rows[-1]["edge_ms"]) > 1000  # it landed while the camera was down
+    assert len(site.command("doctor", "records", "read", "--patient", "mrn-77").stdout.splitlines()) == 1
+    assert "erased 1 records" in site.command("doctor", "records", "erase", "--patient", "MRN-77").stdout
+    assert site.command("ops", "records", "read").returncode == 2
+    metrics = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://{site.metrics}/metrics").read()
+    assert re.search(rb'opticnerve_answers_total{model="risk@\w+",outcome="assessment",slice="urgent"} [1-9]', metrics)
+    public = [
+        tmp_path / "log",
+        site.folder / "cloud.log",
+        *(tmp_path / "out").glob("*.*"),
+        *(tmp_path / "spool").iterdir(),
+    ]
+    assert not re.search(rb"Jane|Roe|MRN-7|PRIVATE KEY", b"".join([metrics, *(path.read_bytes() for path in public)]))
+
+
+def test_made_up_load_is_judged_against_budgets_with_the_network_as_one_stage(site, tmp_path):
+    budgets = """budgets:
+        - {slice: other, answered: 1%}
+        - {slice: urgent, latency: {p50: 1us}, stage: uplink}
+        - {answered: 100%}"""
+    load = "--rate", "5/s", "--duration", "2s", "--drain", "60s", "--budgets", write(tmp_path, budgets)
+    done = site.command("ward1", "edge", *load, "--out", tmp_path / "out")
+    summary, rows = read_results(tmp_path / "out")
+    assert done.returncode == opticnerve("report", tmp_path / "out").returncode == 1, done.stderr
+    assert (summary["duration_s"], [one["verdict"] for one in summary["budgets"]]) == (2, ["fail", "pass"])
+    assert "both ways" in summary["budgets"][0]["reason"]
+    for row in rows:
+        stages = [float(row[f"{stage}_ms"]) for stage in ("edge", "uplink", "queue", "cloud", "downlink")]
+        assert (sum(stages), stages[-1], row["risk"]) == (pytest.approx(float(row["latency_ms"])), 0, "")
+        assert min(stages[:2]) > 0
+
+
+def test_the_cloud_has_health_and_reflection_and_its_state_is_its_own(site):
+    with calls.open_channel(site.address, site.identity("ops"), grpc) as channel:
+        assert health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest()).status == 1
+        assert "opticnerve.v1.Screening" in ProtoReflectionDescriptorDatabase(channel).get_services()
+    assert (
+        "in use by another cloud"
+        in opticnerve("cloud", "--identity", "pki/region", "--state", "region", cwd=site.folder).stderr
+    )
+    assert "has the role operator" in site.command("ops", "edge", ".").stderr
+
+
+def test_only_a_sound_signed_model_replaces_the_old_and_no_request_is_dropped(tmp_path, findings):
+    site = Site(tmp_path)
+    operator, camera = site.identity("ops", "operator"), site.identity("ward1")
+    for name in "abc":
+        (tmp_path / f"{name}.jpg").write_bytes(built_in_photograph())
+    validation = write(tmp_path, "\ufeffImage;dr_grade\r\na.jpg;0\r\nb.jpg;0\r\nc.jpg;1\r\n", "graded.csv")
+    good, worse = SHIPPED["risk"].read_bytes(), onnx.load(SHIPPED["risk"])
+    bias = next(weight for weight in worse.graph.initializer if weight.name == "head.risk.2.bias")
+    bias.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(bias) + 1, bias.name))
+    (tampered := wire.SignedModel.FromString(signing.sign(good, "risk", "2", operator))).version = "3"
+    refusals = {
+        "mean error": signing.sign(worse.SerializeToString(), "risk", "2", operator),
+        "changed since": tampered.SerializeToString(),
+        "another authority": signing.sign(good, "risk", "2", Site(tmp_path / "other").identity("ops", "operator")),
+        "no operator": signing.sign(good, "risk", "2", camera),
+        "not a signed model": good,
+        "no ONNX model": signing.sign(b"\x80\x04a pickle.", "risk", "2", operator),
+        "validation cases": signing.sign(own_model(grade=4), "mine", "1", operator),
+    }
+    submission = wire.Submission(findings={"graph": findings.graph.columns(), "picture": findings.picture})
+    answers, done = [], threading.Event()
+
+    def keep_submitting():
+        with calls.open_channel(site.address, camera, grpc) as channel:
+            for number in count():
+                answers.append(calls.caller(channel, "Submit")(wire.Request(id=number, submission=submission)))
+                if done.wait(0.05):
+                    break
+        answers.append(None)
+
+    with cloud_of(site, "--validation", validation) as cloud:
+        with calls.open_channel(site.address, operator, grpc) as channel:
+            for reason, data in refusals.items():
+                with pytest.raises(grpc.RpcError, match=reason):
+                    calls.caller(channel, "Install")(stream.chunks(0, data))
+            calls.caller(channel, "Install")(stream.chunks(0, signing.sign(own_model(grade=0), "mine", "1", operator)))
+        with (
+            calls.open_channel(site.address, camera, grpc) as channel,
+            pytest.raises(grpc.RpcError, match="needs operator"),
+        ):
+            calls.caller(channel, "RollBack")(wire.ModelName(name="mine"))
+        (submitting := threading.Thread(target=keep_submitting, daemon=True)).start()
+        opticnerve(
+            "model",
+            "sign",
+            SHIPPED["risk"],
+            "--name",
+            "risk",
+            "--version",
+            2,
+            "--identity",
+            operator.folder,
+            "--out",
+            tmp_path / "signed",
+        )
+        assert site.command("ops", "model", "install", "signed").returncode == 0
+        wait_for(lambda: answers[-1].model == "risk@2")
+        assert site.command("ops", "model", "rollback", "risk").returncode == 0
+        wait_for(lambda: answers[-1].model != "risk@2")
+        done.set(), submitting.join()
+        assert answers.pop() is None
+        assert all(answer.HasField("assessment") for answer in answers)
+        assert answers[0].model == answers[-1].model
+        cloud.send_signal(signal.SIGTERM)
+        assert cloud.wait(30) == 0
+    with cloud_of(site):
+        assert re.search(r"mine +1", site.command("ops", "model", "list").stdout)
+    (kept := tmp_path / "region/models/mine@1.model").write_bytes(kept.read_bytes().replace(b"picture", b"pictuRe"))
+    with cloud_of(site):
+        assert "mine" not in site.command("ops", "model", "list").stdout
+    shown = opticnerve("audit", "--identity", "pki/region", "--state", "region", "--show", cwd=tmp_path).stdout
+    assert {"install", "roll back", "refused", "stop"} <= {json.loads(line)["action"] for line in shown.splitlines()}
+
+
+SWITCH = """
+set -e
+ip link set lo up
+export OVS_RUNDIR=$PWD OVS_DBDIR=$PWD OVS_LOGDIR=$PWD
+{command} controller scenario.yaml --identity pki/controller > controller.log 2>&1 & controller=$!
+await() {{ until grep -q "$1" controller.log; do kill -0 $controller; sleep 0.1; done; }}
+ovsdb-tool create && ovsdb-server --remote=punix:db.sock --detach --pidfile
+ovs-vswitchd --disable-system --detach --pidfile
+ovs-vsctl add-br br0 -- set bridge br0 datapath_type=netdev fail_mode=secure protocols=OpenFlow13 \
+  other-config:datapath-id=0000000000000001
+connect() {{
+  ovs-vsctl del-controller br0 -- set-ssl $PWD/pki/$1/key.pem $PWD/pki/$1/certificate.pem $PWD/pki/$1/authority.pem
+  ovs-vsctl set-controller br0 $2:127.0.0.1:6653
+}}
+await listening
+connect only tcp && sleep 0.5 && test -z "$(ovs-ofctl -O OpenFlow13 --no-stats dump-flows br0)"
+connect ward1 ssl && await "needs switch"
+connect only ssl && await "has its rules"
+ovs-ofctl -O OpenFlow13 del-flows br0
+ovs-vsctl del-controller br0 && await "has gone" && sleep 1 && connect only ssl
+until ovs-ofctl -O OpenFlow13 dump-flows br0 | grep -q nw_src; do sleep 0.1; done
+{command} pki revoke only && await "was revoked"
+kill $controller && wait $controller
+"""
+
+
+def test_the_controller_programs_a_real_switch_over_tls_and_no_other_way(tmp_path):
+    site = Site(tmp_path)
+    site.identity("controller", "controller"), site.identity("only", "switch"), site.identity("ward1")
+    write(tmp_path, "{version: 1, duration: 1s, topology: {switches: [only]}, hosts: {a: {at: only}, b: {at: only}}}")
+    script = f"PATH={search_path()}\n" + SWITCH.format(command=COMMAND)
+    done = subprocess.run([*launcher(), "bash", "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=90)
+    assert done.returncode == 0, done.stderr + (tmp_path / "controller.log").read_text()
