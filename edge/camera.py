@@ -9,6 +9,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import grpc
+
 from ..proto import wire_pb2 as wire
 from ..retina.photo import UnusablePhotoError
 from ..trust.identity import Identity
@@ -91,6 +93,12 @@ class Camera:
             return self._split
         self._split.round_trip = (self.client.preferred or self.client.links[0]).round_trip
         return self._split.choose()
+
+    async def stream(self) -> None:
+        """Until cancelled."""
+        # Without this hold, gRPC shuts down with its last channel, and blocks until a dead connection has drained.
+        grpc.aio.init_grpc_aio()
+        await self.client.run()
 
     async def capture(
         self,

@@ -150,8 +150,6 @@ class Link:
 
     async def run(self) -> None:
         """Until cancelled."""
-        # Without this hold, gRPC shuts down with its last channel, and blocks until a dead connection has drained.
-        grpc.aio.init_grpc_aio()
         while True:
             trouble, refused = "the stream has ended", False
             try:

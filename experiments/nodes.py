@@ -103,7 +103,7 @@ class EmulatedCamera:
         spool = Spool(self.identity.folder / "spool", self.identity.vault("spool"), retry.SPOOL_BYTES)
         split = self._try_splits() if self.spec.split == "auto" else self.spec.split
         camera = Camera(self.targets, self.identity, spool, report, split)
-        streaming, born = asyncio.create_task(camera.client.run()), time.monotonic()
+        streaming, born = asyncio.create_task(camera.stream()), time.monotonic()
         if zero is None:
             while not camera.client.connected and time.monotonic() < born + _CONNECT_WITHIN:
                 await asyncio.sleep(0.05)

@@ -85,7 +85,7 @@ class Edge:
     async def run(self, drain: float) -> None:
         """Until the captures end or a signal comes, and then until all is answered or `drain` has passed."""
         client, source = self._camera.client, self._source
-        streaming, stopping = asyncio.create_task(client.run()), until_told_to_stop()
+        streaming, stopping = asyncio.create_task(self._camera.stream()), until_told_to_stop()
         stopping.add_done_callback(lambda _: source.stopping.set())
         try:
             if isinstance(source, Replaying):
