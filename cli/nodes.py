@@ -101,7 +101,8 @@ def edge(options: Namespace) -> int:
         print(f"{counts['assessment']} answered, {counts['rejected']} rejected, {len(spool.notes)} unanswered")
         if left:
             reason = node.trouble or ("no row in the patients table" if source.rowless else "see the log")
-            print(f"opticnerve: {left} left for the next start: {reason}", file=sys.stderr)
+            fate = "got no answer" if options.rate else "left for the next start"
+            print(f"opticnerve: {left} {fate}: {reason}", file=sys.stderr)
         if not measurement:
             return NO_VERDICT if left and not node.interrupted else 0
         from .run import print_summary
