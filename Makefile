@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-PACKAGES := cli cloud controller edge experiments proto retina screening standalone topologies training trust
+PACKAGES := cli cloud common controller edge experiments proto retina screening standalone topologies training trust
 # The folders here install under the name `opticnerve`. A link of that name shows them so to mypy and protoc.
 AS_INSTALLED = view=$$(mktemp -d) && trap 'rm -r "$$view"' EXIT && ln -s "$(CURDIR)" "$$view/opticnerve" && cd "$$view"
 

@@ -11,10 +11,11 @@ from typing import Any
 import grpc
 from google.protobuf.json_format import MessageToDict
 
+from ..common.errors import HostError, InputError
+from ..common.outputs import require_writable
 from ..proto import PORT, calls, stream
 from ..proto import wire_pb2 as wire
 from ..standalone.addresses import Address
-from ..topologies.user_files import HostError, InputError, require_writable
 from ..trust.identity import Identity, require_current
 from .nodes import clouds_of, state_of
 from .terminal import print_table
@@ -28,9 +29,7 @@ def _calling(target: str, identity: Identity) -> Iterator[Callable[[str], Any]]:
             yield partial(calls.caller, channel)
     except grpc.RpcError as error:
         kind = HostError if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.INTERNAL) else InputError
-        raise kind(
-            f"{target}: {str(error.details()).rpartition('last error: ')[2].removeprefix('UNKNOWN: ')}"
-        ) from None
+        raise kind(f"{target}: {calls.trouble_of(error)}") from None
 
 
 def records(options: Namespace) -> int:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ..proto import RISK
+from ..proto import RISK, SPLITS
 from .node_arguments import add_nodes
 from .parsing import Parser, add_changes, add_command, existing_file, model, positive
 
@@ -122,7 +122,7 @@ def _add_photographs(commands: Any) -> None:
     assess.add_argument("--do", type=_setting, action="append", default=[], metavar="NAME=VALUE", help=intervene)
     assess.add_argument(
         "--split",
-        choices=["raw", "shrink", "segment"],
+        choices=SPLITS,
         help="what the edge would send (default: segment for risk, else shrink)",
     )
     profile = add_command(
@@ -161,9 +161,7 @@ def _add_models(commands: Any) -> None:
             "causes",
         ],
     )
-    evaluate.add_argument(
-        "--split", choices=["raw", "shrink", "segment"], help="for alternet and capt-dr (default: shrink)"
-    )
+    evaluate.add_argument("--split", choices=SPLITS, help="for alternet and capt-dr (default: shrink)")
     evaluate.add_argument(
         "--weights",
         type=Path,

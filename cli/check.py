@@ -1,7 +1,6 @@
 """`check` and `doctor`."""
 
 import json
-import sys
 from argparse import Namespace
 
 from ..experiments.describe import describe
@@ -65,9 +64,7 @@ def check(options: Namespace) -> int:
 
 
 def doctor(_: Namespace) -> int:
-    if sys.platform != "linux":
-        print("The emulator needs Linux. The twin runs here: add `--backend simulate`.")
-        return NO_VERDICT
+    from ..experiments import emulator  # noqa: F401 - it refuses any system but Linux
     from ..topologies.host import examine_host
 
     findings = list(examine_host())

@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Collection, Sequence
 
+from ..common.errors import HostError, InputError
 from .arguments import parser
 from .parsing import BAD_INPUT
 
@@ -19,15 +20,12 @@ def status_of(verdicts: Collection[str]) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
-    from ..topologies.user_files import HostError, InputError
-    from ..trust import TrustError
-
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return int(getattr(importlib.import_module(f".{options.module}", __package__), options.command)(options))
     except KeyboardInterrupt:
         status, message = INTERRUPTED, "interrupted"
-    except (InputError, TrustError) as error:
+    except InputError as error:
         status, message = BAD_INPUT, str(error)
     except HostError as error:
         status, message = NO_VERDICT, str(error)

@@ -8,9 +8,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from ..cloud.models import ModelError
+from ..common.errors import HostError, InputError, unknown
+from ..common.outputs import require_writable
 from ..proto import ALTERNET, CAPT_DR
-from ..topologies.strict import unknown
-from ..topologies.user_files import HostError, InputError, require_writable
 from .terminal import print_table, progress_bar
 
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..proto import PORT, RISK
+from ..proto import PORT, RISK, SPLITS
 from ..trust import ROLES
 from .parsing import add_command, existing_file, positive, quantity
 
@@ -40,7 +40,7 @@ def _add_edge(commands: Any) -> None:
     )
     add("--patients", type=existing_file, metavar="TABLE", help="a photograph then waits for its row")
     add("--model", default=RISK, help="risk (default), alternet, capt-dr, or one that was installed")
-    add("--split", choices=["raw", "shrink", "segment"], help="default: segment for risk, else shrink")
+    add("--split", choices=SPLITS, help="default: segment for risk, else shrink")
     add("--octa", type=Path, metavar="DIR", help="for capt-dr: a STEM.npy or STEM.tif beside each photograph's name")
     add("--spool-mib", type=positive, default=4096, metavar="N", help="the most that it holds (default: 4096)")
     add("--once", action="store_true", help="send what is there now, and stop")

@@ -11,9 +11,9 @@ from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ..proto import CAPT_DR, PORT, default_split
+from ..common.errors import InputError
+from ..proto import CAPT_DR, PORT, SWITCH_INTERVAL, default_split
 from ..standalone.addresses import Address
-from ..topologies.user_files import InputError
 from ..trust.identity import Identity, require_current
 from .main import NO_VERDICT, status_of
 
@@ -22,7 +22,7 @@ _METRICS_PORT, _OPENFLOW_PORT = 9464, 6653
 
 def _begin(options: Namespace, role: str) -> Identity:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    sys.setswitchinterval(0.0005)  # with Python's 5 ms, a computing thread would hold up the streams
+    sys.setswitchinterval(SWITCH_INTERVAL)
     require_current((identity := Identity(options.identity, role)).certificate)
     return identity
 
@@ -59,9 +59,7 @@ def _check_edge(options: Namespace) -> None:
 def edge(options: Namespace) -> int:
     import cv2
 
-    from ..edge.patient_table import TableError
     from ..edge.spool import Spool
-    from ..retina.photo import UnusablePhotoError
     from ..retina.segmenter import Segmenter
     from ..standalone.edge import Edge, clock
     from ..standalone.sources import Preparer, Replaying, Watching
@@ -73,7 +71,7 @@ def edge(options: Namespace) -> int:
     with ExitStack() as stack:
         measurement = None
         if options.out:
-            from ..experiments.results import claim
+            from ..experiments.folders import claim
             from ..standalone.measuring import Measurement
 
             measurement = Measurement(identity.holder, split, options.model, options.budgets)
@@ -84,14 +82,11 @@ def edge(options: Namespace) -> int:
         spool = Spool(state, identity.vault("spool"), options.spool_mib * 2**20)
         identity.pseudonym("")  # a key that cannot be read should stop it now
         prepare = Preparer(identity, Segmenter(), options.model, options.octa)
-        try:
-            source = (
-                Replaying(options.folder, _schedule(options, identity.holder.name), prepare, clock)
-                if options.rate
-                else Watching(options.folder, options.patients, options.once, prepare, spool, clock)
-            )
-        except (TableError, UnusablePhotoError) as error:
-            raise InputError(str(error)) from None
+        source = (
+            Replaying(options.folder, _schedule(options, identity.holder.name), prepare, clock)
+            if options.rate
+            else Watching(options.folder, options.patients, options.once, prepare, spool, clock)
+        )
         node = Edge(
             source, clouds, identity, spool, split, options.answers, measurement.note if measurement else lambda _: None
         )
@@ -114,16 +109,12 @@ def edge(options: Namespace) -> int:
 
 
 def cloud(options: Namespace) -> int:
-    from ..cloud.models import ModelError
     from ..standalone.cloud import serve
 
     identity, address = _begin(options, "cloud"), Address.parse(options.listen, PORT)
     metrics = None if options.metrics == "off" else Address.parse(options.metrics, _METRICS_PORT)
     state, announce = state_of(options, identity), partial(print, flush=True)
-    try:
-        asyncio.run(serve(identity, state, address, metrics, options.validation, options.workers, announce))
-    except ModelError as error:
-        raise InputError(str(error)) from None
+    asyncio.run(serve(identity, state, address, metrics, options.validation, options.workers, announce))
     return 0
 
 

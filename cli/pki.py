@@ -3,9 +3,8 @@
 import datetime
 from argparse import Namespace
 
+from ..common.errors import InputError, unknown
 from ..topologies.qos import FIVE_QI
-from ..topologies.strict import unknown
-from ..topologies.user_files import InputError
 from ..trust.authority import SERVERS, Authority
 from ..trust.durable import lock
 from ..trust.identity import REVOKED, Holder, holder_of

@@ -3,22 +3,17 @@
 from argparse import Namespace
 from statistics import median
 
-from ..cloud.models import ModelError
+from ..common.outputs import require_writable
 from ..experiments.profiling import measure_profile
 from ..proto import MODELS
-from ..retina.photo import UnusablePhotoError
-from ..topologies.user_files import InputError, require_writable
 from .terminal import print_table, progress_bar
 
 
 def profile(options: Namespace) -> int:
     require_writable(options.out)
     nodes = [options.node] if options.node else ["edge", "cloud"]
-    try:
-        with progress_bar("measuring") as advance:
-            measured = measure_profile(nodes, options.model or MODELS, options.images, options.repeats, advance)  # type: ignore[arg-type]
-    except (UnusablePhotoError, ModelError) as error:
-        raise InputError(str(error)) from None
+    with progress_bar("measuring") as advance:
+        measured = measure_profile(nodes, options.model or MODELS, options.images, options.repeats, advance)  # type: ignore[arg-type]
     options.out.write_text(measured.model_dump_json() + "\n", encoding="utf-8")
     print_table(
         ["node", "work", "batch", "median ms", "max ms", "images/s"],

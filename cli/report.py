@@ -5,15 +5,16 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..experiments import comparison
+from ..common.errors import InputError
+from ..common.tables import write_csv
+from ..experiments.folders import COMPARISON, claim
 from ..experiments.records import REAL
-from ..experiments.report import write_report
-from ..experiments.results import COMPARISON, claim
+from ..experiments.reports import comparison
+from ..experiments.reports.report import write_report
+from ..experiments.reports.sweep_report import report_sweep
+from ..experiments.reports.tables import Table
 from ..experiments.stored import Results, read, read_summary
 from ..experiments.sweep import SWEEP
-from ..experiments.sweep_report import report_sweep
-from ..experiments.tables import Table, write_csv
-from ..topologies.user_files import InputError
 from .main import status_of
 from .run import print_summary
 from .terminal import print_table

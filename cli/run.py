@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..experiments.folders import VALIDATION, capturing, claim
 from ..experiments.loading import load
 from ..experiments.options import Options
 from ..experiments.plugins import load_plugins
 from ..experiments.records import Progress
-from ..experiments.results import VALIDATION, capturing, claim
 from ..experiments.running import BACKENDS, execute, store
 from ..experiments.scenario import Scenario
 from ..experiments.stored import milliseconds
@@ -112,7 +112,7 @@ def validate(options: Namespace) -> int:
 
 
 def shell(options: Namespace) -> int:
-    from ..experiments.emulate import open_shell
+    from ..experiments.emulator.emulate import open_shell
 
     scenario = scenario_of(options)
     if sys.stdin.isatty():

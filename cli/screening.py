@@ -8,13 +8,9 @@ from functools import partial
 from itertools import count
 
 from .. import screening
-from ..cloud.models import ModelError
-from ..edge.patient_table import TableError
+from ..common.outputs import new_folder
 from ..proto import CAPT_DR, RISK
-from ..retina.photo import UnusablePhotoError
-from ..screening.assessing import ChoiceError
 from ..screening.batch import Row, is_bad_input
-from ..topologies.user_files import InputError, new_folder
 from .terminal import print_table, progress_bar
 
 _MOST_SHOWN = 20
@@ -25,13 +21,8 @@ def _report(command: Callable[..., list[Row]], options: Namespace, shown: Sequen
     table = options.out / table_name
     logging.basicConfig(format="opticnerve: %(message)s")
     done = count(1)
-    try:
-        with progress_bar("reading") as advance:
-            rows = command(
-                options.images, options.out, on_row=lambda row, total: advance(next(done), total, row["image"])
-            )
-    except (TableError, UnusablePhotoError, ChoiceError, ModelError) as error:
-        raise InputError(str(error)) from None
+    with progress_bar("reading") as advance:
+        rows = command(options.images, options.out, on_row=lambda row, total: advance(next(done), total, row["image"]))
     cells = (
         [f"{row[key]:.3g}" if isinstance(row[key], float) else "" if row[key] is None else row[key] for key in shown]
         for row in rows

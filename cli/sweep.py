@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ..common.errors import InputError
+from ..experiments.folders import claim
 from ..experiments.grid import Axes, axes_of, points_of
 from ..experiments.options import Options
 from ..experiments.plugins import load_plugins
-from ..experiments.results import claim
 from ..experiments.sweep import SWEEP, run_sweep
-from ..topologies.user_files import InputError
 from .main import status_of
 from .terminal import print_table, progress_bar
 
@@ -29,7 +29,7 @@ def _sweep(options: Namespace, scenario: str | Path, settings: Sequence[str], ax
                 print(note, file=sys.stderr, flush=True)
 
         kept = run_sweep(folder, points, about, options.backend, extras, show, options.scheduler, options.jobs)
-        from ..experiments.sweep_report import report_sweep
+        from ..experiments.reports.sweep_report import report_sweep
 
         table, verdicts = report_sweep(folder, options.figures)
     print_table(*table.printable)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from ..proto import CAPT_DR, MODELS, RISK
+from ..proto import CAPT_DR, MODELS, RISK, name_of
 from ..proto import wire_pb2 as wire
 from ..retina.segmenter import Segmenter
 from .assessor import Assessor, Outcome
@@ -26,11 +26,6 @@ class Model(Protocol):
 class Entry(NamedTuple):
     model: Model
     version: str
-
-
-def name_of(model: str | Path) -> str:
-    """A shipped model's name, or an ONNX file's path."""
-    return model if isinstance(model, str) else model.stem
 
 
 class Catalogue:

@@ -2,8 +2,8 @@
 
 from google.protobuf.message import DecodeError
 
-from ..proto import PSEUDONYM_BYTES
 from ..proto import wire_pb2 as wire
+from ..trust import PSEUDONYM_BYTES
 
 MAX_DESCRIPTION_BYTES = 256 * 2**10  # of all but the photograph and the volume
 _MAX_FIELDS = 100

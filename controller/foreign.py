@@ -14,7 +14,8 @@ from os_ken import app, cfg, exception
 from os_ken.base import app_manager
 from os_ken.topology import switches  # noqa: F401 - it defines the option observe_links
 
-from ..topologies.user_files import InputError, run_file
+from ..common.errors import InputError
+from ..common.user_code import run_file
 from .app import start_apps
 
 

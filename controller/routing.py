@@ -7,8 +7,8 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from ..common.errors import InputError
 from ..topologies.network import Network, Port, Trunk
-from ..topologies.user_files import InputError
 from .policies import POLICIES, Graph
 
 Path = tuple[Port, ...]  # the port by which it leaves each switch

@@ -155,7 +155,7 @@ class Link:
             try:
                 await self._converse()
             except grpc.aio.AioRpcError as error:
-                trouble = str(error.details()).rpartition("last error: ")[2].removeprefix("UNKNOWN: ")
+                trouble = calls.trouble_of(error)
                 refused = error.code() is grpc.StatusCode.PERMISSION_DENIED
             except TimeoutError:
                 trouble = f"no greeting within {_GREET_WITHIN} s"

@@ -8,8 +8,6 @@ from ..retina.findings import examine, shrink
 from ..retina.metadata import without_metadata
 from ..retina.segmenter import Segmenter
 
-SPLITS = ("raw", "shrink", "segment")
-
 
 def submission_for(photograph: bytes, split: str, segmenter: Segmenter, model: str = RISK) -> wire.Submission:
     named = None if model == RISK else model

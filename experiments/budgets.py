@@ -11,8 +11,9 @@ from scipy.special import bdtr, bdtrc
 
 from ..topologies.units import RATE, SHARE, TIME
 from .blame import blame
+from .parts import Budget
 from .records import STAGES, Request, Run
-from .scenario import MAX_CAPTURES, Budget, Scenario
+from .scenario import MAX_CAPTURES, Scenario
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 

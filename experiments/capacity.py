@@ -6,14 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..topologies.user_files import InputError
+from ..common.errors import InputError
 from .blame import blame
 from .budgets import Judgement, Verdict, fewest_to_pass, graded_under, judge
-from .loading import ScenarioError, changed, value_at
+from .loading import changed, value_at
 from .options import Options
+from .parts import Budget
 from .records import Run
 from .running import execute
-from .scenario import Budget, Scenario
+from .scenario import Scenario
 
 _PRECISION = 0.02  # of a quantity; a whole number is exact
 _MOST_IMAGES = 1_000_000  # in a trial
@@ -73,7 +74,7 @@ def _ran_out(scenario: Scenario, run: Run, missed: Judgement) -> tuple[str | Non
 def _try(scenario: Scenario, key: str, value: float, unit: str, options: Options) -> Trial:
     try:
         scenario = changed(scenario, [f"{key}={value:.12g}{unit}"])
-    except ScenarioError as error:
+    except InputError as error:
         return Trial(value, "invalid", 0, str(error))
     run, verdict, judgements = _judged(scenario, options)
     if verdict == "pass":

@@ -11,10 +11,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator, ValidationError, model_validator
 
+from ..common.errors import unknown
+from ..common.inputs import read_bytes
 from ..proto import RISK
-from ..topologies.strict import Spec, one_of, unknown
+from ..topologies.strict import Spec, one_of
 from ..topologies.units import Time
-from ..topologies.user_files import read_text
 
 SHIPPED = {path.stem: path for path in sorted((Path(__file__).parent / "profiles").glob("*.json"))}
 
@@ -121,7 +122,7 @@ def _profile(name: str | Path) -> Profile:
     if not path.exists():
         raise ValueError(f"no such file, and {unknown('profile', Path(name).name, ['live', *SHIPPED])}")
     try:
-        measured = Measured.model_validate(json.loads(read_text(path, 16)))
+        measured = Measured.model_validate(json.loads(read_bytes(path, 16)))
     except json.JSONDecodeError as error:
         raise ValueError(f"{path.name}:{error.lineno}: not a profile: {error.msg}") from None
     except ValidationError as error:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import loky
 
-from ..topologies.user_files import HostError, InputError
+from ..common.errors import HostError, InputError
 from .options import Options
 from .plugins import load_plugins
 from .running import execute, store

@@ -8,8 +8,8 @@ from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 
+from ..common.errors import InputError
 from ..edge.images import listing
-from ..topologies.user_files import InputError
 from .compute import Profile
 from .loading import changed, dump, load
 from .options import Options

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from . import loading
+from .folders import claim
 from .options import Options
 from .plugins import load_plugins
-from .results import claim
 from .running import execute, store
 from .scenario import Scenario
 from .stored import Results, read

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, MutableMapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..common.user_code import run_file
 from ..controller.policies import POLICIES, Policy
 from ..topologies.schedulers import SCHEDULERS, Contender, Scheduler
 from ..topologies.spec import Slice
-from ..topologies.user_files import run_file
 
 __all__ = ["Contender", "Slice", "cell_scheduler", "load_plugins", "routing_policy"]
 

@@ -17,9 +17,9 @@ from ..cloud.store import FILE, Job, Store
 from ..cloud.workers import answer_once
 from ..edge.images import built_in_variants, photographs_in
 from ..edge.patients import synthetic_patient
-from ..edge.splits import SPLITS, read_by, submission_for
+from ..edge.splits import read_by, submission_for
 from ..edge.spool import Note, Spool
-from ..proto import RISK
+from ..proto import RISK, SPLITS
 from ..proto import wire_pb2 as wire
 from ..retina import files
 from ..retina.photo import UnusablePhotoError

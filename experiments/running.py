@@ -1,15 +1,13 @@
 """A run on either backend, from its scenario to its folder of results."""
 
 import gc
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..topologies.strict import unknown
-from ..topologies.user_files import HostError, InputError
+from ..common.errors import InputError, unknown
 from .options import Options
 from .records import REAL, Progress, Run
 from .results import write_results
@@ -44,9 +42,7 @@ def execute(
     if backend not in BACKENDS:
         raise InputError(unknown("backend", backend, BACKENDS))
     if backend == "emulate":
-        if sys.platform != "linux":
-            raise HostError("the emulator needs Linux; the backend `simulate` runs anywhere")
-        from .emulate import emulate
+        from .emulator.emulate import emulate
 
         return emulate(scenario, options, on_progress)
     if not options.own_controller or options.captures:
@@ -67,7 +63,7 @@ def store(folder: Path, scenario: Scenario, options: Options, run: Run, with_rep
         run = replace(run, example=explained_eye(scenario))
     write_results(folder, scenario, run, summary := summarise(scenario, options, run))
     if with_report:
-        from .report import write_report
+        from .reports.report import write_report
 
         write_report(folder)
     return summary

@@ -7,7 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..topologies.user_files import InputError, read_text
+from ..common.errors import InputError
+from ..common.inputs import read_bytes
 from .records import STAGES
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def milliseconds(row: Mapping[str, Mapping[str, float | None]]) -> list[str]:
 
 def read_summary(folder: Path) -> dict[str, Any]:
     try:
-        summary: dict[str, Any] = json.loads(read_text(folder / "summary.json", 256))
+        summary: dict[str, Any] = json.loads(read_bytes(folder / "summary.json", 256))
         version = summary["format"]
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder}: not a run's results: {error}") from None

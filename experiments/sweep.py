@@ -7,11 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..topologies.user_files import InputError, read_text
+from ..common.errors import InputError
+from ..common.inputs import read_bytes
 from .dispatch import Files, run_all
+from .folders import REDRAWN, Kind
 from .grid import Point
 from .options import Options
-from .results import REDRAWN, Kind
 from .stored import read_summary
 
 FORMAT = 1
@@ -37,7 +38,7 @@ def _keep(run: Path, files: Files) -> None:
 
 def read_plan(folder: Path) -> dict[str, Any]:
     try:
-        plan: dict[str, Any] = json.loads(read_text(folder / SWEEP.marker, 64))
+        plan: dict[str, Any] = json.loads(read_bytes(folder / SWEEP.marker, 64))
         if plan["format"] == FORMAT:
             return plan
     except (ValueError, KeyError, TypeError) as error:

@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from .budgets import percentile_ms, times_of
-from .comparison import write_comparison
 from .records import STAGES, Run
+from .reports.comparison import write_comparison
+from .reports.tables import Table
 from .stored import read
-from .tables import Table
 
 FORMAT = 1
 TOLERANCES = {"p50": 0.05, "p95": 0.1}

@@ -9,22 +9,23 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from ..cloud.catalogue import Catalogue, name_of
-from ..cloud.models import ModelError
+from ..cloud.catalogue import Catalogue
+from ..common.errors import InputError
 from ..edge import volumes
 from ..edge.chooser import Trial
 from ..edge.images import built_in_photograph, built_in_variants, photographs_in
 from ..edge.patient_table import Patient
 from ..edge.patients import synthetic_patient
 from ..edge.splits import read_by, submission_for
-from ..proto import PSEUDONYM_BYTES, RISK
+from ..proto import RISK, name_of
 from ..proto import wire_pb2 as wire
 from ..retina import files
 from ..retina.photo import UnusablePhotoError
 from ..screening.explanation import explain
-from ..topologies.user_files import InputError
+from ..trust import PSEUDONYM_BYTES
 from .compute import quantile
-from .scenario import Cameras, Scenario, members
+from .parts import Cameras
+from .scenario import Scenario, members
 
 POOL = 16
 BUILT_IN_VARIANTS = 8
@@ -56,10 +57,7 @@ def _example() -> wire.Submission:
 
 @cache
 def _stock_answers(model: str | Path, changed: int) -> dict[str, wire.Answer]:
-    try:
-        catalogue().load(model)
-    except ModelError as error:
-        raise InputError(str(error)) from None
+    catalogue().load(model)
     found, patient = _example().findings, read_by(name_of(model), synthetic_patient(""))
     real = answer(model, wire.Submission(findings=found, model=name_of(model), patient=patient))
     stock: dict[str, Any] = {"scores": real.assessment.scores, "counterfactuals": real.assessment.counterfactuals}

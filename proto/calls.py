@@ -56,3 +56,8 @@ def handlers(behaviours: Mapping[str, Callable[..., Any]]) -> list[grpc.GenericR
         )
         made.append(grpc.method_handlers_generic_handler(method.containing_service.full_name, {name: handler}))
     return made
+
+
+def trouble_of(error: grpc.RpcError) -> str:
+    """Without the words that gRPC puts before a failure to connect."""
+    return str(error.details()).rpartition("last error: ")[2].removeprefix("UNKNOWN: ")

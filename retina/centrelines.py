@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 from skimage.morphology import skeletonize
@@ -34,8 +35,8 @@ def _neighbours(xy: Array, shape: tuple[int, ...]) -> Array:
     left, right, below = index[y, x - 1], index[y, x + 1], index[y + 1, x]
     below_left = np.where((left < 0) & (below < 0), index[y + 1, x - 1], -1)
     below_right = np.where((right < 0) & (below < 0), index[y + 1, x + 1], -1)
-    pairs = np.column_stack([np.tile(np.arange(len(xy)), 4), np.concatenate([right, below, below_left, below_right])])
-    return pairs[pairs[:, 1] >= 0]
+    found = np.flatnonzero((others := np.concatenate([right, below, below_left, below_right])) >= 0)
+    return np.column_stack([found % max(len(xy), 1), others[found]])
 
 
 def _runs(xy: Array, shape: tuple[int, ...]) -> Runs:
@@ -47,16 +48,16 @@ def _runs(xy: Array, shape: tuple[int, ...]) -> Runs:
     pairs[at_fork] = np.arange(len(xy), len(original))
     root = len(original)
     tips = np.flatnonzero(np.bincount(pairs.ravel(), minlength=root) == 1)
-    _, path = csgraph.connected_components(adjacency(pairs, root), directed=False)
-    starts = tips[np.unique(path[tips], return_index=True)[1]]
-    rooted = adjacency(np.concatenate([pairs, np.column_stack([np.full_like(starts, root), starts])]), root + 1)
+    rooted = adjacency(np.concatenate([pairs, np.column_stack([np.full_like(tips, root), tips])]), root + 1)
     order, parent = csgraph.depth_first_order(rooted, root, directed=False)
     first = np.flatnonzero(parent[order[1:]] == root)
     return Runs(original[order[1:]], first, np.append(first, len(order) - 1)[1:] - 1, xy, degree)
 
 
 def trace(mask: Array) -> Runs:
-    xy = np.column_stack(np.divmod(np.flatnonzero(skeletonize(mask)), mask.shape[1])[::-1])  # type: ignore[no-untyped-call]
+    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    thinned = skeletonize(mask[top : top + height, left : left + width])  # type: ignore[no-untyped-call]
+    xy = np.column_stack(np.divmod(np.flatnonzero(thinned), max(width, 1))[::-1]) + np.array([left, top])
     runs = _runs(xy, mask.shape)
     size = runs.last - runs.first + 1
     dead_end = np.minimum(runs.degree[runs.pixels[runs.first]], runs.degree[runs.pixels[runs.last]]) == 1

@@ -1,11 +1,14 @@
 """From a photograph's pixels to the square picture of the retina that every model sees."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+
+from ..common.errors import InputError
 
 Array = NDArray[Any]
 Box = tuple[float, float, float, float]  # left, top, width and height, as shares of the photograph's own
@@ -16,7 +19,7 @@ _MOST_SEGMENTED = 640 * 480  # pixels, which bounds the network's time
 _SURVEY = 128  # the field and its lighting are smooth, so both are found on a picture this small
 
 
-class UnusablePhotoError(ValueError):
+class UnusablePhotoError(InputError):
     """The file cannot be read, or shows nothing that can be graded."""
 
 
@@ -31,6 +34,10 @@ class Eye:
     rgb: Array
     field: Array  # 1 inside the field of view
     box: Box
+
+    @cached_property
+    def survey(self) -> Array:
+        return resize(self.rgb, _SURVEY, _SURVEY).astype(np.float32)
 
     def masked(self) -> Array:
         """Black outside the field, where cameras print patients' names."""
@@ -98,9 +105,8 @@ def crop(rgb: Array, size: int | None = None) -> Eye:
 
 def lighting(eye: Eye) -> Array:
     """The local mean colour, taken inside the field only so that the dark surround does not bleed in."""
-    small = resize(eye.rgb, _SURVEY, _SURVEY).astype(np.float32)
     weight = cv2.erode(resize(eye.field, _SURVEY, _SURVEY), np.ones((3, 3), np.uint8)).astype(np.float32)
-    total = cv2.GaussianBlur(small * weight[..., None], (0, 0), _SURVEY / 32)
+    total = cv2.GaussianBlur(eye.survey * weight[..., None], (0, 0), _SURVEY / 32)
     mean = total / (cv2.GaussianBlur(weight, (0, 0), _SURVEY / 32)[..., None] + 1e-6)
     return resize(mean, *eye.field.shape)
 
@@ -109,5 +115,7 @@ def flatten(rgb: Array, light: Array, field: Array) -> Array:
     """Local contrast, alike across cameras. All channels share one divisor: a dark blue channel is mostly noise."""
     brightness = cv2.transform(light, np.array([[1 / 3, 1 / 3, 1 / 3, 8]], np.float32))
     gain = 8 * field.astype(np.float32) / brightness
-    contrast = cv2.multiply(cv2.subtract(rgb, light, dtype=cv2.CV_32F), cv2.merge([gain] * 3))
+    contrast = rgb.astype(np.float32)
+    contrast -= light
+    contrast *= cv2.cvtColor(gain, cv2.COLOR_GRAY2RGB)
     return np.clip(contrast, -4, 4, out=contrast)

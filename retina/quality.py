@@ -12,9 +12,8 @@ _DARK, _BRIGHT = 25, 215
 
 def _appearance(eye: Eye) -> tuple[bool, bool, float]:
     """Whether it is as smooth and evenly coloured as a fundus, whether it is as red, and its brightness."""
-    size = (128, 128)
-    small = cv2.resize(eye.rgb, size, interpolation=cv2.INTER_AREA).astype(np.float32)
-    inside = cv2.erode(cv2.resize(eye.field, size), np.ones((9, 9), np.uint8), borderValue=(0,)) > 0
+    small = eye.survey
+    inside = cv2.erode(cv2.resize(eye.field, small.shape[:2]), np.ones((9, 9), np.uint8), borderValue=(0,)) > 0
     if not inside.any():
         return False, False, 0
     grey = cv2.transform(small, np.full((1, 3), 1 / 3))
@@ -33,7 +32,7 @@ def require_gradable(eye: Eye, planes: Array) -> float:
     smooth, red, brightness = _appearance(eye)
     vessels, mask = planes[0], (planes[0] > THRESHOLD).view(np.uint8)
     pieces = np.sort(np.bincount(cv2.connectedComponents(mask)[1][mask.view(bool)]))
-    tree = pieces[-4:].sum() / (eye.field.mean() * mask.size)
+    tree = pieces[-4:].sum() / (np.count_nonzero(eye.field) / eye.field.size * mask.size)
     joined = pieces[-4:].sum() / max(pieces.sum(), 1)
     clear_tree = tree > 0.06 and joined > 0.88 and cv2.mean(vessels, mask)[0] > 0.79 and planes[3].max() > THRESHOLD
     if not (clear_tree or (smooth and red) or brightness < _DARK / 3):

@@ -5,13 +5,14 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from ..cloud.catalogue import Catalogue, name_of
+from ..cloud.catalogue import Catalogue
 from ..cloud.models.causal import USUAL
+from ..common.errors import InputError
 from ..edge import volumes
 from ..edge.patient_table import Patient, read_patients
 from ..edge.patient_values import parse
-from ..edge.splits import SPLITS, read_by, submission_for
-from ..proto import CAPT_DR, MODELS, RISK, default_split
+from ..edge.splits import read_by, submission_for
+from ..proto import CAPT_DR, MODELS, RISK, SPLITS, default_split, name_of
 from ..proto import wire_pb2 as wire
 from ..retina import files
 from ..retina.biomarkers import BIOMARKERS
@@ -25,10 +26,6 @@ _FROM_ANSWER = ("risk", "retina_risk", "framingham", "retinal_age", "category", 
 _SUFFIXES = (".html", ".fhir.json")
 
 log = logging.getLogger(__name__)
-
-
-class ChoiceError(ValueError):
-    """The arguments do not go together."""
 
 
 def _patients(path: PathLike, items: Sequence[Item]) -> dict[Item, Patient]:
@@ -67,12 +64,12 @@ def _chosen(
         (not do.keys() <= USUAL.keys(), f"only {', '.join(USUAL)} can be intervened on"),
     ):
         if wrong:
-            raise ChoiceError(message)
+            raise InputError(message)
     for cause, value in do.items():
         try:
             parse(cause, f"{value:g}")
         except ValueError as error:
-            raise ChoiceError(f"{cause}: {error}") from None
+            raise InputError(f"{cause}: {error}") from None
     return str(model) if model in MODELS else own
 
 

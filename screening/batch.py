@@ -13,6 +13,7 @@ from pathlib import Path
 
 import loky
 
+from ..common.tables import spreadsheet_cell
 from ..edge.images import listing
 from ..retina.photo import UnusablePhotoError
 
@@ -61,12 +62,6 @@ def _in_order(work: Callable[[Item], Row], items: Sequence[Item]) -> Iterator[Ro
             if len(running) > 2 * cores:
                 yield running.popleft().result()
         yield from (row.result() for row in running)
-
-
-def spreadsheet_cell(value: str | float | None) -> str:
-    if isinstance(value, str):
-        return f"'{value}" if value.lstrip()[:1] in tuple("=+-@") else value  # a spreadsheet would run it
-    return "" if value is None else str(value) if isinstance(value, int) else f"{value:.6g}"
 
 
 def process(

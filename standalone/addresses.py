@@ -4,7 +4,7 @@ import re
 import socket
 from typing import NamedTuple
 
-from ..topologies.user_files import InputError
+from ..common.errors import InputError
 
 LOOPBACK = "127.0.0.1"
 

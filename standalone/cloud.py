@@ -15,8 +15,8 @@ from ..cloud.registry import Registry
 from ..cloud.server import Cloud
 from ..cloud.store import FILE, Store
 from ..cloud.workers import Workers
+from ..common.errors import InputError
 from ..proto import calls
-from ..topologies.user_files import InputError
 from ..trust.durable import is_vacant, lock
 from ..trust.identity import Identity
 from .addresses import Address

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..common.errors import InputError
 from ..edge.images import is_photograph
-from ..edge.patient_table import Patient, PatientTable, TableError, read_patients
+from ..edge.patient_table import Patient, PatientTable, read_patients
 
 LOOK_EVERY = 0.05  # seconds
 _SETTLED = 0.2  # seconds without a change, after which a file is taken to be whole
@@ -37,14 +38,14 @@ class Patients:
                 self._table = read_patients(self._path)
         except FileNotFoundError:  # spreadsheets save by replacing the file
             return
-        except TableError:  # its message would quote a patient's values
+        except InputError:  # its message would quote a patient's values
             log.error("the patients table has a mistake, so its last version holds; `opticnerve assess` names it")
 
     def of(self, photograph: Path) -> tuple[Patient, str] | None:
         """The values, and the identifier if the table gives one."""
         try:
             (row,) = self._table.rows_of([photograph])
-        except TableError:
+        except InputError:
             return None
         return (self._table.patients[row], self._table.identifiers[row]) if row else None
 

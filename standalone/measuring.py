@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from ..common.errors import InputError
 from ..edge.camera import Finished, Spooled
 from ..experiments.loading import with_budgets
 from ..experiments.options import Options
@@ -14,7 +15,6 @@ from ..experiments.records import REAL, Request, Run, bins_for
 from ..experiments.running import store
 from ..proto import MODELS
 from ..proto import wire_pb2 as wire
-from ..topologies.user_files import InputError
 from ..trust.identity import Holder
 
 _GROUP, _CAMERA = "camera", "camera1"

@@ -1,6 +1,5 @@
 """The examination that a new model must pass before a cloud serves it."""
 
-import csv
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import cycle
@@ -11,6 +10,9 @@ import numpy as np
 from ..cloud.catalogue import Entry, Model
 from ..cloud.models import ModelError
 from ..cloud.models.framingham import framingham
+from ..common.errors import InputError
+from ..common.inputs import read_bytes
+from ..common.tables import find_sheet, plain_title
 from ..edge.images import built_in_variants
 from ..edge.patients import synthetic_patient
 from ..edge.splits import read_by, submission_for
@@ -19,32 +21,28 @@ from ..proto import wire_pb2 as wire
 from ..retina import files
 from ..retina.photo import UnusablePhotoError
 from ..retina.segmenter import Segmenter
-from ..topologies.user_files import InputError, read_text
 
 _PATIENTS, _MOST_GRADED = 32, 2000
+_COLUMNS = ("image", "drgrade")
 _RISK_MARGIN, _GRADE_MARGIN = 0.01, 0.1  # of mean absolute error, beyond the shipped model's
 
 Cases = list[tuple[wire.Submission, float]]
 
 
 def _graded(table: Path, segmenter: Segmenter) -> Iterator[tuple[wire.Submission, float]]:
-    try:
-        lines = read_text(table, 1).splitlines()
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    delimiter = max(",;\t", key="".join(lines[:1]).count)
-    for number, given in enumerate(csv.DictReader(lines, delimiter=delimiter, restval=""), 2):
-        row = {str(title).strip().lower(): str(cell).strip() for title, cell in given.items()}
-        if not any(row.values()):
-            continue
-        if number > _MOST_GRADED + 1:
-            raise InputError(f"{table}: more than {_MOST_GRADED:,} rows")
-        if not row.get("image") or row.get("dr_grade", "").removesuffix(".0") not in tuple("01234"):
-            raise InputError(f"{table}: row {number}: expected an `image`, and a `dr_grade` from 0 to 4")
+    if not (sheet := find_sheet(read_bytes(table, 1), lambda cells: {*_COLUMNS} <= {*map(plain_title, cells)})):
+        raise InputError("no row names the columns `image` and `dr_grade`")
+    places = list(map(list(map(plain_title, sheet.titles)).index, _COLUMNS))
+    if len(rows := list(sheet.rows)) > _MOST_GRADED:
+        raise InputError(f"it has more than {_MOST_GRADED:,} rows")
+    for number, cells in rows:
+        image, grade = (cells[place] for place in places)
+        if not image or grade.removesuffix(".0") not in tuple("01234"):
+            raise InputError(f"row {number}: expected an `image`, and a `dr_grade` from 0 to 4")
         try:
-            yield submission_for(files.read(table.parent / row["image"]), "shrink", segmenter), float(row["dr_grade"])
+            yield submission_for(files.read(table.parent / image), "shrink", segmenter), float(grade)
         except UnusablePhotoError as error:
-            raise InputError(f"{table}: row {number}: {error}") from None
+            raise InputError(f"row {number}: {error}") from None
 
 
 def _errors(model: Model, cases: Cases) -> list[float]:
@@ -57,7 +55,10 @@ def _errors(model: Model, cases: Cases) -> list[float]:
 
 class Examiner:
     def __init__(self, table: Path | None, segmenter: Segmenter) -> None:
-        self._segmenter, self._graded = segmenter, list(_graded(table, segmenter)) if table else []
+        try:
+            self._segmenter, self._graded = segmenter, list(_graded(table, segmenter)) if table else []
+        except InputError as error:
+            raise InputError(f"{table}: {error}") from None
         if table and len({grade for _, grade in self._graded}) < 2:
             raise InputError(f"{table}: it needs photographs of at least two grades")
         self._to_beat: dict[str, float] = {}

@@ -11,8 +11,9 @@ from pictures import EYE
 from support import SMALL, opticnerve, run, write
 
 from opticnerve.cloud.backlog import Backlog, Service
+from opticnerve.common.errors import InputError
 from opticnerve.experiments.compute import SHIPPED
-from opticnerve.experiments.loading import ScenarioError, dump, load
+from opticnerve.experiments.loading import dump, load
 from opticnerve.experiments.workload import Workload
 
 INVENTED = {
@@ -71,7 +72,7 @@ def test_a_profile_is_found_beside_the_scenario_and_interpolates(tmp_path):
     ],
 )
 def test_a_profile_that_cannot_be_replayed_is_refused(tmp_path, changes, message):
-    with pytest.raises(ScenarioError, match=message):
+    with pytest.raises(InputError, match=message):
         load(write(tmp_path), [f"clouds.region.compute={profile(tmp_path, **changes)}"])
 
 
@@ -79,7 +80,7 @@ def test_every_shipped_profile_loads_by_name_and_no_other_name_does(tmp_path):
     assert SHIPPED
     for name in SHIPPED:
         assert load(write(tmp_path, SMALL.replace("{fixed: 10ms}", name))).cameras["ward"].compute.name == name
-    with pytest.raises(ScenarioError, match="unknown profile 'h100'"):
+    with pytest.raises(InputError, match="unknown profile 'h100'"):
         load(write(tmp_path), ["clouds.region.compute=h100"])
 
 
@@ -121,5 +122,5 @@ def test_cameras_send_each_photograph_with_its_own_patient(tmp_path):
     sent = [workload.capture(camera, request, "raw") for camera in ("ward1", "ward2") for request in range(3)]
     assert {(one.photograph[3:6], one.patient["age"]) for one in sent} == {(b"400", 40), (b"500", 50), (b"600", 60)}
     table.write_text("image,age\n400.ppm,40\n")
-    with pytest.raises(ScenarioError, match=r"no row for 500\.ppm"):
+    with pytest.raises(InputError, match=r"no row for 500\.ppm"):
         load(write(tmp_path), settings)

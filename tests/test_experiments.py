@@ -16,15 +16,15 @@ import yaml
 from pictures import EYE
 from support import COMMAND, ROOT, opticnerve, small, with_settings, write
 
+from opticnerve.common.errors import InputError
 from opticnerve.experiments import change, load, read, run
 from opticnerve.experiments.capacity import find_capacity
 from opticnerve.experiments.dispatch import sole_emulation
 from opticnerve.experiments.grid import axes_of, points_of
 from opticnerve.experiments.options import Options
+from opticnerve.experiments.reports.tables import interval
 from opticnerve.experiments.schema import scenario_schema
 from opticnerve.experiments.studies.grids import CLINIC, STUDIES
-from opticnerve.experiments.tables import interval
-from opticnerve.topologies.user_files import InputError
 
 GRID = ["--vary", "cameras.ward.count=1,2,3", "--vary", "clouds.region.compute={fixed: 5ms, workers: 2},epyc-core"]
 

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from pictures import EYE, dicom, saved
 from PIL import Image, ImageDraw, PngImagePlugin
 
-from opticnerve.edge.splits import SPLITS, submission_for
+from opticnerve.edge.splits import submission_for
+from opticnerve.proto import SPLITS
 from opticnerve.retina import files
 from opticnerve.retina.metadata import without_metadata
 from opticnerve.retina.photo import UnusablePhotoError

@@ -11,7 +11,8 @@ from support import ROOT, read_results, write
 
 from opticnerve.proto import wire_pb2
 
-MAY_IMPORT = {
+MAY_IMPORT = {  # besides `common`
+    "common": set(),
     "trust": set(),
     "proto": {"trust"},
     "retina": set(),
@@ -36,7 +37,7 @@ def test_a_package_imports_only_those_below_it(package):
                 assert not (node.module or "").startswith("opticnerve"), f"{path} should import relatively"
                 if node.level == depth:
                     used |= {node.module.split(".")[0]} if node.module else {alias.name for alias in node.names}
-    assert used <= MAY_IMPORT[package]
+    assert used - {"common"} <= MAY_IMPORT[package]
 
 
 def test_generated_stubs_match_the_contract(tmp_path):

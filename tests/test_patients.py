@@ -1,7 +1,8 @@
 import openpyxl
 import pytest
 
-from opticnerve.edge.patient_table import TableError, read_patients
+from opticnerve.common.errors import InputError
+from opticnerve.edge.patient_table import read_patients
 
 CLEAN = "image,age,sex,sbp,total_chol,bmi,smoker\nJosé.jpg,61,F,124,180,27.5,1\nb.png,53,M,,161,,0\n"
 EXPECTED = [
@@ -70,7 +71,7 @@ def test_a_workbook_reads_as_the_clean_one(tmp_path):
     ],
 )
 def test_a_mistake_is_named_with_its_place(tmp_path, old, new, message):
-    with pytest.raises(TableError, match=message):
+    with pytest.raises(InputError, match=message):
         table(tmp_path, CLEAN.replace(old, new))
 
 
@@ -78,5 +79,5 @@ def test_images_of_one_name_need_their_folders(tmp_path):
     images = touched(tmp_path, "left/eye.jpg", "right/eye.jpg")
     assert table(tmp_path, "image,age\nright/eye.jpg,50\nleft\\eye.jpg,60").match(images) == [{"age": 60}, {"age": 50}]
     for rows in ("eye.jpg,50", "right/eye.jpg,50"):
-        with pytest.raises(TableError, match="one row fits both"):
+        with pytest.raises(InputError, match="one row fits both"):
             table(tmp_path, f"image,age\n{rows}").match(images)

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from support import SMALL, opticnerve, small, write
 
+from opticnerve.common.errors import InputError
 from opticnerve.edge.images import built_in_photograph
 from opticnerve.experiments import change
-from opticnerve.experiments.loading import ScenarioError, dump, load
+from opticnerve.experiments.loading import dump, load
 from opticnerve.topologies.units import RATE, SHARE, TIME
 
 
@@ -69,7 +70,7 @@ from opticnerve.topologies.units import RATE, SHARE, TIME
 )
 def test_a_mistake_is_named_with_its_place(tmp_path, old, new, message):
     assert old in SMALL
-    with pytest.raises(ScenarioError) as caught:
+    with pytest.raises(InputError) as caught:
         load(write(tmp_path, SMALL.replace(old, new, 1)))
     assert message in str(caught.value)
     assert str(caught.value).startswith(str(tmp_path / "scenario.yaml"))
@@ -87,7 +88,7 @@ def test_a_mistake_is_named_with_its_place(tmp_path, old, new, message):
     ],
 )
 def test_models_clouds_and_kills_are_checked(setting, message):
-    with pytest.raises(ScenarioError, match=message):
+    with pytest.raises(InputError, match=message):
         load("rural-clinic", [setting])
 
 
@@ -101,7 +102,7 @@ def test_retinopathy_models_are_sent_a_picture_that_shows_lesions(tmp_path):
 
 
 def test_an_island_is_refused():
-    with pytest.raises(ScenarioError, match="no links lead from ward1 at access to region at core"):
+    with pytest.raises(InputError, match="no links lead from ward1 at access to region at core"):
         load("rural-clinic", ["topology.links=[]"])
 
 
@@ -137,7 +138,7 @@ def test_settings_reach_any_key():
     ],
 )
 def test_a_bad_setting_is_named(setting, message):
-    with pytest.raises(ScenarioError) as caught:
+    with pytest.raises(InputError) as caught:
         load("rural-clinic", ["seed=2", setting])
     assert message in str(caught.value)
 
@@ -210,7 +211,7 @@ def test_quantities_survive_writing(unit, millionths):
 def test_any_value_is_taken_or_refused_cleanly(key, value):
     try:
         scenario = load("rural-clinic", [f"{key}={value}"])
-    except ScenarioError as error:
+    except InputError as error:
         assert "--set" in str(error) or "rural-clinic:" in str(error)
     else:
         assert scenario.network.endpoints

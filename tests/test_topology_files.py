@@ -5,8 +5,9 @@ import networkx
 import pytest
 from support import opticnerve, write
 
+from opticnerve.common.errors import InputError
 from opticnerve.experiments.describe import describe
-from opticnerve.experiments.loading import ScenarioError, load
+from opticnerve.experiments.loading import load
 
 PLACES = [
     ("Paris", 2.35, 48.86),
@@ -76,7 +77,7 @@ def test_a_length_in_the_file_wins_and_a_link_without_any_gets_the_median(tmp_pa
 
 def test_check_lists_names_with_labels_and_an_island_is_named(tmp_path):
     assert re.search(r"Zurich +2 +Zürich", opticnerve("check", scenario(tmp_path, gml())).stdout)
-    with pytest.raises(ScenarioError, match="no links lead from a at Zurich to b at n4"):
+    with pytest.raises(InputError, match="no links lead from a at Zurich to b at n4"):
         load(scenario(tmp_path, gml(), "hosts: {a: {at: Zurich}, b: {at: n4}}"))
 
 
@@ -84,7 +85,7 @@ def test_check_lists_names_with_labels_and_an_island_is_named(tmp_path):
     "text", ["", "<graphml>", "{}", '{"nodes": 3}', "graph [ node [ id 1 ]", "graph [ ]", "[" * 9999]
 )
 def test_a_damaged_file_is_refused_by_name(tmp_path, text):
-    with pytest.raises(ScenarioError, match=r":3: topology\.file: net"):
+    with pytest.raises(InputError, match=r":3: topology\.file: net"):
         load(scenario(tmp_path, text))
 
 

@@ -17,11 +17,13 @@ _GUARANTEE_CREDIT = 0.1  # seconds of its guarantee that a slice may catch up on
 _LEAST_FRAMES = 32  # however poor its signal, a modem holds TCP's first window
 
 
+def _fastest(cell: Cell, direction: radio.Direction, cqi: int) -> float:
+    return supply.fastest if (supply := cell.supply.get(direction)) else cell.peak(direction, cqi)
+
+
 def bearer_room(cell: Cell, direction: radio.Direction, cqi: int, limit: float) -> float:
     """Bytes in a device's buffer: its time at the fastest that it can drain. `limit` is in bytes a second."""
-    supply = cell.supply.get(direction)
-    rate = supply.fastest if supply else cell.peak(direction, cqi)
-    return max(cell.buffer * min(rate / 8, limit), _LEAST_FRAMES * FULL_FRAME)
+    return max(cell.buffer * min(_fastest(cell, direction, cqi) / 8, limit), _LEAST_FRAMES * FULL_FRAME)
 
 
 @dataclass(slots=True, eq=False)
@@ -88,7 +90,7 @@ class Air(Channel[Target]):
         self._retried: list[_Block] = []
 
     def bearer(self, name: str, flow: Flow, cqi: int, target: Target) -> Bearer[Target]:
-        rate = self._supply.fastest if self._supply else self._cell.peak(self._direction, cqi)
+        rate = _fastest(self._cell, self._direction, cqi)
         return Bearer(self, bearer_room(self._cell, self._direction, cqi, flow.limit), target, name, flow, rate)
 
     def release(self, bearer: Bearer[Target], now: float) -> list[tuple[float, bytes]]:

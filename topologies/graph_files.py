@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .user_files import read_text
+from ..common.inputs import read_bytes, text_of
 
 MAX_MIB, MAX_SWITCHES, MAX_LINKS = 16, 1000, 20_000
 FIBRE_SPEED = 200_000  # km a second
@@ -159,7 +159,7 @@ def _convert(path: Path, graph: Any) -> GraphFile:
 
 
 def read_graph(path: Path) -> GraphFile:
-    text = read_text(path, MAX_MIB)
+    text = text_of(read_bytes(path, MAX_MIB))
     try:
         graph = _parse(text)
     except Exception as error:  # three parsers, each with errors of its own

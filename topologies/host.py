@@ -6,8 +6,8 @@ import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..common.errors import HostError
 from .sandbox import last_line, launcher, search_path
-from .user_files import HostError
 
 _PACKAGES = {
     "openvswitch-switch": ("ovs-vswitchd", "ovsdb-server", "ovsdb-tool"),

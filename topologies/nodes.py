@@ -5,7 +5,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from .user_files import HostError
+from ..common.errors import HostError
 
 # Mininet imports distutils, which Python has dropped, for its own switch class alone. Setuptools' copy takes 0.25 s.
 _stand_in: Any = ModuleType("distutils.version")

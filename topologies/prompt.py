@@ -11,8 +11,8 @@ from typing import Any
 from mininet.cli import CLI
 from mininet.log import lg
 
+from ..common.errors import unknown
 from .nodes import Mininet
-from .strict import unknown
 
 _SERVER_START = 0.3  # seconds for a server in the background to begin listening
 

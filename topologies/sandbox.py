@@ -15,8 +15,8 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..common.errors import HostError, InputError
 from .linux import is_privileged
-from .user_files import HostError, InputError
 
 T = TypeVar("T")
 Tell = Callable[[Any], None]

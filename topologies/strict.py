@@ -1,11 +1,12 @@
 """The base of everything that a scenario describes: frozen, and unforgiving of keys that it does not know."""
 
-import difflib
 import re
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal, NoReturn, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+
+from ..common.errors import unknown
 
 Key = str | int
 T = TypeVar("T")
@@ -17,14 +18,6 @@ class SpecError(ValueError):
     def __init__(self, message: str, *where: Key) -> None:
         super().__init__(message)
         self.where = where
-
-
-def unknown(what: str, given: object, valid: Collection[str]) -> str:
-    lowered = {name.lower(): name for name in valid}
-    if nearest := difflib.get_close_matches(str(given).lower(), lowered, n=1, cutoff=0.5):
-        return f"unknown {what} {given!r}; did you mean {lowered[nearest[0]]!r}?"
-    choices = ", ".join(list(valid)[:24])
-    return f"unknown {what} {given!r}; " + (f"choose from {choices}" if valid else "none is defined")
 
 
 def require_known(what: str, given: str, valid: Collection[str], *where: Key) -> None:

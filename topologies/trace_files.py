@@ -1,6 +1,5 @@
 """Reads measured uplink capacity: Mahimahi files, iperf3 logs, and tables of time and rate or CQI."""
 
-import csv
 import json
 import math
 import re
@@ -11,11 +10,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from ..common.inputs import read_bytes, text_of
+from ..common.tables import is_workbook
 from .radio import FULL_FRAME
 from .trace import NoCapacityError, Steps
 from .trace_tables import read_table
 from .units import RATE, TIME
-from .user_files import read_text
 
 MAX_MIB = 32
 _FRAME_PER_PAYLOAD = FULL_FRAME / 1448  # iperf3 counts what TCP carries, and a cell counts whole frames
@@ -93,32 +93,35 @@ def _iperf_json(text: str) -> Steps:
     return _iperf(rows, from_client, from_client == one_way_up, udp)
 
 
-def _parse(text: str, suffix: str) -> tuple[str, Steps]:
+def _parse(data: bytes, suffix: str) -> tuple[str, Steps]:
     if suffix == ".down":
         raise NoCapacityError("Mahimahi's .down files are the downlink")
-    if text.lstrip().startswith("{"):
+    if (text := "" if is_workbook(data) else text_of(data)).lstrip().startswith("{"):
         return "iperf3 log", _iperf_json(text)
     if re.search(r"^\[ ID\].* Interval", text, re.MULTILINE):
         return "iperf3 log", _iperf_text(text)
     if "icmp_seq=" in text:
         raise NoCapacityError("it is a ping log")
-    lines = text.splitlines()
-    words = [word for line in lines if (word := line.strip())]
+    words = [word for line in text.splitlines() if (word := line.strip())]
     if words and all(word.isdecimal() and len(word) < 16 for word in words):
         return "Mahimahi file", _mahimahi(words)
-    return read_table(lines)
+    if table := read_table(data):
+        return table
+    if words and re.fullmatch(r"[\d.]+[\s,;]+[\d.]+", words[0]):
+        raise NoCapacityError("its columns have no titles, such as `time_s,uplink_mbps`, to say what was measured")
+    raise NoCapacityError("it is no Mahimahi file or iperf3 log, and has no titles like `time_s` and `rate_mbps`")
 
 
 def read_trace(path: Path) -> TraceFile:
-    text = read_text(path, MAX_MIB)
+    data = read_bytes(path, MAX_MIB)
     try:
-        kind, steps = _parse(text, path.suffix.lower())
+        kind, steps = _parse(data, path.suffix.lower())
         if not any(value for _, value in steps):
             raise NoCapacityError("all of it is zero")
         if math.fsum(length for length, _ in steps) > TIME.most or max(value for _, value in steps) > RATE.most:
             raise ValueError(
                 f"it lasts over {TIME.write(TIME.most)} or exceeds {RATE.write(RATE.most)}; check its units"
             )
-    except (ValueError, csv.Error) as error:
+    except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from None
     return TraceFile(path.resolve(), kind, tuple(steps))

@@ -1,13 +1,12 @@
 """Reads a table of time, and uplink rate or CQI."""
 
-import csv
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from ..common.tables import DELIMITERS, find_sheet
 from .radio import EFFICIENCY
 from .trace import NoCapacityError, Steps
 from .units import RATE, TIME, Unit
@@ -21,20 +20,11 @@ _TITLES = {
     "cqi": re.compile(r"cqi()"),
 }
 _NUMBER = re.compile(r"\+?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
-_MOST_LINES_ABOVE = 30
 
 
 class _Column(NamedTuple):
     place: int
     unit: str
-
-
-@dataclass(frozen=True)
-class _Heading:
-    line: int
-    style: dict[str, Any]
-    width: int
-    columns: dict[str, _Column]
 
 
 def _columns(titles: Sequence[str]) -> dict[str, _Column]:
@@ -51,21 +41,13 @@ def _columns(titles: Sequence[str]) -> dict[str, _Column]:
     return found
 
 
-def _heading(lines: Sequence[str]) -> _Heading:
-    for number, line in enumerate(lines[:_MOST_LINES_ABOVE], 1):
-        for delimiter in ";\t,| " if len(line.split()) <= 3 else ";\t,|":  # or a sentence could pass for titles
-            style: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True}
-            titles = next(csv.reader([line[:2000]], **style), [])
-            if "time" not in (columns := _columns(titles)):
-                continue
-            downloads = any(title.strip().lower().startswith(("dl", "down")) for title in titles)
-            if downloads and not ("rate" in columns and columns["rate"].unit):
-                raise NoCapacityError("it is the log of a download, so any uplink column only shows what flowed")
-            if len(columns) > 1:
-                return _Heading(number, style, len(titles), columns)
-    if lines and re.fullmatch(r"[\d.]+[\s,;]+[\d.]+\s*", lines[0]):
-        raise NoCapacityError("its columns have no titles, such as `time_s,uplink_mbps`, to say what was measured")
-    raise NoCapacityError("it is no Mahimahi file or iperf3 log, and has no titles like `time_s` and `rate_mbps`")
+def _are_titles(titles: list[str]) -> bool:
+    if "time" not in (columns := _columns(titles)):
+        return False
+    downloads = any(title.lower().startswith(("dl", "down")) for title in titles)
+    if downloads and not ("rate" in columns and columns["rate"].unit):
+        raise NoCapacityError("it is the log of a download, so any uplink column only shows what flowed")
+    return len(columns) > 1
 
 
 def _quantity(text: str, unit: Unit, scale: float | None, decimal_comma: bool) -> float:
@@ -80,23 +62,17 @@ def _quantity(text: str, unit: Unit, scale: float | None, decimal_comma: bool) -
     return float(text) * scale
 
 
-def read_table(lines: Sequence[str]) -> tuple[str, Steps]:
+def read_table(data: bytes) -> tuple[str, Steps] | None:
     """A value holds until the next row, and the last for as long as the one before."""
-    heading = _heading(lines)
-    kind = "rate" if "rate" in heading.columns else "cqi"
-    times, values = heading.columns["time"], heading.columns[kind]
+    if not (sheet := find_sheet(data, _are_titles, DELIMITERS + " ")):
+        return None
+    kind = "rate" if "rate" in (columns := _columns(sheet.titles)) else "cqi"
+    times, values = columns["time"], columns[kind]
     time_scale = 1e-3 if times.unit.startswith("m") else 1
     value_scale = 1 if kind == "cqi" else 1000 ** "bkmg".index(values.unit[0]) if values.unit else None
-    rows = {}
-    for number, row in enumerate(csv.reader(lines[heading.line :], **heading.style), heading.line + 1):
-        cells = [cell.strip() for cell in row] + [""] * heading.width
-        if not any(cells) or re.match(r"#+(\s|$)", cells[0]):  # a comment, which a spreadsheet's #N/A is not
-            continue
-        if any(cells[heading.width :]):
-            raise ValueError(f"line {number}: it has more values than there are titles")
-        rows[number] = cells[times.place], cells[values.place]
+    rows = {number: (cells[times.place], cells[values.place]) for number, cells in sheet.rows}
     # Unless semicolons part the columns, 1,234 could be a thousand times more, and is refused.
-    decimal = re.compile(r"\d+,\d+" if heading.style["delimiter"] == ";" else r"\d+,(\d{1,2}|\d{4,})")
+    decimal = re.compile(r"\d+,\d+" if sheet.delimiter == ";" else r"\d+,(\d{1,2}|\d{4,})")
     commas = any(decimal.fullmatch(cell) for row in rows.values() for cell in row)
     points: list[tuple[float, float]] = []
     for number, (when, what) in rows.items():
@@ -109,7 +85,7 @@ def read_table(lines: Sequence[str]) -> tuple[str, Steps]:
                 raise ValueError(f"a CQI is a whole number from 0 to 15, not {what!r}")
             points.append((time, _quantity(what, RATE, value_scale, commas)))
         except ValueError as error:
-            raise ValueError(f"line {number}: {error}") from None
+            raise ValueError(f"row {number}: {error}") from None
     if not points:
         raise NoCapacityError("the table has no rows")
     lengths = [later - earlier for (earlier, _), (later, _) in pairwise(points)] or [1]

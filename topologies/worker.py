@@ -10,9 +10,9 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
+from ..common.errors import HostError, InputError
 from .linux import ask_precedence, network_of
 from .sandbox import last_line
-from .user_files import HostError, InputError
 
 PATIENCE = 60  # seconds; only a host that is broken, or hopelessly busy, takes this long over any one step
 

@@ -19,6 +19,7 @@ from ..retina.findings import PICTURE_SIZE
 from ..retina.photo import Array
 from ..retina.segmenter import network_input
 from .datasets import photographs
+from .rewrites import move_whole_pixels
 from .segmenter import SHARES
 from .unet import UNet
 
@@ -89,6 +90,8 @@ def export_segmenter(network: UNet, data: Path, path: Path, without: Collection[
         _quantise(
             exact, path, examples, op_types_to_quantize=["Conv", "Relu", "Add", "Resize", "Transpose", "DepthToSpace"]
         )
+    move_whole_pixels((model := onnx.load(path)).graph)
+    onnx.save(model, path)
 
 
 def export_grader(network: GradingNetwork, examples: Sequence[dict[str, Array]], path: Path, **metadata: str) -> None:

@@ -1,7 +1,10 @@
 """Who a node is, and the keys that protect what it stores."""
 
+from ..common.errors import InputError
+
 ROLES = ("camera", "clinician", "operator", "cloud", "controller", "switch")
+PSEUDONYM_BYTES = 16
 
 
-class TrustError(ValueError):
+class TrustError(InputError):
     """A certificate, a key or something that they protect cannot be used. The message says why."""

@@ -13,12 +13,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from cryptography.x509.oid import NameOID
 
-from . import TrustError
+from . import PSEUDONYM_BYTES, TrustError
 from .durable import read_marker
 from .vault import Vault
 
 FORMAT = 1
-_PSEUDONYM_BYTES = 16  # as the wire contract has it
 AUTHORITY, CERTIFICATE, KEY, REVOKED = "authority.pem", "certificate.pem", "key.pem", "revoked.pem"
 STORAGE_KEY, PSEUDONYM_KEY = "storage.key", "pseudonym.key"
 _CLAIMS = "urn:opticnerve:"
@@ -106,7 +105,7 @@ class Identity:
 
     def pseudonym(self, patient: str) -> bytes:
         """Alike at all of the authority's cameras, however the identifier is capitalised. Clouds lack the key."""
-        return self._pseudonyms.digest(unicodedata.normalize("NFKC", patient).strip().casefold())[:_PSEUDONYM_BYTES]
+        return self._pseudonyms.digest(unicodedata.normalize("NFKC", patient).strip().casefold())[:PSEUDONYM_BYTES]
 
     def tls_context(self, server: bool) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)

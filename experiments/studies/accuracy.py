@@ -8,17 +8,18 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 
+from ...common.errors import InputError
+from ...common.tables import write_csv
 from ...edge.images import built_in_variants, photographs_in
-from ...edge.splits import SPLITS, submission_for
-from ...proto import RISK
+from ...edge.splits import submission_for
+from ...proto import RISK, SPLITS
 from ...retina import files, photo
 from ...retina.masks import masks
 from ...retina.photo import Array, UnusablePhotoError
-from ...topologies.user_files import InputError
-from ..plotting import Plot, colour
-from ..report import write_findings
-from ..results import REDRAWN, Kind
-from ..tables import Interval, Table, interval, write_csv
+from ..folders import REDRAWN, Kind
+from ..reports.plotting import Plot, colour
+from ..reports.report import write_findings
+from ..reports.tables import Interval, Table, interval
 from ..workload import answer as answer_by
 from ..workload import catalogue
 

@@ -8,8 +8,8 @@ from ...edge import retry
 from ...edge.chooser import Chooser, Trial
 from ...topologies.network import Endpoint
 from ..compute import work_of
+from ..parts import Cameras
 from ..records import Request
-from ..scenario import Cameras
 from ..workload import POOL, first_turn
 from .cloud import Cloud, Compute, Job
 from .connection import World

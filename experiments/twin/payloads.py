@@ -5,13 +5,13 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ...cloud.catalogue import name_of
 from ...edge.patients import synthetic_patient
 from ...edge.splits import read_by
+from ...proto import name_of
 from ...proto import wire_pb2 as wire
 from ...retina.photo import UnusablePhotoError
 from .. import workload
-from ..scenario import Cameras
+from ..parts import Cameras
 
 LIVE_POOL = 256  # photographs, for a camera that the emulator would take through all of its own
 

@@ -8,14 +8,15 @@ from importlib.metadata import version
 from typing import Any
 
 from ...cloud.backlog import Service
+from ...common.errors import InputError
 from ...controller.routing import Router
 from ...controller.state import State
 from ...topologies.events import LINK_EVENTS, Change
 from ...topologies.radio import FULL_FRAME
-from ...topologies.user_files import InputError
 from ..compute import shipped_cpu
+from ..parts import Traffic
 from ..records import Progress, Request, Run, bins_for, timeline_of
-from ..scenario import DEFAULT_SLICE, Scenario, Traffic, members
+from ..scenario import DEFAULT_SLICE, Scenario, members
 from ..workload import files_of
 from .camera import Camera, Ledger
 from .caveats import caveats

@@ -5,13 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..topologies.host import require_host
-from ..topologies.sandbox import Tell, in_sandbox
-from ..topologies.user_files import HostError
+from ...common.errors import HostError
+from ...topologies.host import require_host
+from ...topologies.sandbox import Tell, in_sandbox
+from ..options import Options
+from ..records import Progress, Run
+from ..scenario import Scenario
 from .fidelity import judge_fidelity
-from .options import Options
-from .records import Progress, Run
-from .scenario import Scenario
 
 MAX_NODES = 600  # each takes a namespace, a shell and a pseudo-terminal
 
@@ -29,7 +29,7 @@ def _shell(scenario: Scenario, options: Options, scratch: Path, _: Tell) -> dict
     from .testbed import Testbed
 
     testbed = Testbed(scenario, options, scratch)
-    from ..topologies.prompt import prompt
+    from ...topologies.prompt import prompt
 
     testbed.start_clock()
     prompt(testbed.emulation.mininet, partial(testbed.timeline, nodes_run=False))

@@ -1,16 +1,12 @@
 """Tables of figures, for pages, terminals and spreadsheets."""
 
-import csv
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from scipy.special import stdtrit
-
-from ..screening.batch import spreadsheet_cell
 
 
 @dataclass(frozen=True)
@@ -44,11 +40,3 @@ def interval(samples: Sequence[float]) -> Interval:
         return Interval(count, mean, None, None)
     half = float(stdtrit(count - 1, 0.975)) * stdev(samples) / math.sqrt(count)
     return Interval(count, mean, mean - half, mean + half)
-
-
-def write_csv(path: Path, titles: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file, lineterminator="\n").writerows(
-            [round(cell, 6) if isinstance(cell, float) else spreadsheet_cell(cell) for cell in row]
-            for row in (titles, *rows)
-        )

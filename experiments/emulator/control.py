@@ -12,16 +12,16 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
-from ..controller.settings import Settings
-from ..controller.state import Decision, State
-from ..topologies.engine import Bar
-from ..topologies.events import Change
-from ..topologies.network import Network
-from ..topologies.relay import CONTROL_HOST, CONTROL_PORT
-from ..topologies.user_files import HostError, InputError
-from ..topologies.worker import Worker
-from ..trust.identity import Identity
-from .options import Options
+from ...common.errors import HostError, InputError
+from ...controller.settings import Settings
+from ...controller.state import Decision, State
+from ...topologies.engine import Bar
+from ...topologies.events import Change
+from ...topologies.network import Network
+from ...topologies.relay import CONTROL_HOST, CONTROL_PORT
+from ...topologies.worker import Worker
+from ...trust.identity import Identity
+from ..options import Options
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +48,8 @@ class ControlPlane:
         self._decisions: list[Decision] = []
 
     def _run_own(self, parent: Connection, identity: Identity) -> None:
-        from ..controller import app
-        from ..controller.loop import HandedOver, Loop
+        from ...controller import app
+        from ...controller.loop import HandedOver, Loop
 
         def announce(decision: Decision) -> None:
             log.info("%s", decision.text)
@@ -74,7 +74,7 @@ class ControlPlane:
         if self.options.controller_command:
             _run_command(self.options.controller_command)
         elif self.options.controller_app:
-            from ..controller.foreign import serve_app
+            from ...controller.foreign import serve_app
 
             serve_app(self.options.controller_app, CONTROL_HOST, CONTROL_PORT)
         elif self.identity:
@@ -110,7 +110,7 @@ class ControlPlane:
     def run(self, parent: Connection) -> None:
         """A time from the parent starts the clock of events. Anything else asks for the decisions so far."""
         if not self.options.controller_command:
-            importlib.import_module("..controller.app", __package__)  # slow, so once, while the network is built
+            importlib.import_module("...controller.app", __package__)  # slow, so once, while the network is built
         self._start()
         changes: deque[tuple[float, Change]] = deque()
         while True:

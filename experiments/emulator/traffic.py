@@ -13,9 +13,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
-from ..topologies.linux import ask_real_time, network_of
-from ..topologies.radio import FULL_FRAME
-from .scenario import Traffic
+from ...topologies.linux import ask_real_time, network_of
+from ...topologies.radio import FULL_FRAME
+from ..parts import Traffic
 
 _UDP_PAYLOAD, _TCP_PAYLOAD = 1472, 1448  # of a full frame
 _TICK = 0.002

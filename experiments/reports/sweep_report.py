@@ -7,13 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ...common.tables import write_csv
+from ..records import STAGES
+from ..stored import read_summary
+from ..sweep import read_plan
 from .plotting import Plot
-from .records import STAGES
 from .report import write_findings
-from .stored import read_summary
-from .sweep import read_plan
 from .sweep_plot import Values, draw_metric
-from .tables import Interval, Table, interval, write_csv
+from .tables import Interval, Table, interval
 
 _PLOTTED = ("p50_ms", "p95_ms")
 _TITLES = {"answered_share": "share answered", "uplink_mbps": "uplink (Mbit/s)"}

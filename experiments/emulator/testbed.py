@@ -6,17 +6,17 @@ import time
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from ..topologies.relay import CONTROL_HOST, CONTROL_PORT, Security
-from ..topologies.tally import Window
-from ..topologies.user_files import InputError
-from ..topologies.worker import PATIENCE, Worker
-from ..trust.authority import Authority
-from ..trust.identity import AUTHORITY, CERTIFICATE, KEY, Holder, Identity
+from ...common.errors import InputError
+from ...topologies.relay import CONTROL_HOST, CONTROL_PORT, Security
+from ...topologies.tally import Window
+from ...topologies.worker import PATIENCE, Worker
+from ...trust.authority import Authority
+from ...trust.identity import AUTHORITY, CERTIFICATE, KEY, Holder, Identity
+from ..options import Options
+from ..plugins import load_plugins
+from ..records import Moment, timeline_of
+from ..scenario import Scenario
 from .control import ControlPlane
-from .options import Options
-from .plugins import load_plugins
-from .records import Moment, timeline_of
-from .scenario import Scenario
 
 _FOREIGN_START = 0.7  # seconds for another's controller to set up the switches; it gives no sign of having done so
 _TDD_PERIODS = 0.005  # a multiple of every pattern's length
@@ -28,14 +28,14 @@ class Testbed:
         load_plugins(options.plugins)
         self.network, self.logs = scenario.network, scratch / "logs"
         self.logs.mkdir()
-        self.scratch, self.authority = scratch, Authority.create(scratch / "pki")
+        self.authority = Authority.create(scratch / "pki")
         self._identities = self._issue() if options.own_controller else {}
         orders, to_engine = multiprocessing.Pipe(duplex=False)
         plane = ControlPlane(
             self.network, scenario.controller, options, self.logs, to_engine, self._identities.get("controller")
         )
         self.control = Worker("control-plane", plane.run, self.logs)
-        from ..topologies.emulation import Emulation  # only now, as the controller has imports of its own to make
+        from ...topologies.emulation import Emulation  # only now, as the controller has imports of its own to make
 
         self.emulation = Emulation(self.network, scenario.tcp, scratch, self.logs)
         self.emulation.start_engines(scenario.seed, orders, options.own_controller, options.captures)

@@ -9,7 +9,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from ..topologies import units
+from ...topologies import units
 from .plotting import colour, legend_above
 from .tables import Interval
 

@@ -7,18 +7,18 @@ from multiprocessing.connection import wait
 from operator import add
 from typing import Any
 
-from ..edge.camera import Finished, Spooled
-from ..proto import wire_pb2 as wire
-from ..topologies.sandbox import Tell, command
-from ..topologies.worker import Worker
+from ...edge.camera import Finished, Spooled
+from ...proto import wire_pb2 as wire
+from ...topologies.sandbox import Tell, command
+from ...topologies.worker import Worker
+from ..records import Progress, Request, Run, bins_for
+from ..scenario import Scenario
+from ..workload import Workload
 from .fidelity import judge_fidelity
 from .fleet import Fleet
-from .records import Progress, Request, Run, bins_for
-from .scenario import Scenario
 from .steps import Step
 from .testbed import Testbed
 from .traffic import Offered
-from .workload import Workload
 
 _NEWS_EVERY = 0.25
 

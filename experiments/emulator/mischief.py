@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import count
 from multiprocessing.connection import Connection
 
-from ..topologies.events import PROBES_A_SECOND, Change
+from ...topologies.events import PROBES_A_SECOND, Change
 from .traffic import send_udp, sleep_until
 
 _DISCARD = 9

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..records import STAGES
+from ..stored import Results
 from .diagram import draw_network
 from .plotting import MOST_POINTS, Plot, colour, distribution
-from .records import STAGES
-from .stored import Results
 
 Summary = Mapping[str, Any]
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import jinja2
 
-from ..screening.explanation import TEMPLATES, render_eye
+from ...screening.explanation import TEMPLATES, render_eye
+from ..stored import read
 from .figures import plots_of, slice_colours
 from .plotting import Plot, render
-from .stored import read
 from .tables import Table
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..topologies.tally import TOLERANCE, EngineReport
+from ...topologies.tally import TOLERANCE, EngineReport
 from .steps import Step
 
 _LATE_SHARE = 0.01

@@ -14,26 +14,26 @@ from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection
 
-from ..cloud.assessor import Assessor
-from ..cloud.models.runtime import WEIGHTS, gpu_runtime
-from ..cloud.server import Cloud
-from ..cloud.store import FILE, Job, Store
-from ..cloud.workers import Workers
-from ..edge import retry
-from ..edge.camera import Camera, Capture
-from ..edge.chooser import Chooser
-from ..edge.splits import split_of
-from ..edge.spool import Spool
-from ..proto import RISK
-from ..proto import wire_pb2 as wire
-from ..trust.identity import Identity
-from .compute import work_of
-from .scenario import Cameras, Scenario
+from ...cloud.assessor import Assessor
+from ...cloud.models.runtime import WEIGHTS, gpu_runtime
+from ...cloud.server import Cloud
+from ...cloud.store import FILE, Job, Store
+from ...cloud.workers import Workers
+from ...edge import retry
+from ...edge.camera import Camera, Capture
+from ...edge.chooser import Chooser
+from ...edge.splits import split_of
+from ...edge.spool import Spool
+from ...proto import RISK, SWITCH_INTERVAL
+from ...proto import wire_pb2 as wire
+from ...trust.identity import Identity
+from ..compute import work_of
+from ..parts import Cameras
+from ..scenario import Scenario
+from ..workload import Workload, catalogue
 from .steps import Stopwatch
-from .workload import Workload, catalogue
 
 _CONNECT_WITHIN = 15  # seconds; after that the run starts anyway, and the images that wait show it
-_SWITCH_INTERVAL = 0.0005  # with Python's 5 ms, a computing thread would hold up the stream
 
 
 def _reporter(parent: Connection) -> Callable[[object], None]:
@@ -71,7 +71,7 @@ def run_cloud(address: str, identity: Identity, scenario: Scenario, workload: Wo
         report(runtime.name if compute == "live" else "")  # it is ready
         await cloud.server.wait_for_termination()
 
-    sys.setswitchinterval(_SWITCH_INTERVAL)
+    sys.setswitchinterval(SWITCH_INTERVAL)
     asyncio.run(main())
 
 
@@ -126,5 +126,5 @@ class EmulatedCamera:
 
     def run(self, parent: Connection, zero: float | None = None) -> None:
         """One that is restarted knows the clock's `zero`, and begins at once with what fell due meanwhile."""
-        sys.setswitchinterval(_SWITCH_INTERVAL)
+        sys.setswitchinterval(SWITCH_INTERVAL)
         asyncio.run(self._main(parent, zero))

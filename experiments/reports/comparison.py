@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from ..topologies.user_files import InputError
-from .budgets import percentile_bounds
+from ...common.errors import InputError
+from ..budgets import percentile_bounds
+from ..stored import Results, milliseconds
 from .figures import stage_bars
 from .plotting import Plot, colour, distribution
 from .report import write_findings
-from .stored import Results, milliseconds
 from .tables import Table
 
 MARGIN = 0.05  # less than this is no regression, however sure

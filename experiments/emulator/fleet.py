@@ -7,17 +7,17 @@ from collections.abc import Callable
 from functools import partial
 from multiprocessing.connection import Connection
 
-from ..cloud.backlog import Service
-from ..cloud.store import FILE, Store
-from ..proto import PORT
-from ..topologies.worker import Worker
-from ..trust.identity import Holder, Identity
+from ...cloud.backlog import Service
+from ...cloud.store import FILE, Store
+from ...proto import PORT
+from ...topologies.worker import Worker
+from ...trust.identity import Holder, Identity
+from ..scenario import DEFAULT_SLICE, Scenario, members
+from ..workload import Workload
 from .mischief import misbehave
 from .nodes import EmulatedCamera, run_cloud
-from .scenario import DEFAULT_SLICE, Scenario, members
 from .testbed import Testbed
 from .traffic import run_traffic
-from .workload import Workload
 
 Job = Callable[[Connection], None]
 
