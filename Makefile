@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+BENCH ?= demo pipeline batches serving commands twin startup scale links cells slices failover chaos gap
 PACKAGES := cli cloud common controller edge experiments proto retina screening standalone topologies training trust
 # The folders here install under the name `opticnerve`. A link of that name shows them so to mypy and protoc.
 AS_INSTALLED = view=$$(mktemp -d) && trap 'rm -r "$$view"' EXIT && ln -s "$(CURDIR)" "$$view/opticnerve" && cd "$$view"
@@ -61,7 +62,7 @@ schema: .venv/installed
 	"$(BIN)/opticnerve" schema > docs/scenario.schema.json
 
 bench: test-tools
-	for name in pipeline links cells slices failover chaos startup scale twin gap; do "$(BIN)/python" benchmarks/$$name.py || exit; done
+	@for name in $(BENCH); do printf '\n## %s\n' $$name; "$(BIN)/python" benchmarks/$$name.py || exit; done
 
 digests:
 	for folder in retina cloud/models; do (cd $$folder/weights && sha256sum *.onnx > SHA256SUMS); done

@@ -2,11 +2,20 @@
 
 import csv
 import json
+import os
+import re
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
+from importlib import resources
+from multiprocessing.connection import wait
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
 
 COMMAND = Path(sys.executable).with_name("opticnerve")
 
@@ -52,3 +61,84 @@ def titles(*cells):
     print()
     row(*cells)
     print("|---" * len(cells) + "|")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cores: float  # that were busy, on average
+    mib: float  # the peak, with all its processes
+
+
+def proportional_memory(pid):
+    """In bytes, with all its descendants."""
+    total = 0
+    with suppress(OSError, TypeError):
+        total = 1024 * int(re.search(r"Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1])
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            total += sum(map(proportional_memory, children.read_text().split()))
+    return total
+
+
+def _busy_seconds():
+    """Of the whole machine, which counts workers that no one waits for."""
+    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+    return (user + nice + system) / os.sysconf("SC_CLK_TCK")
+
+
+def cost(*words, repeats=1, **options):
+    """The median in time. A first word that is no path is a command of opticnerve's."""
+    words, costs = [*[COMMAND] * isinstance(words[0], str), *map(str, words)], []
+    for _ in range(repeats):
+        began, busy, peak = time.perf_counter(), _busy_seconds(), 0
+        with tempfile.TemporaryFile() as errors:
+            process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=errors, **options)
+            ended = os.pidfd_open(process.pid)
+            while not wait([ended], 0.5):
+                peak = max(peak, proportional_memory(process.pid))
+            seconds = time.perf_counter() - began
+            os.close(ended)
+            errors.seek(0)
+            assert process.wait() in (0, 1), errors.read().decode()
+        costs.append(Cost(seconds, (_busy_seconds() - busy) / seconds, peak / 2**20))
+    return sorted(costs)[repeats // 2]
+
+
+@contextmanager
+def peer(requirement):
+    """The environment of a Python that has that package, beside this one's libraries, until the block ends."""
+    with tempfile.TemporaryDirectory() as folder:
+        install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder, requirement]
+        subprocess.run(install, check=True, capture_output=True)
+        yield os.environ | {"PYTHONPATH": folder}
+
+
+def photograph(path, width, height, noise=3, seed=0):
+    """The built-in eye as another camera would take it: cut at top and bottom if need be, with a sensor's noise."""
+    eye = Image.open(resources.files("skimage") / "data/retina.jpg").rotate(7 * seed).resize((width, width))
+    pixels = np.array(eye, np.float32)[(width - height) // 2 :][:height]
+    pixels += noise * np.random.default_rng(seed).standard_normal(pixels.shape, np.float32)
+    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path, quality=92)
+    return path
+
+
+def folder_of(folder, count, width=1200, height=1200):
+    """Of photographs. Eight differ, and the rest are links to those."""
+    folder.mkdir()
+    different = [photograph(folder / f"{seed}.jpg", width, height, seed=seed) for seed in range(min(count, 8))]
+    for number in range(len(different), count):
+        (folder / f"{number}.jpg").hardlink_to(different[number % len(different)])
+    return folder
+
+
+def nation(cameras):
+    """Twenty cameras a cell, ten cells a switch, and an image a minute from each."""
+    cells, switches = cameras // 20, [f"s{number}" for number in range(cameras // 200)]
+    ward = {"count": 20, "arrivals": {"poisson": "1/min"}, "compute": "epyc-core"}
+    return {
+        "duration": "10min",
+        "topology": {"switches": ["core", *switches], "links": [link(name, "core", delay="5ms") for name in switches]},
+        "cells": {f"c{number}": {"at": switches[number // 10]} for number in range(cells)},
+        "clouds": {"cloud": {"at": "core", "compute": {"profile": "epyc-core", "workers": 32}}},
+        "cameras": {f"w{number}_": ward | {"cell": f"c{number}"} for number in range(cells)},
+        "budgets": [{"slice": "default", "latency": {"p95": "500ms"}}],
+    }

@@ -2,22 +2,13 @@
 
 import json
 import re
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from harness import link, row, shell, titles
+
 CASES = [(rate, delay) for rate in (1, 10, 50, 200) for delay in (1, 10, 100)]  # Mbit/s, and ms one way
-SCENARIO = """
-version: 1
-duration: 1s
-topology:
-  switches: [left, middle, right]
-  links:
-    - {{between: [left, middle], rate: {rate}Mbit/s, delay: {half}ms}}
-    - {{between: [middle, right], rate: {rate}Mbit/s, delay: {half}ms}}
-hosts: {{a: {{at: left}}, b: {{at: right}}}}
-"""
 COMMANDS = """
 a ping -c 21 -i 0.05 b > {folder}/ping
 b iperf3 --server --json > /dev/null &
@@ -36,19 +27,20 @@ def steady_rate(report, frame_share):
 def measure(rate, delay):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "line.yaml").write_text(SCENARIO.format(rate=rate, half=delay / 2))
-        commands = COMMANDS.format(folder=folder, flood=rate * 1.2)
-        shell = [Path(sys.executable).with_name("opticnerve"), "shell", folder / "line.yaml"]
-        done = subprocess.run(shell, input=commands, text=True, capture_output=True, check=True)
+        line = {
+            "switches": list("xyz"),
+            "links": [link(*ends, f"{rate}Mbit/s", f"{delay / 2}ms") for ends in ("xy", "yz")],
+        }
+        scenario = {"topology": line, "hosts": {"a": {"at": "x"}, "b": {"at": "z"}}}
+        _, trustworthy = shell(scenario, COMMANDS.format(folder=folder, flood=rate * 1.2))
         mean_trip = float(re.search(r"= [\d.]+/([\d.]+)", (folder / "ping").read_text())[1])
         expected = 2 * delay + 4 * 98 * 8 / rate / 1000  # a 98-byte frame is also serialised four times
         udp, tcp = steady_rate(folder / "udp", 1472 / 1514), steady_rate(folder / "tcp", 1448 / 1514)
-        errors = f"{mean_trip - expected:+.2f} ms | {udp / rate - 1:+.2%} | {tcp / rate - 1:+.2%}"
-        print(f"| {rate} | {delay} | {errors} | {done.stderr.strip() or 'yes'} |", flush=True)
+        errors = f"{mean_trip - expected:+.2f} ms", f"{udp / rate - 1:+.2%}", f"{tcp / rate - 1:+.2%}"
+        row(f"{rate:g}", f"{delay:g}", *errors, trustworthy)
 
 
 if __name__ == "__main__":
-    print("| Mbit/s | ms one way | Round trip error | UDP rate error | TCP rate error | Trustworthy |")
-    print("|---|---|---|---|---|---|")
+    titles("Mbit/s", "ms one way", "Round trip error", "UDP rate error", "TCP rate error", "Trustworthy")
     for case in [tuple(map(float, word.split(","))) for word in sys.argv[1:]] or CASES:
         measure(*case)

@@ -1,11 +1,8 @@
 """How much the emulator carries while it stays trustworthy: traffic through one cell, and cameras on many."""
 
-import re
 import time
-from contextlib import suppress
-from pathlib import Path
 
-from harness import link, row, run, titles, trust
+from harness import link, proportional_memory, row, run, titles, trust
 
 
 def line(delay=4):
@@ -26,15 +23,6 @@ def throughput(kind, megahertz, offered=None, delay=4):
     capacity = summary["network"]["endpoints"]["flood1"]["uplink_mbps"]
     carried, late = summary["slices"]["default"]["uplink_mbps"], summary["fidelity"]["lateness_ms"]["p99"]
     row(kind, megahertz, delay, offered or "all it can", f"{capacity:.0f}", f"{carried:.0f}", late, trust(summary))
-
-
-def proportional_memory(pid):
-    """In bytes, with all its descendants."""
-    total = 0
-    with suppress(OSError, TypeError):
-        total = 1024 * int(re.search(r"Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1])
-        total += sum(map(proportional_memory, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
-    return total
 
 
 def cameras(cells, each):

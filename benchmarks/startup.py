@@ -66,7 +66,7 @@ def time_peer(*size):
     print(time.monotonic() - start)
 
 
-def peer(*size):
+def stock(*size):
     from opticnerve.topologies.sandbox import launcher, search_path
 
     with tempfile.TemporaryDirectory() as folder:
@@ -81,5 +81,5 @@ if __name__ == "__main__":
     else:
         titles("Switches", "Hosts", "opticnerve s", "Stock Mininet s", "Ratio")
         for size in SIZES:
-            own, other = (statistics.median(timer(*size) for _ in range(REPEATS)) for timer in (ours, peer))
+            own, other = (statistics.median(timer(*size) for _ in range(REPEATS)) for timer in (ours, stock))
             row(size[0], size[0] * size[1], f"{own:.2f}", f"{other:.2f}", f"{other / own:.1f}")

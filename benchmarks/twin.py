@@ -1,19 +1,13 @@
 """The twin's speed, through Python and the command line, and beside ns.py in a throwaway environment."""
 
-import io
-import os
-import resource
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-from harness import COMMAND, link, row, scenario_file, titles
-from PIL import Image
+from harness import cost, link, nation, peer, photograph, row, scenario_file, titles
 
-from opticnerve.edge.images import built_in_photograph
 from opticnerve.experiments import load, run
 
 # Each upload is a CUBIC flow of full packets over the same link. No answer comes back, and no result is written.
@@ -39,13 +33,6 @@ print((time.process_time() - began) / count)
 """
 
 
-def photograph(folder, side, noise):
-    pixels = np.array(Image.open(io.BytesIO(built_in_photograph())).resize((side, side)), float)
-    pixels += np.random.default_rng(0).normal(0, noise, pixels.shape)
-    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path := folder / f"{side}.jpg", quality=92)
-    return path
-
-
 def scenario(captures, cameras=20, rate="0.1/s", place=None, backhaul=None, **ward):
     ward = {"count": cameras, "arrivals": {"poisson": rate}, "compute": {"fixed": "10ms"}} | ward
     return {
@@ -66,40 +53,17 @@ def timed(described):
     return (time.process_time() - began) / len(rows), round(rows["bytes_up"].mean())
 
 
-def nation(cameras):
-    """Twenty cameras a cell, ten cells a switch, and an image a minute from each."""
-    cells, switches = cameras // 20, [f"s{number}" for number in range(cameras // 200)]
-    ward = {"count": 20, "arrivals": {"poisson": "1/min"}, "compute": "epyc-core"}
-    return {
-        "duration": "10min",
-        "topology": {"switches": ["core", *switches], "links": [link(name, "core", delay="5ms") for name in switches]},
-        "cells": {f"c{number}": {"at": switches[number // 10]} for number in range(cells)},
-        "clouds": {"cloud": {"at": "core", "compute": {"profile": "epyc-core", "workers": 32}}},
-        "cameras": {f"w{number}_": ward | {"cell": f"c{number}"} for number in range(cells)},
-        "budgets": [{"slice": "default", "latency": {"p95": "500ms"}}],
-    }
-
-
-with tempfile.TemporaryDirectory() as scratch:
+with tempfile.TemporaryDirectory() as scratch, peer("ns.py==0.4.3") as with_ns_py:
     folder, cell = Path(scratch), {"cell": "town"}
     titles("Cameras", "Cells", "Whole command, s", "Peak MiB")
     for cameras in (1000, 10_000, 20_000):
         with scenario_file(nation(cameras)) as path:
-            began = time.perf_counter()
-            subprocess.run(
-                [COMMAND, "run", path, "--backend", "simulate", "--out", folder / "out"],
-                stdout=subprocess.DEVNULL,
-                check=True,
-            )
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
-        row(f"{cameras:,}", cameras // 20, f"{time.perf_counter() - began:.1f}", f"{peak:.0f}")
+            own = cost("run", path, "--backend", "simulate", "--out", folder / "out")
+        row(f"{cameras:,}", cameras // 20, f"{own.seconds:.1f}", f"{own.mib:.0f}")
 
-    subprocess.run(
-        [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder / "peer", "ns.py==0.4.3"],
-        check=True,
-    )
     small, large, huge = (
-        {"split": "raw", "images": str(photograph(folder, *how))} for how in ((300, 0), (2890, 6), (7800, 6))
+        {"split": "raw", "images": str(photograph(folder / f"{side}.jpg", side, side, noise))}
+        for side, noise in ((300, 0), (2890, 6), (7800, 6))
     )
     titles("Upload", "kB", "Images a CPU second", "ns.py", "Ratio")
     for name, described, peers in (
@@ -120,7 +84,7 @@ with tempfile.TemporaryDirectory() as scratch:
         seconds, size = timed(described)
         theirs = ["", ""]
         if peers:
-            peer = [sys.executable, "-c", NS_PY, str(size), str(peers)]
-            each = float(subprocess.check_output(peer, env=os.environ | {"PYTHONPATH": str(folder / "peer")}))
+            words = [sys.executable, "-c", NS_PY, str(size), str(peers)]
+            each = float(subprocess.check_output(words, env=with_ns_py))
             theirs = [f"{1 / each:,.0f}", f"{each / seconds:,.0f}"]
         row(name, f"{size / 1000:,.0f}", f"{1 / seconds:,.0f}", *theirs)

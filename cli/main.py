@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Collection, Sequence
+from types import ModuleType
 
 from ..common.errors import HostError, InputError
 from .arguments import parser
@@ -18,17 +19,30 @@ def status_of(verdicts: Collection[str]) -> int:
     return 1 if "fail" in verdicts else NO_VERDICT if "inconclusive" in verdicts else 0
 
 
+def _imported(module: str) -> ModuleType:
+    """Imports make many objects and no garbage, so collecting would only slow them, then and later."""
+    gc.disable()
+    try:
+        return importlib.import_module(f".{module}", __package__)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return int(getattr(importlib.import_module(f".{options.module}", __package__), options.command)(options))
+        return int(getattr(_imported(options.module), options.command)(options))
     except KeyboardInterrupt:
         status, message = INTERRUPTED, "interrupted"
     except InputError as error:
         status, message = BAD_INPUT, str(error)
     except HostError as error:
         status, message = NO_VERDICT, str(error)
+    except BrokenPipeError:  # as when `head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return NO_VERDICT
     except OSError as error:
         status, message = (
             (BAD_INPUT, f"{error.filename}: {error.strerror}") if error.filename else (NO_VERDICT, str(error))

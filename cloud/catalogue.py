@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -72,3 +73,18 @@ class Catalogue:
                     answers[index] = wire.Answer(assessment=outcome) if graded else wire.Answer(rejected=str(outcome))  # type: ignore[arg-type]
                     answers[index].model = f"{name}@{entry.version}"
         return answers
+
+
+def changed_at(model: str | Path) -> int:
+    return 0 if isinstance(model, str) else model.stat().st_mtime_ns
+
+
+@lru_cache(maxsize=4)
+def _serving(model: str | Path, changed: int) -> Catalogue:
+    (catalogue := Catalogue()).load(model)
+    return catalogue
+
+
+def serving(model: str | Path) -> Catalogue:
+    """That model alone, on the CPU. It is kept until its file changes."""
+    return _serving(model, changed_at(model))

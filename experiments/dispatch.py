@@ -6,13 +6,13 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import as_completed
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, nullcontext
 from importlib.metadata import version
 from pathlib import Path
 
 import loky
 
+from ..common.cores import processes
 from ..common.errors import HostError, InputError
 from .options import Options
 from .plugins import load_plugins
@@ -22,7 +22,6 @@ from .scenario import Scenario
 Files = dict[str, bytes]
 
 _PATIENCE = 15  # seconds, for a scheduler and its first worker
-_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 
 
 @contextmanager
@@ -56,14 +55,9 @@ def _here(
     if backend == "emulate" or workers == 1:
         yield from ((key, _run(scenario, backend, options, release)) for key, scenario in scenarios.items())
         return
-    pool = loky.ProcessPoolExecutor(workers, env=_ONE_THREAD, timeout=10)
-    try:
+    with processes(workers) as pool:
         keys = {pool.submit(_run, scenario, backend, options, release): key for key, scenario in scenarios.items()}
         yield from ((keys.pop(future), future.result()) for future in as_completed(keys))
-    except BrokenProcessPool:
-        raise HostError("a worker was killed, perhaps for want of memory; run this again to resume") from None
-    finally:
-        pool.shutdown(kill_workers=True)
 
 
 def _on_cluster(

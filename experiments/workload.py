@@ -9,7 +9,7 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from ..cloud.catalogue import Catalogue
+from ..cloud.catalogue import Catalogue, changed_at
 from ..common.errors import InputError
 from ..edge import volumes
 from ..edge.chooser import Trial
@@ -73,10 +73,6 @@ def _stock_answers(model: str | Path, changed: int) -> dict[str, wire.Answer]:
 def stock_answers(model: str | Path) -> dict[str, wire.Answer]:
     """As large as real ones, but with no risk. They go by what a submission's `eye` is."""
     return _stock_answers(model, changed_at(model))
-
-
-def changed_at(model: str | Path) -> int:
-    return 0 if isinstance(model, str) else model.stat().st_mtime_ns
 
 
 def explained_eye(scenario: Scenario, own: Path | None = None) -> dict[str, Any]:

@@ -3,13 +3,15 @@
 import json
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from ..cloud.catalogue import Catalogue
+from ..cloud.catalogue import serving
 from ..cloud.models.causal import USUAL
 from ..common.errors import InputError
 from ..edge import volumes
-from ..edge.patient_table import Patient, read_patients
+from ..edge.patient_table import read_patients
 from ..edge.patient_values import parse
 from ..edge.splits import read_by, submission_for
 from ..proto import CAPT_DR, MODELS, RISK, SPLITS, default_split, name_of
@@ -28,12 +30,12 @@ _SUFFIXES = (".html", ".fhir.json")
 log = logging.getLogger(__name__)
 
 
-def _patients(path: PathLike, items: Sequence[Item]) -> dict[Item, Patient]:
+def _with_patients(path: PathLike, items: Sequence[Item]) -> list[Item]:
     table, present = read_patients(Path(path)), [item for item in items if item.path.is_file()]
     matched = dict(zip(present, table.match([item.path for item in present]), strict=True))
     if table.ignored:
         log.warning("%s: these columns are not used: %s", path, ", ".join(table.ignored))
-    return {item: patient for item, patient in matched.items() if patient is not None}
+    return [replace(item, patient=matched.get(item)) for item in items]
 
 
 def _risk_row(submission: wire.Submission, answer: wire.Assessment) -> Row:
@@ -73,6 +75,57 @@ def _chosen(
     return str(model) if model in MODELS else own
 
 
+@dataclass(frozen=True)
+class _Assessing:
+    """One image's way. Each process loads the model for itself."""
+
+    model: str | Path
+    split: str
+    folder: Path | None
+    lime: bool
+    octa: Path | None
+    do: dict[str, float]
+
+    def _answered(self, item: Item, data: bytes) -> tuple[wire.Submission, wire.Answer]:
+        catalogue, name = serving(self.model), name_of(self.model)
+        submission = submission_for(data, self.split, catalogue.segmenter, name)
+        submission.patient.update(read_by(name, item.patient or {}))
+        submission.interventions.update(self.do)
+        submission.explain = self.folder is not None and (self.lime or name == RISK)
+        if self.octa and (volume := volumes.volume_for(item.path, self.octa)) is not None:
+            submission.MergeFrom(volumes.as_fields(volume))
+        if (answer := catalogue([submission])[0]).rejected:
+            raise UnusablePhotoError(answer.rejected)
+        return submission, answer
+
+    def _grade_page(self, item: Item, reason: str = "", **explained: object) -> str:
+        page = PAGES.get_template("grade.html")
+        return page.render(title=item.label, model=name_of(self.model), reason=reason, **explained)
+
+    def _written(self, item: Item, folder: Path) -> tuple[wire.Submission, wire.Answer]:
+        page, resource = (folder / f"{item.stem}{suffix}" for suffix in _SUFFIXES)
+        resource.unlink(missing_ok=True)
+        try:
+            submission, answer = self._answered(item, data := files.read(item.path))
+        except UnusablePhotoError as error:
+            refuse = partial(render_page, item.label) if self.model == RISK else partial(self._grade_page, item)
+            page.write_text(refuse(reason=str(error)), encoding="utf-8")
+            raise
+        if self.model == RISK:
+            text = render_page(item.label, explain(data, submission, answer.assessment))
+            resource.write_text(json.dumps(risk_assessment(item.label, answer.assessment), indent=1) + "\n")
+        else:
+            text = self._grade_page(item, **grading.explain_grade(data, submission, answer.assessment.grading))
+        page.write_text(text, encoding="utf-8")
+        return submission, answer
+
+    def __call__(self, item: Item) -> Row:
+        sent, answer = self._written(item, self.folder) if self.folder else self._answered(item, files.read(item.path))
+        found = answer.assessment
+        row = _risk_row(sent, found) if self.model == RISK else grading.grading_row(sent, found.grading)
+        return row | {"model": answer.model}
+
+
 def assess(
     images: PathLike | Iterable[PathLike],
     out: PathLike | None = None,
@@ -85,52 +138,17 @@ def assess(
     do: Mapping[str, float] | None = None,
 ) -> list[Row]:
     """The rows of `assessments.csv`, for files or folders. With `out`, that table and a page each are written there."""
-    name, folder = name_of(chosen := _chosen(model, split, lime, octa, do or {})), None if out is None else Path(out)
+    chosen, folder = _chosen(model, split, lime, octa, do or {}), None if out is None else Path(out)
     items = find_items(images, folder, _SUFFIXES)
-    known = {} if patients is None else _patients(patients, items)
-    (catalogue := Catalogue(gpu=True)).load(chosen)
-
-    def answered(item: Item, data: bytes) -> tuple[wire.Submission, wire.Answer]:
-        submission = submission_for(data, split or default_split(name), catalogue.segmenter, name)
-        submission.patient.update(read_by(name, known.get(item, {})))
-        submission.interventions.update(do or {})
-        submission.explain = folder is not None and (lime or name == RISK)
-        if octa and (volume := volumes.volume_for(item.path, Path(octa))) is not None:
-            submission.MergeFrom(volumes.as_fields(volume))
-        if (answer := catalogue([submission])[0]).rejected:
-            raise UnusablePhotoError(answer.rejected)
-        if patients is not None and item not in known and name in (RISK, CAPT_DR):
-            log.warning("%s has no row in %s, so its risk is from the eye alone", item.label, patients)
-        return submission, answer
-
-    def row_of(submission: wire.Submission, answer: wire.Answer) -> Row:
-        found = answer.assessment
-        row = _risk_row(submission, found) if name == RISK else grading.grading_row(submission, found.grading)
-        return row | {"model": answer.model}
-
-    def grade_page(item: Item, reason: str = "", **explained: object) -> str:
-        return PAGES.get_template("grade.html").render(title=item.label, model=name, reason=reason, **explained)
-
-    def work(item: Item) -> Row:
-        if not folder:
-            return row_of(*answered(item, files.read(item.path)))
-        page, resource = (folder / f"{item.stem}{suffix}" for suffix in _SUFFIXES)
-        resource.unlink(missing_ok=True)
-        try:
-            submission, answer = answered(item, data := files.read(item.path))
-        except UnusablePhotoError as error:
-            refusal = render_page(item.label, reason=str(error)) if name == RISK else grade_page(item, str(error))
-            page.write_text(refusal, encoding="utf-8")
-            raise
-        if name == RISK:
-            text = render_page(item.label, explain(data, submission, answer.assessment))
-            resource.write_text(json.dumps(risk_assessment(item.label, answer.assessment), indent=1) + "\n")
-        else:
-            text = grade_page(item, **grading.explain_grade(data, submission, answer.assessment.grading))
-        page.write_text(text, encoding="utf-8")
-        return row_of(submission, answer)
-
+    items = items if patients is None else _with_patients(patients, items)
+    serving(chosen)  # a model that cannot be used is refused before anything is written
+    volumes_in = Path(octa) if octa else None
+    work = _Assessing(chosen, split or default_split(name_of(chosen)), folder, lime, volumes_in, dict(do or {}))
     columns: tuple[str, ...] = (*_FROM_ANSWER, "counterfactual", "clinical_fields", *BIOMARKERS)
-    if name != RISK:
-        columns = (*grading.COLUMNS, *grading.CAUSAL_COLUMNS * (name == CAPT_DR))
-    return process(items, work, (*columns, "model"), folder and folder / "assessments.csv", on_row)
+    if chosen != RISK:
+        columns = (*grading.COLUMNS, *grading.CAUSAL_COLUMNS * (chosen == CAPT_DR))
+    rows = process(items, work, (*columns, "model"), folder and folder / "assessments.csv", on_row)
+    for item, row in zip(items, rows, strict=True) if patients is not None and chosen in (RISK, CAPT_DR) else ():
+        if item.patient is None and row["status"] == "ok":
+            log.warning("%s has no row in %s, so its risk is from the eye alone", item.label, patients)
+    return rows

@@ -4,22 +4,25 @@ import csv
 import errno
 import os
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
 import loky
 
+from ..common.cores import processes
 from ..common.tables import spreadsheet_cell
 from ..edge.images import listing
+from ..edge.patient_table import Patient
 from ..retina.photo import UnusablePhotoError
 
 PathLike = str | os.PathLike[str]
 Row = dict[str, str | float | None]
 OnRow = Callable[[Row, int], None]  # a finished row, and how many there will be
+_WORTH_A_PROCESS = 64  # images
 _LONGEST_STEM = 200  # bytes; file systems allow 255 for the whole name
 
 
@@ -28,6 +31,10 @@ class Item:
     path: Path
     label: str  # its file name, or its path where two share a name
     stem: str  # of its outputs
+    patient: Patient | None = field(default=None, compare=False)
+
+
+Work = Callable[[Item], Row]  # it must pickle
 
 
 def _printable(name: str) -> str:
@@ -52,30 +59,35 @@ def find_items(images: PathLike | Iterable[PathLike], out: Path | None, suffixes
     return items
 
 
-def _in_order(work: Callable[[Item], Row], items: Sequence[Item]) -> Iterator[Row]:
-    """On all cores, a few at a time, so that memory stays flat and an interruption is prompt."""
+def _row_for(work: Work, item: Item) -> Row:
+    row: Row = {"image": item.label, "status": "ok", "stem": item.stem}
+    try:
+        return row | work(item)
+    except UnusablePhotoError as error:
+        return row | {"status": str(error)}
+
+
+def _in_order(work: Work, items: Sequence[Item]) -> Generator[Row, None, None]:
+    """On all cores, a few at a time, so that memory stays flat and an interruption is prompt.
+
+    Threads start at once, but spend a third of their time in Python, which they must take in turns.
+    """
     cores = loky.cpu_count()
+    workers = min(cores, len(items) // _WORTH_A_PROCESS)
     running: deque[Future[Row]] = deque()
-    with ThreadPoolExecutor(cores) as threads:
+    with processes(workers) if workers >= min(cores, 4) > 1 else ThreadPoolExecutor(cores) as pool:
         for item in items:
-            running.append(threads.submit(work, item))
-            if len(running) > 2 * cores:
+            running.append(pool.submit(_row_for, work, item))
+            if len(running) > 4 * cores:
                 yield running.popleft().result()
         yield from (row.result() for row in running)
 
 
 def process(
-    items: Sequence[Item], work: Callable[[Item], Row], columns: Sequence[str], table: Path | None, on_row: OnRow | None
+    items: Sequence[Item], work: Work, columns: Sequence[str], table: Path | None, on_row: OnRow | None
 ) -> list[Row]:
     """Each row is written as it is done. A file that `work` cannot use gets the reason as its status."""
     titles = ("image", "status", *columns, "stem")
-
-    def row_for(item: Item) -> Row:
-        row: Row = dict.fromkeys(titles) | {"image": item.label, "status": "ok", "stem": item.stem}
-        try:
-            return row | work(item)
-        except UnusablePhotoError as error:
-            return row | {"status": str(error)}
 
     rows = []
     with ExitStack() as stack:
@@ -84,8 +96,8 @@ def process(
             _require_ours(table)
             writer = csv.writer(stack.enter_context(table.open("w", 1, "utf-8", newline="")))
             writer.writerow(titles)
-        for row in _in_order(row_for, items):
-            rows.append(row)
+        for found in stack.enter_context(closing(_in_order(work, items))):
+            rows.append(row := dict.fromkeys(titles) | found)
             if table:
                 writer.writerow(spreadsheet_cell(row[title]) for title in titles)
             if on_row:

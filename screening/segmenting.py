@@ -1,6 +1,7 @@
 """Masks and biomarkers of photographs."""
 
 from collections.abc import Iterable
+from functools import cache, partial
 from pathlib import Path
 
 import cv2
@@ -12,6 +13,7 @@ from ..retina.masks import masks
 from ..retina.segmenter import LAYERS, Segmenter
 from .batch import Item, OnRow, PathLike, Row, find_items, process
 
+_segmenter = cache(Segmenter)
 _DISC = ("disc_x", "disc_y", "disc_diameter")
 
 
@@ -26,28 +28,28 @@ def _disc_on_photograph(disc: photo.Array, box: photo.Box, shape: tuple[int, ...
     return dict(zip(_DISC, (*centre, 2 * radius / photo.SIZE * across * width), strict=True))
 
 
+def _segment_one(folder: Path | None, item: Item) -> Row:
+    outputs = {layer: folder / f"{item.stem}.{layer}.png" for layer in LAYERS} if folder else {}
+    for earlier in outputs.values():
+        earlier.unlink(missing_ok=True)
+    rgb, shape = files.decode_with_shape(files.read(item.path))
+    planes = _segmenter()(eye := photo.crop(rgb))
+    row: Row
+    try:
+        found = measure(eye, planes)
+        row = {**found.biomarkers, **_disc_on_photograph(found.graph.disc, eye.box, shape)}
+    except photo.UngradableError as error:
+        row = {"status": str(error)}
+    for layer, mask in masks(eye, planes, shape).items() if outputs else ():
+        outputs[layer].write_bytes(cv2.imencode(".png", mask)[1].tobytes())
+    return row
+
+
 def segment(
     images: PathLike | Iterable[PathLike], out: PathLike | None = None, on_row: OnRow | None = None
 ) -> list[Row]:
     """The rows of `biomarkers.csv`, for files or folders. With `out`, that table and the masks are written there."""
-    folder, segmenter = None if out is None else Path(out), Segmenter()
-
-    def work(item: Item) -> Row:
-        outputs = {layer: folder / f"{item.stem}.{layer}.png" for layer in LAYERS} if folder else {}
-        for earlier in outputs.values():
-            earlier.unlink(missing_ok=True)
-        rgb, shape = files.decode_with_shape(files.read(item.path))
-        eye = photo.crop(rgb)
-        planes = segmenter(eye)
-        row: Row
-        try:
-            found = measure(eye, planes)
-            row = {**found.biomarkers, **_disc_on_photograph(found.graph.disc, eye.box, shape)}
-        except photo.UngradableError as error:
-            row = {"status": str(error)}
-        for layer, mask in masks(eye, planes, shape).items() if outputs else ():
-            outputs[layer].write_bytes(cv2.imencode(".png", mask)[1].tobytes())
-        return row
-
-    items = find_items(images, folder, [f".{layer}.png" for layer in LAYERS])
-    return process(items, work, (*BIOMARKERS, *_DISC), folder and folder / "biomarkers.csv", on_row)
+    items = find_items(images, folder := None if out is None else Path(out), [f".{layer}.png" for layer in LAYERS])
+    return process(
+        items, partial(_segment_one, folder), (*BIOMARKERS, *_DISC), folder and folder / "biomarkers.csv", on_row
+    )

@@ -15,19 +15,12 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..common.cores import ONE_CORE
 from ..common.errors import HostError, InputError
 from .linux import is_privileged
 
 T = TypeVar("T")
 Tell = Callable[[Any], None]
-
-_ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",  # nodes are forked, and each stands for one core
-    "OPENCV_FOR_THREADS_NUM": "1",
-    # Else glibc returns every image-sized array to the kernel, and faults it in again for the next image.
-    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
-}
 
 
 def search_path() -> str:
@@ -60,7 +53,7 @@ def last_line(text: str) -> str:
 def in_sandbox(job: Callable[[Path, Tell], T], on_news: Tell = lambda _: None) -> T:
     """`job` must pickle. It gets a private folder in memory, and a function that passes news to `on_news`."""
     ours, theirs = multiprocessing.Pipe()
-    environment = os.environ | _ENVIRONMENT | {"PATH": search_path()}
+    environment = os.environ | ONE_CORE | {"PATH": search_path()}
     start = f"from {__name__} import _serve; _serve({theirs.fileno()})"
     with ours, tempfile.TemporaryDirectory(prefix="opticnerve-") as scratch:
         with theirs:  # -P: a user's own controller.py or cloud.py in this folder must not shadow a library

@@ -15,7 +15,7 @@ from .cloud import Cloud, Compute, Job
 from .connection import World
 from .flight import HEADERS, SEGMENT
 from .link import MESSAGE_SECONDS, Link
-from .payloads import Payloads
+from .payloads import Order, Payloads
 
 
 class _Image:
@@ -60,6 +60,11 @@ class Camera:
         chooser = Chooser(trials, self._spec.arrivals.rate, self._compute.workers)
         chooser.round_trip = self.links[0].connection.up.rtt + 2 * MESSAGE_SECONDS
         return chooser
+
+    def orders(self, captures: int) -> Iterator[Order]:
+        """The payloads that it is sure to send."""
+        for number in range(0 if self._chooser else min(captures, self._payloads.count)):
+            yield self._payloads.order((self._turn + number) % self._payloads.count, self._spec.split)
 
     def start(self, rows: Sequence[Request], ledger: "Ledger") -> None:
         self._rows, self._ledger, captures = rows, ledger, iter(rows)

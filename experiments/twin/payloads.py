@@ -1,10 +1,14 @@
 """The sizes of what cameras send and clouds answer, from the real pipeline. They are kept for later runs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+import loky
+
+from ...cloud.catalogue import changed_at
 from ...edge.patients import synthetic_patient
 from ...edge.splits import read_by
 from ...proto import name_of
@@ -28,11 +32,19 @@ class _File(NamedTuple):
     changed: int
 
 
+class Order(NamedTuple):
+    """All that a payload's size depends on."""
+
+    photograph: _File | tuple[int, int]  # a built-in one goes by its seed and its number
+    split: str
+    model: str | Path
+    changed: int  # the model's file
+    live_cloud: bool
+
+
 @lru_cache(maxsize=8192)
-def _measure(
-    photograph: _File | tuple[int, int], split: str, model: str | Path, changed: int, live_cloud: bool
-) -> Payload:
-    """A built-in photograph goes by its seed and its number."""
+def _measure(order: Order) -> Payload:
+    photograph, split, model, _, live_cloud = order
     read = (
         photograph.path.read_bytes if isinstance(photograph, _File) else workload.built_in(photograph[0])[photograph[1]]
     )
@@ -48,7 +60,7 @@ def _measure(
 
 
 class Payloads:
-    """Of one group of cameras. A photograph is only worked on when its turn first comes."""
+    """Of one group of cameras. A photograph is only worked on if its turn comes."""
 
     def __init__(self, spec: Cameras, files: Sequence[Path], seed: int, live_cloud: bool, whole: bool) -> None:
         files = files[: workload.POOL if spec.compute != "live" else None if whole else LIVE_POOL]
@@ -60,9 +72,22 @@ class Payloads:
         self.count, volume = len(photographs), workload.volume_of(spec.octa).ByteSize()
         self.patients = [workload.about(spec.model_name, one, "").ByteSize() for one in patients]
 
+        def order(index: int, split: str) -> Order:
+            return Order(photographs[index], split, spec.model, changed_at(spec.model), live_cloud)
+
         @cache
         def payload(index: int, split: str) -> Payload:
-            alone = _measure(photographs[index], split, spec.model, workload.changed_at(spec.model), live_cloud)
+            alone = _measure(order(index, split))
             return alone._replace(up=alone.up and alone.up + volume)
 
-        self.payload = payload
+        self.order, self.payload = cache(order), payload
+
+
+def make_ahead(orders: Collection[Order]) -> None:
+    """On all cores."""
+    for order in orders:  # what they share is made first, and once
+        workload.stock_answers(order.model)
+        if not isinstance(order.photograph, _File):
+            workload.built_in(order.photograph[0])
+    with ThreadPoolExecutor(loky.cpu_count()) as threads:
+        list(threads.map(_measure, orders))

@@ -27,7 +27,7 @@ from .control import Control
 from .deliveries import Deliveries
 from .fabric import Fabric
 from .floods import Floods
-from .payloads import Payloads
+from .payloads import Payloads, make_ahead
 from .tallies import dropped_frames, waits
 from .timing import Replay, StandIn
 
@@ -141,6 +141,7 @@ class _Simulation:
         scenario, clock, fabric = self._scenario, self._clock, self._world.fabric
         rows: dict[str, list[Request]] = scenario.requests()
         ledger = Ledger(self._world, total := sum(map(len, rows.values())))
+        make_ahead({one for name, camera in self._cameras.items() for one in camera.orders(len(rows[name]))})
         for name, camera in self._cameras.items():
             camera.start(rows[name], ledger)
         for group, spec in scenario.traffic.items():
