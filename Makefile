@@ -14,14 +14,21 @@ define need
 if [ -n "$$missing" ]; then \
   echo Installing $$missing; \
   $(SUDO) apt-get update -qq && \
-  $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing >/dev/null; \
+  $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing >/dev/null || \
+  { echo "That failed. Have an administrator install these Debian packages, or their like:" $$missing; false; }; \
 fi
 endef
 
 .PHONY: demo install system test test-container test-tools lint proto schema digests bench
 
-demo: install
-	"$(BIN)/opticnerve" run rural-clinic
+# Where the emulator cannot be had, there is still the twin.
+demo: .venv/installed
+	@$(MAKE) --no-print-directory system || true
+	@if lacking=$$("$(BIN)/opticnerve" doctor 2>&1); then "$(BIN)/opticnerve" run rural-clinic; else \
+	  printf '%s\n\nSo this is the twin, with no real packets:\n\n' "$$lacking"; \
+	  "$(BIN)/opticnerve" run rural-clinic --backend simulate; \
+	fi
+	@echo "Next: run '. .venv/bin/activate', and follow docs/tutorial.md."
 
 install: system .venv/installed
 
@@ -30,9 +37,10 @@ system:
 
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq python3-venv; }
-	$(PYTHON) -m venv .venv
-	"$(BIN)/pip" install --quiet --editable .
-	touch $@
+	@echo "Installing opticnerve into .venv, which takes a minute or two"
+	@$(PYTHON) -m venv .venv
+	@"$(BIN)/pip" install --quiet --editable .
+	@touch $@
 
 .venv/installed-dev: .venv/installed
 	"$(BIN)/pip" install --quiet --editable '.[dev,train,dask]'

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..proto import RISK, SPLITS
 from .node_arguments import add_nodes
-from .parsing import Parser, add_changes, add_command, existing_file, model, positive
+from .parsing import Parser, ShowVersion, add_changes, add_command, existing_file, model, positive
 
 _STUDIES = ("splits", "accuracy", "slicing", "failover", "placement", "cameras")
 _STEPS = ("grey", "green", "clahe", "gamma", "median", "gaussian", "min-max", "none")
@@ -64,6 +64,7 @@ def _add_runs(commands: Any) -> None:
     init.add_argument(
         "file", nargs="?", type=Path, default=Path("scenario.yaml"), metavar="FILE", help="default: scenario.yaml"
     )
+    init.add_argument("--topology", type=existing_file, metavar="GRAPH", help="on this GraphML, GML or JSON network")
     add_command(commands, "schema", "starter", "print the JSON Schema of scenarios")
     add_command(commands, "doctor", "check", "say what this host lacks, and how to fix it")
 
@@ -95,7 +96,7 @@ def _add_experiments(commands: Any) -> None:
     capacity.add_argument("--scale", required=True, metavar="KEY", help="such as cameras.ward.count")
     capacity.add_argument("--confirm", action="store_true", help="then run that value in the emulator")
     capacity.add_argument("--json", action="store_true", help="print JSON")
-    report = add_command(commands, "report", "report", "draw a run's or a sweep's report again, or compare runs")
+    report = add_command(commands, "report", "report", "draw a report again, or compare runs")
     report.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="stored results")
     report.add_argument(
         "--baseline", type=Path, metavar="DIR", help="exit with 1 on a significant regression from this run"
@@ -182,8 +183,10 @@ def parser() -> argparse.ArgumentParser:
     made = Parser(
         prog="opticnerve",
         description="A 5G-SDN edge-cloud testbed for retinal screening.",
-        epilog="Exit status: 0 every budget met, 1 a budget broken, 2 bad input, 3 no verdict.",
+        epilog="Start with `opticnerve doctor`, and then `opticnerve run rural-clinic`. "
+        "Exit status: 0 every budget met, 1 a budget broken, 2 bad input, 3 no verdict.",
     )
+    made.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
     commands = made.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for add in (_add_runs, _add_experiments, _add_photographs, _add_models, add_nodes):
         add(commands)

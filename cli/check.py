@@ -4,15 +4,13 @@ import json
 from argparse import Namespace
 
 from ..experiments.describe import describe
-from ..experiments.loading import load
-from ..experiments.plugins import load_plugins
 from .main import NO_VERDICT
+from .run import scenario_of
 from .terminal import print_table
 
 
 def check(options: Namespace) -> int:
-    load_plugins(options.plugin)
-    built = describe(load(options.scenario, options.set))
+    built = describe(scenario_of(options))
     if options.json:
         print(json.dumps(built, indent=1))
         return 0

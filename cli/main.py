@@ -30,7 +30,7 @@ def _imported(module: str) -> ModuleType:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = parser().parse_args(arguments)
+    options = parser().parse_args((sys.argv[1:] if arguments is None else arguments) or ["--help"])
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return int(getattr(_imported(options.module), options.command)(options))

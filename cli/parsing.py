@@ -16,6 +16,14 @@ class Parser(argparse.ArgumentParser):
         self.exit(BAD_INPUT, f"opticnerve: {message}\nSee `{self.prog} --help`.\n")
 
 
+class ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        from importlib.metadata import version  # slower than all the rest of `--help`
+
+        print(f"opticnerve {version('opticnerve')}")
+        parser.exit()
+
+
 def positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError("must be a whole number above zero")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..common.errors import InputError
 from ..common.tables import write_csv
-from ..experiments.folders import COMPARISON, claim
+from ..experiments.folders import COMPARISON, VALIDATION, claim
 from ..experiments.records import REAL
 from ..experiments.reports import comparison
 from ..experiments.reports.report import write_report
@@ -15,6 +15,7 @@ from ..experiments.reports.sweep_report import report_sweep
 from ..experiments.reports.tables import Table
 from ..experiments.stored import Results, read, read_summary
 from ..experiments.sweep import SWEEP
+from ..experiments.validation import report_validation
 from .main import status_of
 from .run import print_summary
 from .terminal import print_table
@@ -24,6 +25,8 @@ def _redraw(folder: Path, formats: Sequence[str]) -> int:
     verdicts = []
     if (folder / SWEEP.marker).exists():
         print_table(*report_sweep(folder, formats)[0].printable)
+    elif (folder / VALIDATION.marker).exists():
+        print_table(*report_validation(folder, formats)[0].printable)
     else:
         write_report(folder, formats)
         print_summary(summary := read_summary(folder))

@@ -99,8 +99,9 @@ def validate(options: Namespace) -> int:
             simulated = execute(scenario, "simulate", extras, measured=emulated)
             summary = store(real, scenario, extras, emulated)
             store(twin, scenario, extras, simulated)
-        report = validation.write_validation(folder, scenario.name, gaps := list(validation.gaps(emulated, simulated)))
-    print_table(*validation.table_of(gaps).printable)
+        validation.write_validation(folder, gaps := list(validation.gaps(emulated, simulated)))
+        table, report = validation.report_validation(folder)
+    print_table(*table.printable)
     if not summary["fidelity"]["trustworthy"]:
         print(f"Untrustworthy: {'; '.join(summary['fidelity']['reasons'])}.")
     elif apart := [f"{gap.slice} {gap.statistic}" for gap in gaps if gap.stage == "latency" and not gap.close]:

@@ -59,15 +59,19 @@ def milliseconds(row: Mapping[str, Mapping[str, float | None]]) -> list[str]:
     return [missing if value is None else f"{value:.1f}" for value in row["latency_ms"].values()]
 
 
-def read_summary(folder: Path) -> dict[str, Any]:
+def read_versioned(path: Path, what: str, version: int) -> dict[str, Any]:
     try:
-        summary: dict[str, Any] = json.loads(read_bytes(folder / "summary.json", 256))
-        version = summary["format"]
+        stored: dict[str, Any] = json.loads(read_bytes(path, 256))
+        found = stored["format"]
     except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{folder}: not a run's results: {error}") from None
-    if version != FORMAT:
-        raise InputError(f"{folder}: its results are of format {version}, and this opticnerve reads only {FORMAT}")
-    return {"timeline": [], "notes": []} | summary
+        raise InputError(f"{path.parent}: not {what}: {error}") from None
+    if found != version:
+        raise InputError(f"{path.parent}: its results are of format {found}, and this opticnerve reads only {version}")
+    return stored
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    return {"timeline": [], "notes": []} | read_versioned(folder / "summary.json", "a run's results", FORMAT)
 
 
 def read(folder: str | Path) -> Results:

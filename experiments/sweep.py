@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ..common.errors import InputError
-from ..common.inputs import read_bytes
 from .dispatch import Files, run_all
 from .folders import REDRAWN, Kind
 from .grid import Point
 from .options import Options
-from .stored import read_summary
+from .stored import read_summary, read_versioned
 
 FORMAT = 1
 SWEEP = Kind("a sweep's results", "sweep.json", b'"run": "runs/', {"sweep.csv", "intervals.csv", "runs"} | REDRAWN)
@@ -37,13 +36,7 @@ def _keep(run: Path, files: Files) -> None:
 
 
 def read_plan(folder: Path) -> dict[str, Any]:
-    try:
-        plan: dict[str, Any] = json.loads(read_bytes(folder / SWEEP.marker, 64))
-        if plan["format"] == FORMAT:
-            return plan
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{folder}: not a sweep's results: {error}") from None
-    raise InputError(f"{folder}: its sweep is of format {plan['format']}, and this opticnerve reads only {FORMAT}")
+    return read_versioned(folder / SWEEP.marker, SWEEP.title, FORMAT)
 
 
 def run_sweep(

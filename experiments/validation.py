@@ -1,15 +1,16 @@
 """How far the twin is from the emulator, on one scenario."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from .budgets import percentile_ms, times_of
+from .folders import VALIDATION
 from .records import STAGES, Run
 from .reports.comparison import write_comparison
 from .reports.tables import Table
-from .stored import read
+from .stored import read, read_versioned
 
 FORMAT = 1
 TOLERANCES = {"p50": 0.05, "p95": 0.1}
@@ -45,7 +46,7 @@ def gaps(emulated: Run, simulated: Run) -> Iterator[Gap]:
                 yield Gap(name, stage or "latency", statistic, len(graded[0]), real, twin, gap)
 
 
-def table_of(found: list[Gap]) -> Table:
+def _table_of(found: list[Gap]) -> Table:
     def cells(gap: Gap) -> list[str]:
         times = ("inf" if time is None else f"{time:.1f}" for time in (gap.emulate_ms, gap.simulate_ms))
         # A stage of a fraction of a millisecond has a large gap that means nothing.
@@ -57,7 +58,7 @@ def table_of(found: list[Gap]) -> Table:
     return Table("The twin's gap", ["slice", "stage", "images", *titles], rows, 2, "Times are in milliseconds.")
 
 
-def write_validation(folder: Path, name: str, found: list[Gap]) -> Path:
+def write_validation(folder: Path, found: list[Gap]) -> None:
     close = all(gap.close for gap in found if gap.stage == "latency")
     described = {
         "format": FORMAT,
@@ -65,6 +66,13 @@ def write_validation(folder: Path, name: str, found: list[Gap]) -> Path:
         "tolerances": TOLERANCES,
         "gaps": list(map(asdict, found)),
     }
-    (folder / "validation.json").write_text(json.dumps(described, indent=1) + "\n")
+    (folder / VALIDATION.marker).write_text(json.dumps(described, indent=1) + "\n")
+
+
+def report_validation(folder: Path, formats: Iterable[str] = ()) -> tuple[Table, Path]:
+    stored = read_versioned(folder / VALIDATION.marker, VALIDATION.title, FORMAT)
+    table = _table_of([Gap(**gap) for gap in stored["gaps"]])
     runs = {backend: read(folder / backend) for backend in ("emulate", "simulate")}
-    return write_comparison(folder, f"{name}: emulator and twin", runs, [table_of(found)])
+    return table, write_comparison(
+        folder, f"{runs['emulate'].summary['name']}: emulator and twin", runs, [table], formats
+    )

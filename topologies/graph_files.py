@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..common.errors import InputError
 from ..common.inputs import read_bytes, text_of
 
 MAX_MIB, MAX_SWITCHES, MAX_LINKS = 16, 1000, 20_000
@@ -164,8 +165,8 @@ def read_graph(path: Path) -> GraphFile:
         graph = _parse(text)
     except Exception as error:  # three parsers, each with errors of its own
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).splitlines()[0][:200]
-        raise ValueError(f"{path.name} is not GraphML, GML or node-link JSON: {reason}") from None
+        raise InputError(f"{path.name} is not GraphML, GML or node-link JSON: {reason}") from None
     try:
         return _convert(path, graph)
     except ValueError as error:
-        raise ValueError(f"{path.name}: {error}") from None
+        raise InputError(f"{path.name}: {error}") from None

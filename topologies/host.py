@@ -60,5 +60,6 @@ def require_host() -> None:
     for finding in examine_host():
         if finding.problem and finding.essential:
             raise HostError(
-                f"this host cannot run the emulator: {finding.subject}: {finding.problem}\nFix: {finding.fix}"
+                f"this host cannot run the emulator: {finding.subject}: {finding.problem}\n"
+                f"Fix: {finding.fix}. `opticnerve doctor` lists all that it lacks; `--backend simulate` needs none of it."
             )

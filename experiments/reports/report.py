@@ -7,20 +7,17 @@ from typing import Any
 
 import jinja2
 
-from ...screening.explanation import TEMPLATES, render_eye
+from ...screening.explanation import PAGES, TEMPLATES, render_eye
 from ..stored import read
 from .figures import plots_of, slice_colours
 from .plotting import Plot, render
 from .tables import Table
 
+_PAGES = PAGES.overlay(loader=jinja2.FileSystemLoader([Path(__file__).parent, TEMPLATES]))
+
 
 def _write(folder: Path, template: str, **values: Any) -> Path:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([Path(__file__).parent, TEMPLATES]),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    (path := folder / "report.html").write_text(environment.get_template(template).render(values), encoding="utf-8")
+    (path := folder / "report.html").write_text(_PAGES.get_template(template).render(values), encoding="utf-8")
     return path
 
 
