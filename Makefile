@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 BENCH ?= demo pipeline batches serving commands twin startup scale links cells slices failover chaos gap
+JOBS ?= 3
 PACKAGES := cli cloud common controller edge experiments proto retina screening standalone topologies training trust
 # The folders here install under the name `opticnerve`. A link of that name shows them so to mypy and protoc.
 AS_INSTALLED = view=$$(mktemp -d) && trap 'rm -r "$$view"' EXIT && ln -s "$(CURDIR)" "$$view/opticnerve" && cd "$$view"
@@ -50,7 +51,7 @@ test-tools: system .venv/installed-dev
 	$(call need,ping:iputils-ping iperf3:iperf3 tcpdump:tcpdump)
 
 test: lint test-tools
-	"$(BIN)/pytest"
+	"$(BIN)/pytest" --numprocesses $(JOBS) --dist worksteal
 
 test-container: .venv/installed-dev
 	$(if $(filter docker,$(CONTAINER_ENGINE)),,$(call need,podman:podman runc:runc))

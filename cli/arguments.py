@@ -45,6 +45,7 @@ def _add_runs(commands: Any) -> None:
     run = add_command(commands, "run", "run", "run a scenario and judge its budgets", scenario=True)
     _add_out(run)
     _add_backend(run, "emulate")
+    _add_figures(run)
     shown = "a photograph of yours for the report to explain, with its patient's values"
     run.add_argument("--example-eye", type=existing_file, metavar="IMAGE", help=shown)
     check = add_command(commands, "check", "check", "validate a scenario and print what it would build", scenario=True)
@@ -112,7 +113,7 @@ def _add_photographs(commands: Any) -> None:
     )
     for added in (segment, assess):
         added.add_argument(
-            "images", nargs="+", type=Path, metavar="IMAGE", help="JPEG, PNG, TIFF, PPM or DICOM files, or folders"
+            "images", nargs="+", type=Path, metavar="IMAGE", help="JPEG, PNG, TIFF, BMP, PPM or DICOM files, or folders"
         )
         _add_out(added)
     assess.add_argument("--patients", type=Path, metavar="TABLE", help="CSV or Excel, with a row for each image")

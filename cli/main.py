@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -31,6 +32,8 @@ def _imported(module: str) -> ModuleType:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args((sys.argv[1:] if arguments is None else arguments) or ["--help"])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that this locale lacks must not end a run
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return int(getattr(_imported(options.module), options.command)(options))

@@ -77,7 +77,7 @@ def run(options: Namespace) -> int:
         extras = _extras(options, captures)
         outcome = execute(scenario, options.backend, extras, partial(show_progress, advance, scenario))
         advance(1, 1, "writing the results")
-        summary = store(folder, scenario, extras, replace(outcome, example=example))
+        summary = store(folder, scenario, extras, replace(outcome, example=example), figures=options.figures)
     print_summary(summary)
     print(f"Report: {folder / 'report.html'}")
     return status_of({summary["verdict"]})

@@ -24,7 +24,8 @@ def schema(_: Namespace) -> int:
 
 def _on_topology(starter: str, path: Path, folder: Path) -> str:
     """With the cloud at its centre, and the cell as many hops away as can be."""
-    graph = networkx.Graph(edge.between for edge in (file := read_graph(path)).edges)
+    file = read_graph(path)
+    graph = networkx.Graph([edge.between for edge in file.edges])
     graph.add_nodes_from(file.switches)
     island = graph.subgraph(max(networkx.connected_components(graph), key=len))
     hops = networkx.single_source_shortest_path_length(island, core := min(networkx.center(island)))

@@ -31,8 +31,9 @@ def _sweep(options: Namespace, scenario: str | Path, settings: Sequence[str], ax
         kept = run_sweep(folder, points, about, options.backend, extras, show, options.scheduler, options.jobs)
         from ..experiments.reports.sweep_report import report_sweep
 
-        table, verdicts = report_sweep(folder, options.figures)
+        table, caveats, verdicts = report_sweep(folder, options.figures)
     print_table(*table.printable)
+    print(*caveats, sep="\n", end="\n" * bool(caveats))
     if kept:
         print(f"Resumed: {kept} runs were done already.")
     print(f"Report: {folder / 'report.html'}")

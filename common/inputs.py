@@ -1,8 +1,13 @@
 """Opens the files that users name."""
 
+import math
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
 from .errors import InputError
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_bytes(path: Path, most_mib: int) -> bytes:
@@ -17,7 +22,6 @@ def read_bytes(path: Path, most_mib: int) -> bytes:
 
 
 def text_of(data: bytes) -> str:
-    """Empty if it is not text."""
-    from charset_normalizer import from_bytes  # most commands read no such file
-
-    return str(from_bytes(data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
+    """In the first of these encodings that fits, as the likeliest-looking one can be wrong. Empty if none does."""
+    fitting = from_bytes(data, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    return str(min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=""))

@@ -11,14 +11,15 @@ from ..retina import files
 from ..retina.findings import jpeg
 from ..retina.photo import UnusablePhotoError
 
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".ppm", ".dcm")
+_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".ppm", ".dcm")
+_UNREADABLE = (".heic", ".heif", ".webp", ".avif", ".jp2", ".jxl")  # these must not be passed over in silence
 
 
 def is_photograph(path: Path) -> bool:
     """By its name, so that a damaged one is reported, or by its content, as DICOM files often have no suffix."""
     if path.name[0] == "." or path.name.upper() == "DICOMDIR" or path.is_dir():
         return False
-    if path.suffix.lower() in _SUFFIXES:
+    if path.suffix.lower() in _SUFFIXES + _UNREADABLE:
         return True
     if path.is_file():
         with suppress(UnusablePhotoError, OSError), path.open("rb") as file:

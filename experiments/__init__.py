@@ -1,4 +1,4 @@
-"""Scenarios and their runs. These names are the public Python interface; see docs/python.md."""
+"""Scenarios and their runs. These names are the public Python interface; see docs/experiments.md."""
 
 from .interface import change, load, read, run
 from .stored import Results

@@ -23,7 +23,7 @@ class Document:
         self.origins: dict[Where, str] = {}
         self._values = count()
 
-    def parse(self, text: str | bytes, source: str, where: Where = ()) -> Any:
+    def parse(self, text: str, source: str, where: Where = ()) -> Any:
         def origin(mark: Any) -> str:
             return f"{source}:{mark.line + 1}" if mark and not where else source
 
@@ -60,7 +60,7 @@ class Document:
         except yaml.MarkedYAMLError as error:
             raise InputError(f"{origin(error.problem_mark)}: not valid YAML: {error.problem}") from None
         except yaml.YAMLError:
-            raise InputError(f"{source}: not text in UTF-8 or UTF-16") from None
+            raise InputError(f"{source}: not plain text") from None
         except RecursionError:
             raise InputError(f"{source}: more than {_MAX_VALUES:,} values or {_MAX_DEPTH} levels") from None
 

@@ -1,5 +1,6 @@
 """Finds, loads, changes and writes scenarios."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import yaml
 from pydantic import ValidationError
 
 from ..common.errors import InputError, unknown
-from ..common.inputs import read_bytes
+from ..common.inputs import read_bytes, text_of
 from .compute import SHIPPED
 from .document import Document, keys_of, position_in
 from .scenario import Scenario
@@ -49,10 +50,16 @@ def _anchor(data: Any, where: Sequence[str], folder: Path) -> None:
             data[key] = folder / Path(data[key]).expanduser()
 
 
+def _read(path: Path, name: str, document: Document) -> Any:
+    # What is copied from a web page has no-break spaces, which YAML does not take for spaces.
+    spacing = re.compile(r"(?:^|(?<=[:,-]))[ \xa0]+", re.MULTILINE)
+    return document.parse(spacing.sub(lambda found: " " * len(found[0]), text_of(read_bytes(path, MAX_MIB))), name)
+
+
 def load(name: str | Path, settings: Iterable[str] = ()) -> Scenario:
     """`name` is a file or a built-in scenario. Paths in a file start from its folder, those in settings from ours."""
     path, document = _find(name), Document()
-    data = document.parse(read_bytes(path, MAX_MIB), str(name))
+    data = _read(path, str(name), document)
     if not isinstance(data, dict):
         raise InputError(f"{name}: expected a mapping with `version`, `duration` and `topology`")
     data.setdefault("name", path.stem)
@@ -67,7 +74,7 @@ def with_budgets(outline: dict[str, Any], file: Path | None, slice_name: str) ->
     document.origins[()] = str(outline["name"])
     if not file:
         return _checked(document, outline, ())
-    given = document.parse(read_bytes(file, MAX_MIB), str(file))
+    given = _read(file, str(file), document)
     listed = given.get("budgets") if isinstance(given, dict) else None
     origins, own = dict(document.origins), list[Any]()
     for index, budget in enumerate(listed if isinstance(listed, list) else ()):

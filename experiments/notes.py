@@ -1,6 +1,6 @@
 """What a reader should know of a scenario beyond what it says: what was assumed, and what will not hold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import networkx
 
@@ -8,6 +8,7 @@ from ..topologies.graph_files import listed
 from ..topologies.network import Network
 from ..topologies.spec import Topology
 from ..topologies.units import RATE, TIME
+from .compute import SHIPPED, Profile
 from .scenario import Scenario
 
 
@@ -49,8 +50,25 @@ def _of_traces(network: Network) -> Iterator[str]:
             )
 
 
+def note_on_other_photographs(groups: Sequence[str]) -> str:
+    return (
+        f"cameras {listed(groups)} send your photographs, but take as long as the built-in one did; "
+        "`opticnerve profile --images` times yours"
+    )
+
+
+def _of_profiles(scenario: Scenario) -> Iterator[str]:
+    groups = [
+        name
+        for name, spec in scenario.cameras.items()
+        if spec.images and isinstance(spec.compute, Profile) and spec.compute.name in SHIPPED
+    ]
+    if groups:
+        yield note_on_other_photographs(groups)
+
+
 def notes_on(scenario: Scenario, network: Network) -> list[str]:
-    notes = [*_of_topology(scenario.topology, network), *_of_traces(network)]
+    notes = [*_of_topology(scenario.topology, network), *_of_traces(network), *_of_profiles(scenario)]
     if late := sum(event.at >= scenario.duration for event in scenario.events):
         notes.append(f"a run may be over before {late} of the events, as they come after `duration`")
     return notes

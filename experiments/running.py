@@ -1,7 +1,7 @@
 """A run on either backend, from its scenario to its folder of results."""
 
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -53,8 +53,10 @@ def execute(
 
 
 @_rare_collections()
-def store(folder: Path, scenario: Scenario, options: Options, run: Run, with_report: bool = True) -> dict[str, Any]:
-    """Returns the summary."""
+def store(
+    folder: Path, scenario: Scenario, options: Options, run: Run, with_report: bool = True, figures: Iterable[str] = ()
+) -> dict[str, Any]:
+    """Returns the summary. `figures` are the formats in which each plot is also saved."""
     from .summary import summarise
 
     if with_report and scenario.cameras and run.backend != REAL and not run.example:
@@ -65,5 +67,5 @@ def store(folder: Path, scenario: Scenario, options: Options, run: Run, with_rep
     if with_report:
         from .reports.report import write_report
 
-        write_report(folder)
+        write_report(folder, figures)
     return summary

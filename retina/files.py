@@ -17,7 +17,7 @@ from .photo import Array, UnusablePhotoError
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_PIXELS = 64_000_000
-_FORMATS = ("JPEG", "PNG", "TIFF", "PPM")
+_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "PPM")
 _DECODE_AT_LEAST = 640  # long side; leaves enough pixels across the field once the surround is cut away
 _TOO_MANY_PIXELS = f"the image has more than {MAX_PIXELS // 10**6} megapixels"
 

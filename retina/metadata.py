@@ -95,6 +95,8 @@ def without_metadata(data: bytes) -> bytes:
     with reading():
         if isinstance(image, TiffImageFile):
             return _tiff(data, image.tag_v2)
+        if image.format == "BMP":  # it has no place for text, but after its end
+            return data[: int.from_bytes(data[2:6], "little") or None]
         if image.format == "PPM":
             pixels_at = image.tile[0].offset if data[1:2] in b"456" else len(data)  # type: ignore[attr-defined]
             return re.sub(rb"#[^\r\n]*", b"", data[:pixels_at]) + data[pixels_at:]

@@ -12,6 +12,8 @@ from opticnerve.retina.segmenter import Segmenter
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+# Tests run side by side, and a library's idle threads would spin against the others' work.
+os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 @pytest.fixture(scope="session")

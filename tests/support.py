@@ -1,16 +1,22 @@
 import csv
 import json
+import multiprocessing
+import os
 import struct
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from opticnerve.cli.main import main
 from opticnerve.experiments import load
 from opticnerve.experiments import run as run_in_python
 
 ROOT = Path(__file__).parent.parent
 COMMAND = str(Path(sys.executable).with_name("opticnerve"))
+PATIENCE = 400  # seconds
+_WARM = multiprocessing.get_context("forkserver")
+_WARM.set_forkserver_preload(["opticnerve.cli.report", "opticnerve.experiments.twin.simulate", "pandas", "pytest"])
 
 SMALL = """\
 version: 1
@@ -50,9 +56,26 @@ def with_settings(settings):
     return [word for setting in settings for word in ("--set", setting)]
 
 
-def opticnerve(*arguments, prefix=(), **options):
-    words = [*prefix, COMMAND, *map(str, arguments)]
-    return subprocess.run(words, capture_output=True, text=True, timeout=240, **options)
+def _as_command(words, streams, cwd, environment):
+    os.chdir(cwd), os.environ.clear(), os.environ.update(environment)
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        os.dup2(os.open(streams / name, os.O_RDWR | os.O_CREAT), number)
+    sys.stdin = os.fdopen(0)
+    sys.exit(main(words))
+
+
+def opticnerve(*arguments, prefix=(), cwd=".", input="", env=None):
+    """In a process that has the slow libraries loaded already, unless it needs a `prefix` or its own `env`."""
+    words = list(map(str, arguments))
+    if prefix or env:
+        options = {"cwd": cwd, "input": input, "env": env, "timeout": PATIENCE}
+        return subprocess.run([*prefix, COMMAND, *words], capture_output=True, text=True, **options)
+    with tempfile.TemporaryDirectory() as name:
+        write(streams := Path(name), input, "stdin")
+        process = _WARM.Process(target=_as_command, args=(words, streams, Path(cwd).resolve(), dict(os.environ)))
+        process.start(), process.join(PATIENCE), process.kill(), process.join()
+        said = ((streams / name).read_text() for name in ("stdout", "stderr"))
+        return subprocess.CompletedProcess(words, process.exitcode, *said)
 
 
 def read_results(folder):

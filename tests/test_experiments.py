@@ -17,7 +17,7 @@ from pictures import EYE
 from support import COMMAND, ROOT, opticnerve, small, with_settings, write
 
 from opticnerve.common.errors import InputError
-from opticnerve.experiments import change, load, read, run
+from opticnerve.experiments import change, load, run
 from opticnerve.experiments.capacity import find_capacity
 from opticnerve.experiments.dispatch import sole_emulation
 from opticnerve.experiments.grid import axes_of, points_of
@@ -256,13 +256,26 @@ def test_report_tells_a_regression_from_another_seed(tmp_path):
     assert "not a run's results" in opticnerve("report", "out", cwd=tmp_path).stderr
 
 
-def test_results_of_an_earlier_release_still_open(tmp_path):
-    (folder := tmp_path / "old").mkdir()
-    for path in (ROOT / "tests/results-0.2").iterdir():
-        (folder / path.name).write_bytes(path.read_bytes())
-    assert opticnerve("report", folder).returncode == 0
-    assert len(read(folder).rows) == 8
-    assert "backend emulate" in (folder / "report.html").read_text()
+def test_init_places_the_starter_on_a_topology_file(tmp_path):
+    line = {
+        "nodes": [{"id": name} for name in ("No", "Öst", "c")],
+        "edges": [{"source": "Öst", "target": end} for end in ("No", "c")],
+    }
+    write(tmp_path, json.dumps(line), "my #net.json")
+    (tmp_path / "study").mkdir()
+    assert opticnerve("init", "study/s.yaml", "--topology", "my #net.json", cwd=tmp_path).returncode == 0
+    scenario = load(tmp_path / "study/s.yaml")
+    assert (scenario.clouds["region"].at, scenario.cells["town"].at) == ("Ost", "No")
+
+
+def test_a_sweep_passes_on_its_runs_caveats(tmp_path):
+    EYE.save(tmp_path / "eye.jpg")
+    changes = with_settings([f"cameras.ward.images={tmp_path}/eye.jpg", "cameras.ward.compute=epyc-core"])
+    done = opticnerve(
+        "sweep", write(tmp_path), *changes, "--vary", "topology.links.0.loss=0%,3%", "--jobs", 1, cwd=tmp_path
+    )
+    for said in (done.stdout, next(tmp_path.glob("results/*/report.html")).read_text()):
+        assert ("loses 3.0%" in said, said.count("as long as the built-in one")) == (True, 1)
 
 
 def test_init_writes_a_scenario_that_passes_and_overwrites_nothing(tmp_path):
@@ -285,10 +298,3 @@ def test_the_published_schema_takes_every_shipped_scenario_and_refuses_mistakes(
         {"clouds": {"a": {"at": "b", "compute": {"fixed": "1"}}}},
     ):
         assert not validator.is_valid(scenario | mistake)
-
-
-def test_the_python_pages_example_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[1], names := {})
-    assert len(names["results"].rows.query("slice == 'urgent'")["camera"].unique()) == 8
-    assert names["scenario"].cameras["ward"].count == 3

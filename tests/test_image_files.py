@@ -55,6 +55,7 @@ FILES = {
     "JPEG in TIFF": saved(WIDE, format="TIFF", compression="jpeg", quality=95, description=NAME),
     "tiled BigTIFF": tiff(RGB, tile=(128, 128), compression="zlib", bigtiff=True),
     "turned 16-bit TIFF": tiff(np.rot90(DEEP * 257), byteorder=">", rowsperstrip=64, extratags=[(274, "H", 1, 6)]),
+    "BMP": saved(Image.fromarray(RGB), format="BMP") + NAME.encode(),
     "PPM": f"P6\n# {NAME}\n700 640\n255\n".encode() + RGB.tobytes(),
     "16-bit PPM": f"P6 700 640 # {NAME}\n4095\n".encode() + (DEEP * 16).astype(">u2").tobytes(),
     "DICOM": dicom(RGB, PatientName=NAME, PatientID=NAME),
@@ -107,7 +108,7 @@ def test_a_name_printed_beside_the_field_is_not_sent_either(segmenter):
 
 
 TINY = WIDE.resize((24, 20))
-SMALL_FILES = [saved(TINY, format=kind) for kind in ("JPEG", "PNG", "TIFF", "PPM")] + [dicom(np.asarray(TINY))]
+SMALL_FILES = [saved(TINY, format=kind) for kind in ("JPEG", "PNG", "TIFF", "BMP", "PPM")] + [dicom(np.asarray(TINY))]
 
 
 @pytest.mark.filterwarnings("ignore")

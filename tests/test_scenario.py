@@ -43,7 +43,7 @@ from opticnerve.topologies.units import RATE, SHARE, TIME
         ("cell: town", "cell: town, at: core", "give either `cell`, or `at`"),
         ("count: 2", "count: 0", "cameras.ward.count: should be greater than or equal to 1"),
         ("count: 2", "images: nowhere", "nowhere does not exist"),
-        ("count: 2", "images: scenario.yaml", "scenario.yaml: not a JPEG, PNG, TIFF, PPM or DICOM"),
+        ("count: 2", "images: scenario.yaml", "scenario.yaml: not a JPEG, PNG, TIFF, BMP, PPM or DICOM"),
         ("fixed: 10ms", "fixd: 10ms", ":15: cameras.ward.compute.fixd: unknown key 'fixd'; did you mean 'fixed'?"),
         ("250ms", "0.1us", "more than 10,000,000 images"),
         ("5qi: 70", "sd: 1000000", "slices.urgent.sd: expected six hexadecimal digits"),

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ from PIL import Image, ImageFilter
 from skimage import data as samples
 from support import opticnerve
 
-from opticnerve.screening import assess, segment
+from opticnerve.common.cores import processes
+from opticnerve.screening import assess, batch, segment
 
 ODD = "=<i>é 1.jpg"
 
@@ -104,6 +106,23 @@ def test_assess_writes_a_table_pages_and_fhir(photos, tmp_path):
         assert row["retina_risk"] == pytest.approx(
             float(woman["retina_risk"]), abs=0.015 if split == "shrink" else 1e-5
         )
+
+
+@pytest.mark.parametrize("command", [segment, assess])
+def test_processes_give_the_rows_and_files_that_threads_do(photos, tmp_path, monkeypatch, command):
+    images = [photos / name for name in ("eye.png", "broken.jpg", ODD)]
+    options = {"patients": photos / "patients.csv"} if command is assess else {}
+    by_threads, started = command(images, tmp_path / "threads", **options), []
+    monkeypatch.setattr(batch, "_WORTH_A_PROCESS", 1)
+    monkeypatch.setattr(batch.loky, "cpu_count", lambda: 2)
+    monkeypatch.setattr(batch, "processes", lambda count: started.append(count) or processes(count))
+    assert (command(images, tmp_path / "processes", **options), started) == (by_threads, [2])
+    assert sorted(os.listdir(tmp_path / "threads")) == sorted(os.listdir(tmp_path / "processes"))  # noqa: PTH208
+
+
+def test_a_photograph_in_a_format_that_cannot_be_read_is_not_passed_over(tmp_path):
+    EYE.save(tmp_path / "eye.webp")
+    assert segment(tmp_path)[0]["status"].startswith("not a JPEG")
 
 
 def test_a_bad_table_stops_before_any_work(photos, tmp_path):

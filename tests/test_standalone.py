@@ -1,5 +1,6 @@
 """The standalone commands, as real processes."""
 
+import csv
 import json
 import re
 import signal
@@ -12,6 +13,7 @@ from functools import partial
 from itertools import count
 
 import grpc
+import numpy as np
 import onnx
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -23,6 +25,7 @@ from support import COMMAND, opticnerve, read_results, write
 from opticnerve.cloud import signing
 from opticnerve.cloud.catalogue import SHIPPED
 from opticnerve.edge.images import built_in_photograph
+from opticnerve.edge.volumes import simulated_volume
 from opticnerve.proto import calls, stream
 from opticnerve.proto import wire_pb2 as wire
 from opticnerve.topologies.sandbox import launcher, search_path
@@ -134,6 +137,24 @@ def test_made_up_load_is_judged_against_budgets_with_the_network_as_one_stage(si
         stages = [float(row[f"{stage}_ms"]) for stage in ("edge", "uplink", "queue", "cloud", "downlink")]
         assert (sum(stages), stages[-1], row["risk"]) == (pytest.approx(float(row["latency_ms"])), 0, "")
         assert min(stages[:2]) > 0
+
+
+def test_a_volume_goes_with_its_photograph_and_old_records_are_erased(site, tmp_path):
+    (tmp_path / "eye.jpg").write_bytes(built_in_photograph())
+    np.save(tmp_path / "eye.npy", simulated_volume(0, 8))
+    site.identity("lab")
+    flags = "--once", "--drain", "100s", "--model", "capt-dr", "--octa", tmp_path, "--answers", tmp_path / "answers"
+    assert "1 answered" in site.command("lab", "edge", tmp_path, *flags, "--out", tmp_path / "out").stdout
+    assert json.loads((tmp_path / "answers/eye.jpg.json").read_text())["model"].startswith("capt-dr@")
+    assert int(read_results(tmp_path / "out")[1][0]["bytes_up"]) > 8 * 304**2
+    for age, erased in (("1d", 0), ("0s", 1)):
+        done = site.command("doctor", "records", "erase", "--camera", "lab", "--older-than", age)
+        assert f"erased {erased} records" in done.stdout
+    table = write(tmp_path, "image,hba1c\neye,9", "patients.csv")
+    flags = "--model", "capt-dr", "--octa", tmp_path, "--patients", table, "--do", "hba1c=7", "--out", "graded"
+    assert opticnerve("assess", "eye.jpg", *flags, cwd=tmp_path).returncode == 0
+    (row,) = csv.DictReader((tmp_path / "graded/assessments.csv").read_text().splitlines())
+    assert (float(row["do_change"]) < 0, int(row["octa_voxels"])) == (True, 8 * 304**2)
 
 
 def test_the_cloud_has_health_and_reflection_and_its_state_is_its_own(site):

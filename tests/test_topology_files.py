@@ -89,6 +89,20 @@ def test_a_damaged_file_is_refused_by_name(tmp_path, text):
         load(scenario(tmp_path, text))
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (graphml().replace('target="2"', 'target="two"'), "an edge ends at 'two', which is no node's id"),
+        (node_link().replace('"target": 2', '"target": "2"'), "an edge ends at '2'"),
+        (node_link().replace('"id": 4', '"id": 3'), "the id 3 is given to two nodes"),
+    ],
+    ids=range(3),
+)
+def test_no_switch_is_made_up_or_merged(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        load(scenario(tmp_path, text))
+
+
 def test_every_published_file_loads_whole(tmp_path, data):
     paths = list((data / "network/topologies").rglob("*.*"))
     assert len(paths) == 35

@@ -1,7 +1,9 @@
+import datetime
 import json
 import re
 from bisect import bisect_right
 
+import openpyxl
 import pytest
 from support import opticnerve, run, write
 
@@ -37,14 +39,24 @@ def seconds_of(folder, text, name="trace", encoding="utf-8"):
     [
         "time_s,rate_mbps\n0,1.5\n1,0\n2,8\n",
         "Drive 7\n\nTime (s);Uplink (Mbit/s);Note\r\n10;1,5;x\r\n11;0;\r\n12;8;\r\n;;\r\n",
+        "Time;Mbps\n3/4/2026 11:59:59 AM;1,5\n3/4/2026 12:00:00 PM;0\n3/4/2026 12:00:01 PM;8\n",
+        "Débit mesuré à Orléans\ntime,mbps\n9:59:59,1.5\n10:00:00,0\n10:00:01,8\n",
         "ms\tkbps\n0\t1500\n1000\t0\n2000\t8000\n",
         'time, rate\n"0s", 1.5Mbit/s\n1s, 0bit/s\n2000ms, 8 Mbps\n',
         "time,dl_mbps,ul_mbps\n2026-01-01 23:59:59,90,1.5\n2026-01-02 00:00:00,9,0\n2026-01-02 00:00:01,9,8",
     ],
 )
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text, encoding):
     assert seconds_of(tmp_path, text, encoding=encoding) == pytest.approx([1.5, 0, 8])
+
+
+def test_a_workbook_reads_as_the_table(tmp_path):
+    (book := openpyxl.Workbook()).active.append(["Time", "Uplink (Mbit/s)"])
+    for second, rate in enumerate((1.5, 0, 8)):
+        book.active.append([datetime.time(9, 0, second), rate])
+    book.save(tmp_path / "drive.xlsx")
+    assert read_trace(tmp_path / "drive.xlsx").steps == ((1, 1.5e6), (1, 0), (1, 8e6))
 
 
 def test_a_mahimahi_line_is_one_full_frame_and_the_file_repeats(tmp_path):
@@ -75,16 +87,19 @@ def test_an_iperf_senders_lumps_are_no_outage_but_a_receivers_gaps_are(tmp_path)
         ("{}", "not the log of a finished iperf3 test"),
         ("12\n9\n", "times only rise"),
         ("time,mbps\n0,0\n", "all of it is zero"),
-        ("time,rate\n0,10\n", "row 2: 10 has no unit"),
+        ("time,rate\n0,10\n", "row 2, column rate: 10 has no unit"),
         ("time,MB/s\n0,10\n", "may be in bytes"),
-        ('time,kbps\n0,"1,234"\n', "row 2: expected a number"),
+        ('time,kbps\n0,"1,234"\n', "row 2, column kbps: expected a number"),
         ("time,mbps\n0,1,5\n", "row 2 has more cells than there are columns"),
         ("time;kbps\n0;1.234\n1;2,5\n", "decimal"),
         ("time,mbps\n0,1\n1,\n", "row 3"),
-        ("time,mbps\n0,1\n0,2\n", "row 3: the time 0 is not later"),
+        ("time,mbps\n0,1\n0,2\n", "row 3, column time: 0 is not later"),
         ("time,mbps\n0,1\n# a comment\n#N/A,2\n", "row 4"),
         ("time,mbps\n0,-1\n", "row 2"),
-        ("time,cqi\n0,16\n", "row 2: a CQI is a whole number from 0 to 15"),
+        ("time,mbps\n46085.50001,1\n46085.50002,2\n", "a spreadsheet's count of days"),
+        ("timestamp,mbps\n1772625601000,1\n1772625602000,2\n", "call it time_ms"),
+        ("time,mbps\n3/4/26 23:59:59,1\n4/4/26 00:00:01,2\n", "not on the first row's day"),
+        ("time,cqi\n0,16\n", "row 2, column cqi: a CQI is a whole number from 0 to 15"),
     ],
 )
 def test_what_is_no_uplink_capacity_is_refused_with_the_reason(tmp_path, text, reason):

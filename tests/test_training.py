@@ -1,9 +1,13 @@
 """`train` and `evaluate`, and the shipped models' scores."""
 
+import numpy as np
+import onnx.parser
 import pytest
 from support import opticnerve
 
+from opticnerve.retina.segmenter import one_core_session
 from opticnerve.training.cohort import cases
+from opticnerve.training.rewrites import move_whole_pixels
 from opticnerve.training.scores import biomarkers, drift, explanations, gradability, risk
 from opticnerve.training.scores.segmenter import dice_scores
 
@@ -43,6 +47,33 @@ def test_the_segmenter_scores_on_drive(data, segmenter):
     assert scores["drive vessels Dice"] >= 0.81
     assert scores["drive arteries Dice"] >= 0.72
     assert scores["drive veins Dice"] >= 0.77
+
+
+@pytest.mark.parametrize(
+    "moving",
+    [
+        'Resize<mode = "nearest", nearest_mode = "round_prefer_floor">(wide, , twice)',
+        'DepthToSpace<blocksize = 2, mode = "CRD">(wide)',
+    ],
+)
+def test_rewriting_a_graph_for_speed_changes_no_bit(moving):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 9, opset_import: ["": 20]>
+        small (float[1, 1, down, across] picture) => (uint8[1, layers, tall, broad] moved)
+        <int8[8, 1, 1, 1] filters = {{1, 2, 3, 5, 7, 11, 13, 17}}, float one = {{1}}, float[4] twice = {{1, 1, 2, 2}}>
+        {{
+            weights = DequantizeLinear(filters, one)
+            found = Conv(picture, weights)
+            narrow = QuantizeLinear(found, one)
+            wide = DequantizeLinear(narrow, one)
+            larger = {moving}
+            moved = QuantizeLinear(larger, one)
+        }}""")
+    inputs = {"picture": np.arange(15, dtype=np.float32).reshape(1, 1, 3, 5)}
+    before = one_core_session(model.SerializeToString()).run(None, inputs)[0]
+    move_whole_pixels(model.graph)
+    assert {"Resize", "DepthToSpace"}.isdisjoint(node.op_type for node in model.graph.node)
+    assert np.array_equal(one_core_session(model.SerializeToString()).run(None, inputs)[0], before)
 
 
 def test_tortuosity_follows_the_clinical_ranks(data):

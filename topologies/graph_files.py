@@ -9,6 +9,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 from ..common.errors import InputError
 from ..common.inputs import read_bytes, text_of
@@ -39,15 +40,31 @@ def listed(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def _as_listed(graph: Any, ids: Sequence[Hashable]) -> Any:
+    """NetworkX would make up a node for a misspelt end of an edge, and merge two nodes of one id."""
+    counts = Counter(ids)
+    for node in graph:
+        if counts[node] != 1:
+            raise InputError(
+                f"the id {node!r} is given to two nodes"
+                if counts[node]
+                else f"an edge ends at {node!r}, which is no node's id"
+            )
+    return graph
+
+
 def _parse(text: str) -> Any:
     import networkx  # slow to import, and most scenarios name no file
 
     text = text.lstrip()
     if text.startswith("<"):
-        return networkx.parse_graphml(text, force_multigraph=True)
+        ids = [node.attrib["id"] for node in ElementTree.fromstring(text).iterfind(".//{*}node")]
+        return _as_listed(networkx.parse_graphml(text, force_multigraph=True), ids)
     if text.startswith("{"):
         data = json.loads(text)
-        return networkx.node_link_graph(data | {"multigraph": True}, edges="links" if "links" in data else "edges")
+        graph = networkx.node_link_graph(data | {"multigraph": True}, edges="links" if "links" in data else "edges")
+        ids = [node.get("id", place) for place, node in enumerate(data["nodes"])]
+        return _as_listed(graph, [tuple(one) if isinstance(one, list) else one for one in ids])
     # The Zoo's GML has parallel edges without saying so, and TopoHub's has raw UTF-8 where GML wants entities.
     if not re.search(r"^\s*multigraph\s+1", text, re.MULTILINE):
         text = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", re.sub(r"\bmultigraph\s+0", "", text), count=1)
@@ -163,6 +180,8 @@ def read_graph(path: Path) -> GraphFile:
     text = text_of(read_bytes(path, MAX_MIB))
     try:
         graph = _parse(text)
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from None
     except Exception as error:  # three parsers, each with errors of its own
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).splitlines()[0][:200]
         raise InputError(f"{path.name} is not GraphML, GML or node-link JSON: {reason}") from None

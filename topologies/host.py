@@ -61,5 +61,5 @@ def require_host() -> None:
         if finding.problem and finding.essential:
             raise HostError(
                 f"this host cannot run the emulator: {finding.subject}: {finding.problem}\n"
-                f"Fix: {finding.fix}. `opticnerve doctor` lists all that it lacks; `--backend simulate` needs none of it."
+                f"Fix: {finding.fix}. See `opticnerve doctor`, or use the twin: `--backend simulate`."
             )

@@ -39,7 +39,8 @@ def registered(what: str, registry: Collection[str]) -> AfterValidator:
     """Like `one_of`, for names that a plugin may yet add to."""
 
     def check(given: str) -> str:
-        require_known(what, given, registry)
+        if given not in registry:
+            raise SpecError(f"{unknown(what, given, registry)} (--plugin FILE adds your own)")
         return given
 
     return AfterValidator(check)

@@ -89,11 +89,12 @@ def draw_metric(axes: Axes, names: Sequence[str], points: Mapping[Values, Interv
         _line(axes, {at + shift: found for at, found in line.items()}, style)
     _plain_log(axes.yaxis, [found.mean for found in points.values() if math.isfinite(found.mean)], 15)
     if axes.get_yscale() == "linear":
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
     if numbers:
         _plain_log(axes.xaxis, places, 30)
     else:
         crowded = sum(map(len, ticks)) > 40
+        axes.set_xlim(-0.5, len(ticks) - 0.5)
         axes.set_xticks(places, ticks, rotation=30 * crowded, ha="right" if crowded else "center")
     axes.set(xlabel=names[across] + unit, ylabel=title)
     legend_above(axes)

@@ -16,6 +16,7 @@ from .report import write_findings
 from .sweep_plot import Values, draw_metric
 from .tables import Interval, Table, interval
 
+_MOST_NOTES = 10
 _PLOTTED = ("p50_ms", "p95_ms")
 _TITLES = {"answered_share": "share answered", "uplink_mbps": "uplink (Mbit/s)"}
 
@@ -35,8 +36,8 @@ def _title(metric: str) -> str:
     return _TITLES.get(metric) or f"{metric.removesuffix('_ms').replace('_', ' ')} (ms)"
 
 
-def report_sweep(folder: Path, formats: Iterable[str] = ()) -> tuple[Table, set[str]]:
-    """Writes both tables and the report. Returns the intervals of the plotted metrics, and the runs' verdicts."""
+def report_sweep(folder: Path, formats: Iterable[str] = ()) -> tuple[Table, list[str], set[str]]:
+    """Writes both tables and the report. Returns the plotted intervals, what to beware of, and the verdicts."""
     plan = read_plan(folder)
     runs = [(run, summary := read_summary(folder / run["run"]), dict(_metrics(summary))) for run in plan["runs"]]
     names, columns = list(runs[0][0]["values"]), list(dict.fromkeys(key for *_, metrics in runs for key in metrics))
@@ -88,7 +89,10 @@ def report_sweep(folder: Path, formats: Iterable[str] = ()) -> tuple[Table, set[
         *filter(None, [plan.get("question")]),
         f"{len(runs)} runs, backend {plan['backend']}. An arrow on top of a plot is an infinite latency.",
     ]
+    said = list(dict.fromkeys(note for _, summary, _ in runs for note in summary["notes"]))
+    caveats = [f"Note, on some runs or all: {note}." for note in said[:_MOST_NOTES]]
+    caveats += [f"The runs have {len(said) - _MOST_NOTES} more notes."] * (len(said) > _MOST_NOTES)
     if distrusted := sum(not summary["fidelity"]["trustworthy"] for _, summary, _ in runs):
-        notes.append(f"{distrusted} runs fell behind and are left out. Run the sweep again to repeat them.")
-    write_findings(folder, plan["title"], notes, plots, [table], formats)
-    return table, {summary["verdict"] for _, summary, _ in runs}
+        caveats.append(f"{distrusted} runs fell behind and are left out. Run the sweep again to repeat them.")
+    write_findings(folder, plan["title"], notes + caveats, plots, [table], formats)
+    return table, caveats, {summary["verdict"] for _, summary, _ in runs}

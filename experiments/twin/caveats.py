@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ...proto import RISK
 from ...topologies.radio import FULL_FRAME
 from ...topologies.schedulers import BUILT_IN
+from ..notes import note_on_other_photographs
 from ..scenario import Scenario
 from .fabric import Fabric
 from .timing import Replay, StandIn
@@ -17,6 +18,9 @@ def caveats(scenario: Scenario, fabric: Fabric, live: StandIn) -> Iterator[str]:
         times = "that the emulator had just measured" if isinstance(live, Replay) else f"of the profile {live.name}"
         others = not isinstance(live, Replay) and scenario.models() - {RISK}
         yield f"`live` nodes took the times {times}" + ", and for retinopathy those of xeon-core" * bool(others)
+    own = [name for name, spec in scenario.cameras.items() if spec.images and spec.compute == "live"]
+    if own and not isinstance(live, Replay):
+        yield note_on_other_photographs(own)
     frames = {path: path.sent / FULL_FRAME for path in fabric.all_paths.values() if path.sent > 0}
     swamped = {hop.pipe.name for path in frames for hop in path.hops if path.swamped[hop] > _ROUGH * frames[path]}
     if swamped:
