@@ -72,20 +72,23 @@ def _in_pixels(box: Box, height: int, width: int) -> list[int]:
     return [round(share * side) for share, side in zip(box, (width, height) * 2, strict=True)]
 
 
-def cut(pixels: Array, box: Box, size: int) -> Array:
-    """The part of `pixels` inside an eye's box, black where the box overhangs, as a square of `size`."""
+def _window(pixels: Array, left: int, top: int, across: int, down: int) -> Array:
+    """Black where it overhangs."""
     height, width = pixels.shape[:2]
-    left, top, across, down = _in_pixels(box, height, width)
     inside = pixels[max(top, 0) : top + down, max(left, 0) : left + across]
     margins = (max(-top, 0), max(top + down - height, 0), max(-left, 0), max(left + across - width, 0))
-    return resize(cv2.copyMakeBorder(inside, *margins, cv2.BORDER_CONSTANT), size, size)
+    return cv2.copyMakeBorder(inside, *margins, cv2.BORDER_CONSTANT)
+
+
+def cut(pixels: Array, box: Box, size: int) -> Array:
+    """The part of `pixels` inside an eye's box, as a square of `size`."""
+    return resize(_window(pixels, *_in_pixels(box, *pixels.shape[:2])), size, size)
 
 
 def paste(plane: Array, box: Box, shape: tuple[int, ...]) -> Array:
     """The reverse of `cut`: an eye's plane in its place on a photograph of this shape."""
     left, top, across, down = _in_pixels(box, *shape)
-    move = np.array([[1, 0, left], [0, 1, top]], np.float32)
-    return cv2.warpAffine(resize(plane, across, down), move, shape[::-1], flags=cv2.INTER_NEAREST)
+    return _window(resize(plane, across, down), -left, -top, *shape[::-1])
 
 
 def crop(rgb: Array, size: int | None = None) -> Eye:

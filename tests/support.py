@@ -1,11 +1,14 @@
 import csv
+import fcntl
 import json
 import multiprocessing
 import os
+import statistics
 import struct
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 from opticnerve.cli.main import main
@@ -78,6 +81,16 @@ def opticnerve(*arguments, prefix=(), cwd=".", input="", env=None):
         return subprocess.CompletedProcess(words, process.exitcode, *said)
 
 
+@contextmanager
+def turn(alone):
+    """At emulating. Emulations outrank other tests for the CPU, but not each other."""
+    with Path(__file__).open() as queue, (ROOT / "tests/conftest.py").open() as machine:
+        fcntl.flock(queue, fcntl.LOCK_EX)  # so that none pushes past one that waits to be alone
+        fcntl.flock(machine, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+        fcntl.flock(queue, fcntl.LOCK_UN)
+        yield
+
+
 def read_results(folder):
     with (folder / "requests.csv").open(newline="") as file:
         return json.loads((folder / "summary.json").read_text()), list(csv.DictReader(file))
@@ -92,13 +105,20 @@ def read_capture(path):
     return frames
 
 
-def run(folder, *settings, scenario=None, flags=(), **options):
-    """The process, the summary and the rows. A host stalls now and then; such a run says so, and is repeated."""
+def _held_up(summary, rows):
+    """Live nodes always wait for each other. Others should not wait for the host."""
+    delays = [float(row["host_delay_ms"]) for row in rows if not summary["fidelity"].get("live_cpu_s")]
+    return not summary["fidelity"]["trustworthy"] or statistics.median(delays or [0]) > 2
+
+
+def run(folder, *settings, scenario=None, flags=(), alone=False, **options):
+    """The process, the summary and the rows. A run says when the host held it up, and is then repeated alone."""
     arguments = ["run", scenario or write(folder), "--out", folder / "out", *with_settings(settings), *flags]
-    for _ in range(3):
-        done = opticnerve(*arguments, **options)
+    for attempt in range(3):
+        with turn(alone or attempt > 0):
+            done = opticnerve(*arguments, **options)
         assert "Report: " in done.stdout, done.stderr
         summary, rows = read_results(folder / "out")
-        if summary["fidelity"]["trustworthy"]:
+        if not _held_up(summary, rows):
             break
     return done, summary, rows

@@ -91,7 +91,7 @@ def test_a_handover_costs_its_interruption_and_keeps_the_stream(tmp_path):
 def test_floods_and_scans_are_confined_for_good_but_bursts_and_traffic_are_not(tmp_path):
     settings = [
         "events=[{at: 0.5s, flood: ward1}, {at: 1s, scan: ward2}, {at: 3s, kill: controller, for: 100ms}]",
-        "cameras.burst={cell: road, split: raw, arrivals: {every: 140ms}, compute: {fixed: 1ms}}",
+        "cameras.burst={cell: road, split: raw, arrivals: {every: 140ms}, compute: {fixed: 10ms}}",
         "traffic.crowd={cell: town, slice: public, to: region, rate: 6Mbit/s}",
         "duration=7s",
         "drain=1s",

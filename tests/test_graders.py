@@ -129,12 +129,12 @@ def test_the_octa_branch_learns_capillary_dropout_from_simulated_volumes():
     made = (volumes.simulated_volume(seed, 8, 0.05 + 0.3 * int(one), 112) for seed, one in enumerate(ill))
     pooled = torch.tensor(np.stack([pooled_volume(one.tobytes(), one.shape) for one in made]))
     head, last = PillarHead(4).eval(), torch.nn.Linear(128, 2)
-    optimiser = torch.optim.Adam([*head.parameters(), *last.parameters()], 0.001)
+    optimiser = torch.optim.Adam([*head.octa.parameters(), *last.parameters()], 0.004)
 
     def logits(chosen):
         return last(head(torch.zeros(len(chosen), 4, 14, 14), torch.zeros(len(chosen), 20), pooled[chosen])[0])
 
-    for step in range(80):
+    for step in range(50):
         optimiser.zero_grad()
         torch.nn.functional.cross_entropy(logits(batch := torch.arange(8) + step % 4 * 8), ill[batch]).backward()
         optimiser.step()

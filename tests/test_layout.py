@@ -1,5 +1,6 @@
 import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,11 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from grpc_tools import protoc
 from support import ROOT, read_results, write
 
+from opticnerve.cli import arguments, parsing
+from opticnerve.experiments.loading import BUILT_IN
+from opticnerve.experiments.studies.grids import STUDIES
 from opticnerve.proto import wire_pb2
+from opticnerve.retina.preprocessing import STEPS
 
 MAY_IMPORT = {  # besides `common`
     "common": set(),
@@ -38,6 +43,12 @@ def test_a_package_imports_only_those_below_it(package):
                 if node.level == depth:
                     used |= {node.module.split(".")[0]} if node.module else {alias.name for alias in node.names}
     assert used - {"common"} <= MAY_IMPORT[package]
+
+
+def test_the_names_that_help_lists_without_importing_them_are_the_real_ones():
+    assert set(arguments._STEPS) == {*STEPS, "none"}
+    assert set(arguments._STUDIES) == {*STUDIES, "accuracy"}
+    assert set(re.split(", | or ", parsing._BUILT_IN)) == {path.stem for path in BUILT_IN.glob("*.yaml")}
 
 
 def test_generated_stubs_match_the_contract(tmp_path):

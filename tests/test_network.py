@@ -6,7 +6,7 @@ from functools import partial
 
 import inside
 import pytest
-from support import ROOT, opticnerve, with_settings, write
+from support import ROOT, opticnerve, turn, with_settings, write
 
 from opticnerve.experiments.loading import load
 from opticnerve.topologies.sandbox import in_sandbox
@@ -35,7 +35,11 @@ hosts:
 
 
 def shell(folder, commands, *settings):
-    done = opticnerve("shell", write(folder, RING), *with_settings(settings), input=commands, cwd=folder)
+    for attempt in range(3):
+        with turn(alone=attempt > 0):
+            done = opticnerve("shell", write(folder, RING), *with_settings(settings), input=commands, cwd=folder)
+        if "untrustworthy" not in done.stderr:
+            break
     assert done.returncode == 0, done.stderr
     return done.stdout
 

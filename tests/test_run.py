@@ -29,7 +29,7 @@ def junit(folder):
 
 
 def test_the_demo_passes_with_every_file_in_agreement(tmp_path):
-    done, summary, rows = run(tmp_path, scenario="rural-clinic")
+    done, summary, rows = run(tmp_path, scenario="rural-clinic", alone=True)
     assert (done.returncode, summary["verdict"], summary["format"]) == (0, "pass", 1)
     assert summary["requests"] == {"captured": len(rows), "answered": len(rows), "rejected": 0, "unanswered": 0}
     for row in rows:

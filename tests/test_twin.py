@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pictures import EYE
-from support import ROOT, opticnerve, read_results, small, twin, with_settings, write
+from support import ROOT, opticnerve, read_results, small, turn, twin, with_settings, write
 
 from opticnerve.experiments import change, load, read, run
 from opticnerve.experiments.twin.simulate import simulate
@@ -63,7 +63,8 @@ def test_validate_gives_both_backends_the_same_work_and_they_agree(tmp_path):
     van = "{cell: town, slice: public, arrivals: {poisson: 1/s}, split: shrink, compute: live}"
     changes = ["duration=6s", f"cameras.van={van}", "cameras.ward.count=4", "cameras.ward.compute=epyc-core"]
     for _ in range(3):
-        done = opticnerve("validate", write(tmp_path), "--out", tmp_path / "out", *with_settings(changes))
+        with turn(alone=True):
+            done = opticnerve("validate", write(tmp_path), "--out", tmp_path / "out", *with_settings(changes))
         if done.returncode != 3:
             break
     assert done.returncode == 0, done.stderr
