@@ -11,7 +11,8 @@ FEW, MANY = 200, 2000
 
 
 def show(name, count, own):
-    row(name, f"{count:,}", f"{own.seconds:.1f}", f"{count / own.seconds:.1f}", f"{own.cores:.2f}", f"{own.mib:.0f}")
+    memory = f"{own.mib:.0f}" if count > 1 else ""  # one is over too soon to be sampled
+    row(name, f"{count:,}", f"{own.seconds:.1f}", f"{count / own.seconds:.1f}", f"{own.cores:.2f}", memory)
 
 
 if __name__ == "__main__":

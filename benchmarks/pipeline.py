@@ -121,7 +121,7 @@ if __name__ == "__main__":
     cv2.setNumThreads(1), torch.set_num_threads(1)
     bytes(30 * 2**20)  # once it has freed a block this large, glibc reuses image-sized ones, as it does in nodes
     with tempfile.TemporaryDirectory() as name, peer("pvbm==3.0.1.8") as environment, torch.no_grad():
-        paths = [photograph(Path(name, "small"), 1108, 1108), photograph(Path(name, "large"), 3504, 2336)]
+        paths = [photograph(Path(name, "small.jpg"), 1108, 1108), photograph(Path(name, "large.jpg"), 3504, 2336)]
         if data := os.environ.get("OPTICNERVE_DATA"):
             paths += Path(data).glob("fundus/as-published/hrf*.jpg")
         paths, bench = [*paths, *map(Path, sys.argv[1:])], Bench(Path(name), environment)
