@@ -33,6 +33,18 @@ def show_progress(advance: Advance, scenario: Scenario, news: Progress) -> None:
     advance(news.elapsed, scenario.duration, f"{phase}{news.finished} of {news.images} images done")
 
 
+def _print_budgets(summary: dict[str, Any]) -> None:
+    rows = (
+        [row.get("cameras") or row["slice"], row["budget"], row["verdict"], row["reason"]] for row in summary["budgets"]
+    )
+    print_table(["for", "budget", "verdict", "evidence"], rows)
+
+
+def _distrust(fidelity: dict[str, Any]) -> str:
+    hint = "" if fidelity["real_time_priority"] else " It lacked real-time priority: see `opticnerve doctor`."
+    return f"Untrustworthy: {'; '.join(fidelity['reasons'])}.{hint}"
+
+
 def print_summary(summary: dict[str, Any]) -> None:
     print_table(
         ["slice", "captured", "answered", "rejected", "p50 ms", "p95 ms", "p99 ms", "max ms", "uplink Mbit/s"],
@@ -42,10 +54,7 @@ def print_summary(summary: dict[str, Any]) -> None:
         ),
         numbers_from=1,
     )
-    rows = (
-        [row.get("cameras") or row["slice"], row["budget"], row["verdict"], row["reason"]] for row in summary["budgets"]
-    )
-    print_table(["for", "budget", "verdict", "evidence"], rows)
+    _print_budgets(summary)
     moments = [[f"{row['at_s']:.3f}", row["source"], row["text"]] for row in summary["timeline"]]
     more = [["", "", f"and {len(moments) - _MOST_MOMENTS} more, in the report"]] * (len(moments) > _MOST_MOMENTS)
     print_table(["at s", "from", "timeline"], moments[:_MOST_MOMENTS] + more)
@@ -55,7 +64,7 @@ def print_summary(summary: dict[str, Any]) -> None:
     if worked := fidelity.get("live_cpu_s"):
         print(f"Live nodes computed for {worked:.1f} s and waited {fidelity['live_cpu_wait_s']:.1f} s for a CPU.")
     if not fidelity["trustworthy"]:
-        print(f"Untrustworthy: {'; '.join(fidelity['reasons'])}.")
+        print(_distrust(fidelity))
     print(f"Verdict: {summary['verdict']}")
 
 
@@ -102,8 +111,9 @@ def validate(options: Namespace) -> int:
         validation.write_validation(folder, gaps := list(validation.gaps(emulated, simulated)))
         table, report = validation.report_validation(folder)
     print_table(*table.printable)
+    _print_budgets(summary)
     if not summary["fidelity"]["trustworthy"]:
-        print(f"Untrustworthy: {'; '.join(summary['fidelity']['reasons'])}.")
+        print(_distrust(summary["fidelity"]))
     elif apart := [f"{gap.slice} {gap.statistic}" for gap in gaps if gap.stage == "latency" and not gap.close]:
         print(f"The twin is more than 5% (p50) or 10% (p95) from the emulator in: {', '.join(apart)}.")
     elif gaps:
