@@ -64,8 +64,10 @@ def train_grader(
     grading.from_imagenet(trunk := ResNet(depth, alternate=name != "cnn"))
     network: GradingNetwork = PlainCnn(trunk) if name == "cnn" else AlterNet(trunk)
     eyes, held_out = (Graded(data, split, preprocess, grading.DEVICE) for split in ("train", "val"))
-    grading.fine_tune(network, eyes, steps or grading.STEPS, on_step)
+    for usual in grading.CYCLES:
+        grading.fine_tune(network, eyes, steps or usual, on_step)
+        grading.calibrate(network, held_out)
     if name == "capt-dr":
-        grading.fit_head(network := CaptDr(trunk), eyes, steps or grading.STEPS, on_step)
-    grading.calibrate(network, held_out)
+        grading.fit_head(network := CaptDr(trunk), eyes, steps or grading.HEAD_STEPS, on_step)
+        grading.calibrate(network, held_out)
     write_grader(network, data, held_out, out)

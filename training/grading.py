@@ -16,7 +16,7 @@ from .descent import OnStep, descend
 from .graded import Graded, augmented
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-STEPS = 800
+CYCLES, HEAD_STEPS = (800, 560), 800  # in steps; the rate rises and falls once in each cycle
 _BATCH, _RATE = 16, 0.0005
 _VIEWS = 2000  # augmented pictures that a head learns from
 
