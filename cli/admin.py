@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any
 
 import grpc
-from google.protobuf.json_format import MessageToDict
 
 from ..common.errors import HostError, InputError
 from ..common.outputs import require_writable
 from ..proto import PORT, calls, stream
 from ..proto import wire_pb2 as wire
+from ..proto.plain import plain_record
 from ..standalone.addresses import Address
 from ..trust.identity import Identity, require_current
 from .nodes import clouds_of, state_of
@@ -43,7 +43,7 @@ def records(options: Namespace) -> int:
                 print(f"{target}: erased {call('Erase')(query).records} records", flush=True)
                 continue
             for record in call("Read")(query):
-                print(json.dumps(MessageToDict(record, preserving_proto_field_name=True)))
+                print(json.dumps(plain_record(record)))
     return 0
 
 

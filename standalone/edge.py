@@ -11,11 +11,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import loky
-from google.protobuf.json_format import MessageToDict
 
 from ..edge.camera import Camera, Finished, Spooled
 from ..edge.spool import Spool
 from ..proto import wire_pb2 as wire
+from ..proto.plain import plain_answer
 from ..trust.durable import write_private
 from ..trust.identity import Identity
 from .signals import until_told_to_stop
@@ -34,7 +34,7 @@ def clock() -> float:
 
 
 def _save(folder: Path, name: str, answer: wire.Answer) -> None:
-    shown = MessageToDict(answer, preserving_proto_field_name=True)
+    shown = plain_answer(answer)
     facts = {key: value for key, value in shown.items() if not key.endswith("_at")}
     if len(raw := os.fsencode(name)) > _LONGEST_NAME:
         name = hashlib.sha256(raw).hexdigest()
