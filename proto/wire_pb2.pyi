@@ -126,8 +126,15 @@ class Answer(_message.Message):
     def __init__(self, id: _Optional[int] = ..., assessment: _Optional[_Union[Assessment, _Mapping]] = ..., rejected: _Optional[str] = ..., shed: _Optional[str] = ..., withdrawn: _Optional[bool] = ..., model: _Optional[str] = ..., received_at: _Optional[float] = ..., started_at: _Optional[float] = ..., finished_at: _Optional[float] = ...) -> None: ...
 
 class Assessment(_message.Message):
-    __slots__ = ("risk", "retina_risk", "scores", "graph", "biomarkers", "category", "framingham", "framingham_model", "retinal_age", "confidence", "counterfactuals", "redrawing", "grading")
+    __slots__ = ("risk", "retina_risk", "scores", "graph", "biomarkers", "category", "framingham", "framingham_model", "retinal_age", "confidence", "counterfactuals", "redrawing", "grading", "risk_low", "risk_high", "baseline_risk", "contributions")
     class BiomarkersEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class ContributionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -147,6 +154,10 @@ class Assessment(_message.Message):
     COUNTERFACTUALS_FIELD_NUMBER: _ClassVar[int]
     REDRAWING_FIELD_NUMBER: _ClassVar[int]
     GRADING_FIELD_NUMBER: _ClassVar[int]
+    RISK_LOW_FIELD_NUMBER: _ClassVar[int]
+    RISK_HIGH_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_RISK_FIELD_NUMBER: _ClassVar[int]
+    CONTRIBUTIONS_FIELD_NUMBER: _ClassVar[int]
     risk: float
     retina_risk: float
     scores: _containers.RepeatedScalarFieldContainer[float]
@@ -160,7 +171,11 @@ class Assessment(_message.Message):
     counterfactuals: _containers.RepeatedCompositeFieldContainer[Counterfactual]
     redrawing: Redrawing
     grading: Grading
-    def __init__(self, risk: _Optional[float] = ..., retina_risk: _Optional[float] = ..., scores: _Optional[_Iterable[float]] = ..., graph: _Optional[_Union[VesselGraph, _Mapping]] = ..., biomarkers: _Optional[_Mapping[str, float]] = ..., category: _Optional[str] = ..., framingham: _Optional[float] = ..., framingham_model: _Optional[str] = ..., retinal_age: _Optional[float] = ..., confidence: _Optional[float] = ..., counterfactuals: _Optional[_Iterable[_Union[Counterfactual, _Mapping]]] = ..., redrawing: _Optional[_Union[Redrawing, _Mapping]] = ..., grading: _Optional[_Union[Grading, _Mapping]] = ...) -> None: ...
+    risk_low: float
+    risk_high: float
+    baseline_risk: float
+    contributions: _containers.ScalarMap[str, float]
+    def __init__(self, risk: _Optional[float] = ..., retina_risk: _Optional[float] = ..., scores: _Optional[_Iterable[float]] = ..., graph: _Optional[_Union[VesselGraph, _Mapping]] = ..., biomarkers: _Optional[_Mapping[str, float]] = ..., category: _Optional[str] = ..., framingham: _Optional[float] = ..., framingham_model: _Optional[str] = ..., retinal_age: _Optional[float] = ..., confidence: _Optional[float] = ..., counterfactuals: _Optional[_Iterable[_Union[Counterfactual, _Mapping]]] = ..., redrawing: _Optional[_Union[Redrawing, _Mapping]] = ..., grading: _Optional[_Union[Grading, _Mapping]] = ..., risk_low: _Optional[float] = ..., risk_high: _Optional[float] = ..., baseline_risk: _Optional[float] = ..., contributions: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class Counterfactual(_message.Message):
     __slots__ = ("change", "retina_risk")
