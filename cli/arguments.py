@@ -7,7 +7,7 @@ from typing import Any
 
 from ..proto import RISK, SPLITS
 from .node_arguments import add_nodes
-from .parsing import Parser, ShowVersion, add_changes, add_command, existing_file, model, positive
+from .parsing import Parser, ShowVersion, add_changes, add_command, add_device, existing_file, model, positive
 
 _STUDIES = ("splits", "accuracy", "slicing", "failover", "placement", "cameras")
 _STEPS = ("grey", "green", "clahe", "gamma", "median", "gaussian", "min-max", "none")
@@ -137,6 +137,7 @@ def _add_photographs(commands: Any) -> None:
     profile.add_argument(
         "--repeats", type=positive, default=32, metavar="N", help="times to measure each case (default: 32)"
     )
+    add_device(profile)
 
 
 def _add_models(commands: Any) -> None:

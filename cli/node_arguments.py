@@ -6,7 +6,7 @@ from typing import Any
 
 from ..proto import PORT, RISK, SPLITS
 from ..trust import ROLES
-from .parsing import add_command, existing_file, positive, quantity
+from .parsing import add_command, add_device, existing_file, positive, quantity
 
 _TIME = quantity("TIME")
 
@@ -61,6 +61,7 @@ def _add_servers(commands: Any) -> None:
     graded = "CSV of `image` and `dr_grade`, which a new retinopathy model must pass"
     cloud.add_argument("--validation", type=existing_file, metavar="TABLE", help=graded)
     cloud.add_argument("--workers", type=positive, metavar="N", help="default: one a core")
+    add_device(cloud)
     controller = add_command(
         commands, "controller", "nodes", "run the controller of a scenario's switches", scenario=True
     )

@@ -114,7 +114,7 @@ def cloud(options: Namespace) -> int:
     identity, address = _begin(options, "cloud"), Address.parse(options.listen, PORT)
     metrics = None if options.metrics == "off" else Address.parse(options.metrics, _METRICS_PORT)
     state, announce = state_of(options, identity), partial(print, flush=True)
-    asyncio.run(serve(identity, state, address, metrics, options.validation, options.workers, announce))
+    asyncio.run(serve(identity, state, address, metrics, options.validation, options.workers, options.device, announce))
     return 0
 
 

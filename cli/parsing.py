@@ -1,6 +1,7 @@
 """What the commands' arguments are made of."""
 
 import argparse
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -52,6 +53,17 @@ def model(text: str) -> str | Path:
     if text not in MODELS and not text.lower().endswith(".onnx"):
         raise argparse.ArgumentTypeError(f"unknown model {text!r}; choose from {', '.join(MODELS)}, or an ONNX file")
     return text if text in MODELS else existing_file(text)
+
+
+def _device(text: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", text):
+        raise argparse.ArgumentTypeError("must be auto, cpu, cuda, or a GPU's number as in cuda:1")
+    return text
+
+
+def add_device(added: argparse.ArgumentParser) -> None:
+    where = "where the risk model runs: cpu, cuda, cuda:N, or auto for a GPU if one can run it (default: auto)"
+    added.add_argument("--device", type=_device, default="auto", help=where)
 
 
 def add_command(commands: Any, name: str, module: str, summary: str, scenario: bool = False) -> argparse.ArgumentParser:

@@ -13,7 +13,8 @@ def profile(options: Namespace) -> int:
     require_writable(options.out)
     nodes = [options.node] if options.node else ["edge", "cloud"]
     with progress_bar("measuring") as advance:
-        measured = measure_profile(nodes, options.model or MODELS, options.images, options.repeats, advance)  # type: ignore[arg-type]
+        models = options.model or MODELS
+        measured = measure_profile(nodes, models, options.images, options.repeats, options.device, advance)  # type: ignore[arg-type]
     options.out.write_text(measured.model_dump_json() + "\n", encoding="utf-8")
     print_table(
         ["node", "work", "batch", "median ms", "max ms", "images/s"],

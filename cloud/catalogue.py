@@ -30,9 +30,9 @@ class Entry(NamedTuple):
 
 
 class Catalogue:
-    def __init__(self, gpu: bool = False) -> None:
-        """With `gpu`, the risk model takes one if there is one."""
-        self.segmenter, self._gpu = Segmenter(), gpu
+    def __init__(self, device: str = "cpu") -> None:
+        """The risk model runs on `device`. With `auto`, that is a GPU if there is one."""
+        self.segmenter, self._gpu = Segmenter(), device != "cpu"
         self.entries: dict[str, Entry] = {}  # replacing one leaves the batches that are running to finish with the old
 
     def build(self, name: str, onnx: bytes) -> Model:

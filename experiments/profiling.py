@@ -101,11 +101,12 @@ def measure_profile(
     models: Sequence[str | Path],
     images: Path | None,
     repeats: int,
+    device: str,
     on_step: Callable[[int, int], None],
 ) -> Measured:
     """Each step includes its writing to a spool or a store, in the folder for temporary files."""
     cv2.setNumThreads(1)
-    catalogue = Catalogue(gpu=True)
+    catalogue = Catalogue(device)
     for model in models if "cloud" in nodes else ():
         catalogue.load(model)
     photographs, runtime = _photographs(images, catalogue.segmenter), catalogue.runtime

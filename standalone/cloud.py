@@ -35,6 +35,7 @@ async def serve(
     metrics: Address | None,
     validation: Path | None,
     workers: int | None,
+    device: str,
     on_ready: Callable[[str], None],
 ) -> None:
     """Until a signal comes."""
@@ -43,7 +44,7 @@ async def serve(
         raise InputError(f"{state} holds something other than a cloud's state; choose another --state")
     lock(state, "cloud")
     cv2.setNumThreads(1)
-    store, catalogue = Store(state / FILE, identity), Catalogue(gpu=True)
+    store, catalogue = Store(state / FILE, identity), Catalogue(device)
     cloud = Cloud(identity, store, working := Workers(catalogue, store, workers or loky.cpu_count()))
     registry = Registry(state / "models", catalogue, cloud.door, store, Examiner(validation, catalogue.segmenter))
     working.largest_batch = catalogue.runtime.largest_batch
