@@ -13,7 +13,7 @@ from os_ken.ofproto import ofproto_v1_3 as protocol
 from ..topologies.network import Port
 from ..trust.identity import Identity
 from .listener import Listener
-from .loop import Connected, Loop, PortChanged
+from .loop import Connected, Disconnected, Loop, PortChanged
 from .switch import Switch
 
 _REPLIES = [
@@ -22,6 +22,7 @@ _REPLIES = [
     ofp_event.EventOFPAggregateStatsReply,
     ofp_event.EventOFPPortStatsReply,
     ofp_event.EventOFPGroupDescStatsReply,
+    ofp_event.EventOFPMeterConfigStatsReply,
 ]
 
 
@@ -52,6 +53,7 @@ class SliceController(app_manager.OSKenApp):  # type: ignore[misc]
     @set_ev_cls(ofp_event.EventOFPStateChange, DEAD_DISPATCHER)  # type: ignore[untyped-decorator]
     def left(self, event: Any) -> None:
         if switch := self._switches.pop(event.datapath, None):
+            self._inbox.put(Disconnected(event.datapath.address[0], switch))
             switch.leave()
             self.logger.warning("%s has gone", event.datapath.address[0])
 
@@ -68,13 +70,13 @@ class SliceController(app_manager.OSKenApp):  # type: ignore[misc]
 
     @set_ev_cls(ofp_event.EventOFPErrorMsg, [CONFIG_DISPATCHER, MAIN_DISPATCHER])  # type: ignore[untyped-decorator]
     def give_up(self, event: Any) -> None:
-        """A network with a rule missing is not the one that was asked for. A meter outlives its controller."""
-        if (error := (event.msg.type, event.msg.code)) != (
-            protocol.OFPET_METER_MOD_FAILED,
-            protocol.OFPMMFC_METER_EXISTS,
-        ):
-            self.logger.error("a switch refused a rule: OpenFlow error %d, code %d", *error)
-            os._exit(1)
+        """A network with a rule missing is not the one that was asked for."""
+        error = event.msg.type, event.msg.code
+        if error == (protocol.OFPET_BAD_REQUEST, protocol.OFPBRC_BAD_MULTIPART):
+            self.answered(event)  # meters are optional, and a switch that cannot list them has none
+            return
+        self.logger.error("a switch refused a rule: OpenFlow error %d, code %d", *error)
+        os._exit(1)
 
 
 def start_apps(name: str, **arguments: object) -> list[Any]:

@@ -19,6 +19,10 @@ from ..trust import TrustError
 from ..trust.identity import Identity
 from ..trust.revocation import REVIEW_EVERY, Doorkeeper
 
+_ECHO_INTERVAL = 1.0  # seconds
+_SILENCE_TIMEOUT = 3.0  # seconds without any message from a switch, after which its connection is closed
+_MAX_UNANSWERED_ECHOES = 60  # a busy switch answers late; OS-Ken sends no echoes at all unless this is set
+
 log = logging.getLogger(__name__)
 
 
@@ -33,9 +37,10 @@ def _retire(datapath: Any) -> None:
     datapath.send(b"")
 
 
-async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
-    with suppress(OSError):
-        while data := await source.read(2**16):
+async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter, timeout: float | None = None) -> None:
+    """Return when either side has closed, or the source has said nothing for `timeout` seconds."""
+    with suppress(OSError):  # which includes TimeoutError
+        while data := await asyncio.wait_for(source.read(2**16), timeout):
             sink.write(data)
             await sink.drain()
 
@@ -55,8 +60,13 @@ class Listener:
         ours, theirs = socket.socketpair()
         from_app, to_app = await asyncio.open_connection(sock=ours)
         datapath = await asyncio.to_thread(Datapath, _Paired(fileno=theirs.detach()), (name, 0))
+        datapath.echo_request_interval = _ECHO_INTERVAL
+        datapath.max_unreplied_echo_requests = _MAX_UNANSWERED_ECHOES
         threading.Thread(target=datapath.serve, daemon=True).start()
-        copying = list(map(asyncio.create_task, (_copy(from_switch, to_app), _copy(from_app, to_switch))))
+        copying = [
+            asyncio.create_task(_copy(from_switch, to_app, _SILENCE_TIMEOUT)),
+            asyncio.create_task(_copy(from_app, to_switch)),
+        ]
         try:
             while not (await asyncio.wait(copying, timeout=4 * REVIEW_EVERY, return_when=asyncio.FIRST_COMPLETED))[0]:
                 self._keeper.admit(certificate)

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from ..topologies.network import Port
 from .guard import Counts
 from .openflow import ANY_NUMBER, SUSPICIOUS, Counting, addition, cookie, needs_group, read_cookie
-from .rules import Steer
+from .rules import Steer, Swap
 from .state import POLL, State
 from .switch import Reply, Switch
 from .tables import Tables
@@ -35,6 +35,12 @@ class Connected:
 
 
 @dataclass(frozen=True)
+class Disconnected:
+    name: str
+    switch: Switch
+
+
+@dataclass(frozen=True)
 class PortChanged:
     port: Port
     alive: bool
@@ -46,7 +52,7 @@ class HandedOver:
     cell: str
 
 
-News = Connected | PortChanged | HandedOver
+News = Connected | Disconnected | PortChanged | HandedOver
 
 
 def _gather(replies: Mapping[Key, Reply]) -> dict[Key, list[Any]]:
@@ -62,7 +68,9 @@ class Loop:
         self._switches: dict[str, Switch] = {}
         self._fresh: dict[str, Switch] = {}  # connected, but not yet taken over
         self._unreviewed: list[tuple[Port, bool]] = []  # until every switch has connected
+        self._disconnected: set[str] = set()
         self._applied: Tables | None = None
+        self._confirmed: Tables = {}  # for each switch, the last table whose paths it is known to hold
         self._sweep_at = math.inf
         self._guarding = {port.switch for camera in state.compiler.guarded.values() for port in camera.ports}
         self._suspicious: dict[str, int] = {}  # packets, by switch
@@ -81,21 +89,32 @@ class Loop:
             match item:
                 case Connected():
                     self._switches[item.name] = self._fresh[item.name] = item.switch
+                    self._disconnected.discard(item.name)
                     ports += [(Port(item.name, number), alive) for number, alive in item.ports.items()]
+                case Disconnected() if item.switch is self._switches[item.name]:  # it may have reconnected already
+                    self._disconnected.add(item.name)
+                    self._fresh.pop(item.name, None)
                 case PortChanged():
                     ports.append((item.port, item.alive))
                 case HandedOver():
                     self._state.handed_over(time.monotonic(), item.device, item.cell)
+        self._state.connections_changed(time.monotonic(), frozenset(self._disconnected))
         if ports and len(self._switches) == len(self._state.network.switches):
             self._state.ports_changed(time.monotonic(), ports)
             ports.clear()
 
     def _take_over(self) -> None:
         """A camera stays confined, though the controller that confined it is gone."""
-        groups = {name: switch.groups() for name, switch in self._fresh.items()}
+        asked_groups = {name: switch.groups() for name, switch in self._fresh.items()}
+        asked_meters = {name: switch.meters() for name, switch in self._fresh.items()}
         flows = _gather({name: switch.counters() for name, switch in self._fresh.items()})
-        for name, listed in _gather(groups).items():
-            self._fresh[name].take_over(flows.get(name, []), listed)
+        groups = _gather(asked_groups)
+        meters = _gather(asked_meters)
+        for name, switch in self._fresh.items():
+            if name in flows and name in groups and name in meters:
+                switch.take_over(flows[name], groups[name], meters[name])
+            else:  # new groups and meters could clash with those that it has, so it must connect again
+                switch.datapath.close()
         self._fresh.clear()
         entries = [entry for listed in flows.values() for entry in listed]
         for kind, number in (read_cookie(entry.cookie) for entry in entries):
@@ -106,19 +125,40 @@ class Loop:
             text = f"resynchronises with {len(flows)} switches, which kept {len(entries)} rules"
             self._state.decide(time.monotonic(), "resynchronise", "controller", text)
 
+    def _barrier(self) -> set[str]:
+        """Return the switches that have confirmed all that was sent to them."""
+        return set(_gather({name: switch.barrier() for name, switch in self._switches.items()}))
+
+    def _install(self, tables: Tables) -> bool:
+        """Lay the paths, then steer traffic onto those that are confirmed. Return whether every switch confirmed."""
+        for name, switch in self._switches.items():
+            switch.add(rule for rule in tables[name] if not isinstance(rule, Steer))
+        answered = self._barrier()
+        for name in answered:
+            self._confirmed[name] = tables[name]
+        lacking = {
+            name
+            for name in self._switches.keys() - answered
+            if any(isinstance(rule, Swap) and rule not in self._confirmed.get(name, ()) for rule in tables[name])
+        }
+        held = self._state.demands_through(lacking)  # these keep their old paths, which have their detours
+        for name, switch in self._switches.items():
+            switch.add(rule for rule in tables[name] if isinstance(rule, Steer) and rule.demand // 2 not in held)
+        self._barrier()
+        return answered >= self._switches.keys() - self._disconnected
+
     def _update(self) -> None:
         """Paths are complete before anything is steered onto them, and old ones go only later, so nothing is lost."""
         if self._fresh:
             self._take_over()
         if (tables := self._state.tables()) is not self._applied:
-            for steering in (False, True):
-                for name, switch in self._switches.items():
-                    switch.add(rule for rule in tables[name] if isinstance(rule, Steer) == steering)
-                _gather({name: switch.barrier() for name, switch in self._switches.items()})
-            self._applied, self._sweep_at = tables, time.monotonic() + _LINGER
+            if self._install(tables):
+                self._applied = tables
+            self._sweep_at = time.monotonic() + _LINGER
             # A link that was left must be seen to be idle.
             self._loaded = sorted(self._state.worth_reading().union(self._loaded))
-        elif time.monotonic() > self._sweep_at:
+        # A disconnected switch still sends packets by the old labels, so those stay until it is back.
+        elif time.monotonic() > self._sweep_at and not self._disconnected:
             self._sweep_at = math.inf
             for name, switch in self._switches.items():
                 switch.sweep(tables[name])
@@ -160,6 +200,9 @@ class Loop:
         while first and self._state.down and time.monotonic() < given_up:
             self._listen(given_up)
         self._update()
+        while self._applied is None or self._disconnected - self._confirmed.keys():
+            self._listen(time.monotonic() + POLL)
+            self._update()
         self._guard(POLL)
         on_ready()
         while True:

@@ -113,15 +113,19 @@ def needs_group(rule: Rule) -> bool:
     return isinstance(rule, Swap) and len(rule.ways) > 1
 
 
+def _meter(rule: Meter, command: int) -> bytes:
+    burst = max(rule.rate * _METER_BURST, 64 * FULL_FRAME * 8)
+    band = messages.OFPMeterBandDrop(*(min(math.ceil(bits / 1000), 2**31) for bits in (rule.rate, burst)))
+    flags = protocol.OFPMF_KBPS | protocol.OFPMF_BURST | protocol.OFPMF_STATS
+    return _encode(messages.OFPMeterMod(_VERSION, command, flags, rule.number, [band]))
+
+
 @lru_cache(maxsize=2**16)
 def addition(rule: Rule, group: int | None) -> bytes:
     before, steps, tag = [], [], 0
     match rule:
         case Meter():
-            burst = max(rule.rate * _METER_BURST, 64 * FULL_FRAME * 8)
-            band = messages.OFPMeterBandDrop(*(min(math.ceil(bits / 1000), 2**31) for bits in (rule.rate, burst)))
-            flags = protocol.OFPMF_KBPS | protocol.OFPMF_BURST | protocol.OFPMF_STATS
-            return _encode(messages.OFPMeterMod(_VERSION, protocol.OFPMC_ADD, flags, rule.number, [band]))
+            return _meter(rule, protocol.OFPMC_ADD)
         case Transit():
             steps = [messages.OFPInstructionGotoTable(LABELS)]
         case Drop():
@@ -169,3 +173,16 @@ def flow_removal(place: Place) -> bytes:
 
 def group_removal(group: int) -> bytes:
     return _encode(messages.OFPGroupMod(_VERSION, protocol.OFPGC_DELETE, group_id=group))
+
+
+def meter_change(rule: Meter) -> bytes:
+    """Adding a meter that exists is an error, and deleting it first would delete the rules that use it."""
+    return _meter(rule, protocol.OFPMC_MODIFY)
+
+
+def meter_removal(number: int) -> bytes:
+    return _encode(messages.OFPMeterMod(_VERSION, protocol.OFPMC_DELETE, meter_id=number))
+
+
+def echo_request() -> bytes:
+    return _encode(messages.OFPEchoRequest(_VERSION))

@@ -101,12 +101,23 @@ class Router:
     def switches(self, demand: Demand, path: Path) -> list[str]:
         return [*(port.switch for port in path), demand.target]
 
-    def plan(self, down: Iterable[Trunk] = (), diverted: Mapping[Demand, Path] | None = None) -> Plan:
-        """In order of priority, each guarantee takes the policy's path among the links that still have room for it."""
-        failed, plan = frozenset(down), Plan({}, [])
+    def plan(
+        self,
+        down: Iterable[Trunk] = (),
+        diverted: Mapping[Demand, Path] | None = None,
+        last_resort: Avoided = frozenset(),
+    ) -> Plan:
+        """In order of priority, each guarantee takes the policy's path among the links that still have room for it.
+
+        A demand uses the links of `last_resort` only if it has no path without them.
+        """
+        down, plan = frozenset(down), Plan({}, [])
         promised: dict[Trunk, dict[str, float]] = defaultdict(dict)
         for demand in self.demands:
             rate = self.network.slices[demand.slice].guaranteed if self.network.slicing else 0
+            failed = down
+            if last_resort and self.find(demand, down | last_resort) is not None:
+                failed = down | last_resort
             path = diverted.get(demand) if diverted else None
             if rate:
                 full = (

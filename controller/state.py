@@ -1,6 +1,6 @@
 """What the controller knows and decides. Free of I/O: callers bring the time and the switches' counters."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,6 +31,7 @@ class State:
         self.down: frozenset[Trunk] = frozenset()
         self.moved: dict[Endpoint, Port] = {}
         self.confined: set[Endpoint] = set()
+        self.disconnected: frozenset[str] = frozenset()  # switches that can be given no rules
         self._dead_ports: set[Port] = set()
         self._tables: Tables | None = None
 
@@ -62,7 +63,32 @@ class State:
             state = "down" if trunk in down else "up"
             self.decide(now, f"link_{state}", trunk.name, f"sees that link {trunk.name} is {state}")
             self.balancer.forget(trunk)
-        before, self.down, self.plan = self.plan, down, self.router.plan(down, self.balancer.diverted)
+        self.down = down
+        self._reroute(now)
+
+    def connections_changed(self, now: float, disconnected: frozenset[str]) -> None:
+        """Route round the switches that have lost their connection, wherever there is another path."""
+        if disconnected == self.disconnected:
+            return
+        self.disconnected = disconnected
+        for trunk in self._uncontrolled_links():
+            self.balancer.forget(trunk)
+        self._reroute(now)
+
+    def _uncontrolled_links(self) -> frozenset[Trunk]:
+        return frozenset(trunk for port, trunk in self.router.trunk_at.items() if port.switch in self.disconnected)
+
+    def demands_through(self, switches: Collection[str]) -> set[int]:
+        """Return the numbers of the demands whose paths cross one of these switches between their two ends."""
+        return {
+            number
+            for number, demand in enumerate(self.router.demands)
+            if any(port.switch in switches for port in self.plan.paths.get(demand, ())[1:])
+        }
+
+    def _reroute(self, now: float) -> None:
+        before = self.plan
+        self.plan = self.router.plan(self.down, self.balancer.diverted, self._uncontrolled_links())
         for demand in self.router.demands:
             if demand not in self.plan.paths:
                 if demand in before.paths:
@@ -102,7 +128,8 @@ class State:
         ]
 
     def review_loads(self, now: float) -> None:
-        if move := self.balancer.review(now, self.plan.paths, self.down):
+        uncontrolled = self._uncontrolled_links()
+        if move := self.balancer.review(now, self.plan.paths, self.down | uncontrolled):
             demand, reason = move
-            self.plan = self.router.plan(self.down, self.balancer.diverted)
+            self.plan = self.router.plan(self.down, self.balancer.diverted, uncontrolled)
             self.decide(now, "rebalance", demand, f"moves {demand.slice} to {self._way(demand)}: {reason}")

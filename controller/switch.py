@@ -14,6 +14,8 @@ from .rules import Meter, Rule
 
 Reply = Future[list[Any]]
 
+_RULES_PER_ECHO = 50  # a slow switch answers these as it works through a long batch, and is not taken for silent
+
 
 class Switch:
     def __init__(self, datapath: Any) -> None:
@@ -22,6 +24,7 @@ class Switch:
         self._installed: dict[Rule, int | None] = {}  # each with its group
         self._holder: dict[Place, Rule] = {}
         self._inherited: tuple[list[Place], list[int]] = [], []  # an earlier controller's rules and groups
+        self._inherited_meters: set[int] = set()
         self._groups = count(1)
         self._gone = False
 
@@ -68,15 +71,24 @@ class Switch:
     def groups(self) -> Reply:
         return self.ask(messages.OFPGroupDescStatsRequest(self.datapath))
 
+    def meters(self) -> Reply:
+        return self.ask(messages.OFPMeterConfigStatsRequest(self.datapath))
+
     def _send(self, batch: Iterable[bytes]) -> None:
         """In one write, as OS-Ken hands each to another thread."""
-        if data := b"".join(batch):
-            self.datapath.send(data)
+        parts = []
+        for number, message in enumerate(batch, 1):
+            parts.append(message)
+            if number % _RULES_PER_ECHO == 0:
+                parts.append(openflow.echo_request())
+        if parts:
+            self.datapath.send(b"".join(parts))
 
-    def take_over(self, flows: Iterable[Any], groups: Iterable[Any]) -> None:
+    def take_over(self, flows: Iterable[Any], groups: Iterable[Any], meters: Iterable[Any]) -> None:
         """What the switch holds already goes on working until the next sweep."""
         self._inherited = [openflow.place_in(flow) for flow in flows if flow.priority], [g.group_id for g in groups]
         self._groups = count(max(self._inherited[1], default=0) + 1)
+        self._inherited_meters = {meter.meter_id for meter in meters}
         self._send([openflow.misses()])
 
     def add(self, rules: Iterable[Rule]) -> None:
@@ -89,7 +101,11 @@ class Switch:
                 if replaced := self._holder.get(place):
                     del self._installed[replaced]
                 self._holder[place] = rule
-            batch.append(openflow.addition(rule, group))
+            if isinstance(rule, Meter) and rule.number in self._inherited_meters:
+                self._inherited_meters.remove(rule.number)
+                batch.append(openflow.meter_change(rule))
+            else:
+                batch.append(openflow.addition(rule, group))
         self._send(batch)
 
     def sweep(self, wanted: Collection[Rule]) -> None:
@@ -102,4 +118,7 @@ class Switch:
                 if group := self._installed.pop(rule):
                     groups.append(group)
         removals = [openflow.flow_removal(place) for place in places if place not in self._holder]
-        self._send(removals + [openflow.group_removal(group) for group in groups])
+        removals += [openflow.group_removal(group) for group in groups]
+        removals += [openflow.meter_removal(number) for number in self._inherited_meters]
+        self._inherited_meters.clear()
+        self._send(removals)

@@ -197,3 +197,18 @@ def test_the_guard_acts_within_two_seconds_and_leaves_pings_and_reconnections_al
         counts = Counts(start[0] + bytes_a_second * tick // 4, start[1] + probes_a_second * tick // 4)
         found = guard.review(100 + tick / 4, 0.25, {"camera": counts})
     assert found.get("camera") == offence
+
+
+@given(states(), st.data())
+def test_a_disconnected_switch_is_crossed_only_where_there_is_no_other_path(state, data):
+    before = dict(state.plan.paths)
+    absent = data.draw(st.sampled_from(sorted(state.network.switches)))
+    graph = networkx.MultiGraph([trunk.link.between for trunk in state.network.trunks])
+    graph.remove_node(absent)
+    state.connections_changed(0, frozenset([absent]))
+    assert state.plan.paths.keys() == before.keys()
+    for demand, path in state.plan.paths.items():
+        if absent in state.router.switches(demand, path)[1:-1]:
+            assert not networkx.has_path(graph, demand.source, demand.target)
+    state.connections_changed(1, frozenset())
+    assert state.plan.paths == before
