@@ -3,6 +3,8 @@ BIN := $(CURDIR)/.venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 BENCH ?= demo pipeline batches serving commands twin startup scale links cells slices failover chaos gap
 JOBS ?= 3
+DEVICE ?= cuda
+GPU_PROFILE ?= results/gpu.json
 PACKAGES := cli cloud common controller edge experiments proto retina screening standalone topologies training trust
 # The folders here install under the name `opticnerve`. A link of that name shows them so to mypy and protoc.
 AS_INSTALLED = view=$$(mktemp -d) && trap 'rm -r "$$view"' EXIT && ln -s "$(CURDIR)" "$$view/opticnerve" && cd "$$view"
@@ -20,7 +22,7 @@ if [ -n "$$missing" ]; then \
 fi
 endef
 
-.PHONY: demo install system test test-container test-tools lint proto schema digests bench
+.PHONY: demo install system test test-container test-gpu test-tools lint proto schema digests bench
 
 # Where the emulator cannot be had, there is still the twin.
 demo: .venv/installed
@@ -47,6 +49,10 @@ system:
 	"$(BIN)/pip" install --quiet --editable '.[dev,train,dask]'
 	touch $@
 
+.venv/installed-gpu: .venv/installed
+	"$(BIN)/pip" install --quiet --editable '.[gpu]' pytest hypothesis
+	touch $@
+
 test-tools: system .venv/installed-dev
 	$(call need,ping:iputils-ping iperf3:iperf3 tcpdump:tcpdump)
 
@@ -57,6 +63,12 @@ test-container: .venv/installed-dev
 	$(if $(filter docker,$(CONTAINER_ENGINE)),,$(call need,podman:podman runc:runc))
 	$(if $(CONTAINER_BASE),,$(call need,debootstrap:debootstrap))
 	"$(BIN)/pytest" deploy
+
+# It needs neither root nor the data sets, and fails where there is no GPU.
+test-gpu: .venv/installed-gpu
+	OPTICNERVE_TEST_DEVICE=$(DEVICE) "$(BIN)/pytest" tests/test_gpu.py
+	@mkdir -p "$$(dirname "$(GPU_PROFILE)")"
+	"$(BIN)/opticnerve" profile cloud --device $(DEVICE) --out "$(GPU_PROFILE)"
 
 lint: .venv/installed-dev
 	"$(BIN)/ruff" check .

@@ -22,9 +22,10 @@ from opticnerve.cloud.models.features import picture_pixels
 from opticnerve.cloud.models.gpu import load_network
 from opticnerve.cloud.models.resnet import ResNet
 from opticnerve.cloud.models.risk import Subject, network_inputs
-from opticnerve.edge.splits import submission_for
+from opticnerve.edge.patients import synthetic_patient
+from opticnerve.edge.splits import read_by, submission_for
 from opticnerve.edge.spool import Note, Spool
-from opticnerve.proto import MODELS, SPLITS
+from opticnerve.proto import MODELS, RISK, SPLITS
 from opticnerve.proto import wire_pb2 as wire
 from opticnerve.retina import files, photo
 from opticnerve.retina.biomarkers import biomarkers
@@ -103,8 +104,10 @@ class Bench:
         tensors = {name: torch.from_numpy(array) for name, array in inputs.items()}
         redraw, lime = (wire.Submission(explain=True) for _ in range(2))
         redraw.MergeFrom(sent["segment"]), lime.MergeFrom(sent["shrink"])
+        with_values = wire.Submission(findings=sent["segment"].findings, patient=read_by(RISK, synthetic_patient("")))
         steps = {
             "**Cloud step, `risk`**": lambda: self.risk(sent["segment"]),
+            "**The step with all ten values, and their Shapley values**": lambda: self.risk(with_values),
             "Its network, in eager PyTorch": lambda: self.network(**tensors),
             "**The step with the counterfactual picture**": lambda: self.risk(redraw),
             "**Cloud step, `alternet`**": lambda: self.alternet(sent["shrink"]),

@@ -62,16 +62,19 @@ def _scores(options: Namespace) -> Iterable[Any]:
     return retinopathy.scores(options.data, grader, options.split or "shrink")
 
 
+def _cells(score: Any) -> list[object]:
+    if isinstance(score.value, int):  # a count has no interval
+        return [score.name, score.value, "", score.images]
+    return [score.name, f"{score.value:.4f}", "{:.4f} to {:.4f}".format(*score.interval), score.images]
+
+
 def evaluate(options: Namespace) -> int:
     _require("sklearn")
     if options.weights:
         options.weights.open("rb").close()
     try:
         with progress_bar("scoring"):
-            rows = [
-                [score.name, f"{score.value:.4f}", "{:.4f} to {:.4f}".format(*score.interval), score.images]
-                for score in _scores(options)
-            ]
+            rows = [_cells(score) for score in _scores(options)]
     except ModelError as error:
         raise InputError(f"{options.weights}: {error}") from None
     print_table(["score", "value", "95% interval", "images"], rows, numbers_from=1)

@@ -1,6 +1,7 @@
 """From submissions to their cardiovascular risk."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import cv2
 
@@ -9,7 +10,7 @@ from ..retina.findings import examine
 from ..retina.graph import VesselGraph
 from ..retina.photo import UnusablePhotoError
 from ..retina.segmenter import Segmenter
-from .models.features import CLINICAL, picture_pixels
+from .models.features import CLINICAL, given_fields, picture_pixels
 from .models.framingham import category, framingham, framingham_model
 from .models.risk import Estimate, RiskModel, Subject
 
@@ -46,7 +47,8 @@ class Assessor:
     def _conclude(self, subject: Subject, estimate: Estimate, redraw: bool) -> wire.Assessment:
         assessment = wire.Assessment(
             risk=estimate.risk,
-            category=category(estimate.risk),
+            baseline_risk=estimate.baseline_risk,
+            contributions=estimate.contributions,
             retina_risk=estimate.retina_risk,
             framingham=framingham(subject.patient),
             framingham_model=framingham_model(subject.patient),
@@ -57,9 +59,13 @@ class Assessor:
                 {"change": words, "retina_risk": risk} for words, risk in estimate.counterfactuals.items()
             ],
         )
+        if given_fields(subject.patient):  # the eye alone tells too little for a category
+            assessment.category = category(estimate.risk)
+        if estimate.interval:
+            assessment.risk_low, assessment.risk_high = estimate.interval
         if redraw:
             redrawn = self.model.redraw(subject, estimate)
-            assessment.redrawing.retina_risk = self.model(redrawn).retina_risk
+            assessment.redrawing.retina_risk = self.model(replace(redrawn, patient={})).retina_risk
             picture = cv2.cvtColor(redrawn.pixels, cv2.COLOR_RGB2BGR)
             assessment.redrawing.picture = cv2.imencode(".png", picture)[1].tobytes()
         return assessment

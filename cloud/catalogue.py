@@ -14,7 +14,7 @@ from .assessor import Assessor, Outcome
 from .graders import CaptDrGrader, Grader
 from .models import ModelError
 from .models.risk import RiskModel
-from .models.runtime import WEIGHTS, CpuRuntime, Runtime, gpu_runtime
+from .models.runtime import WEIGHTS, CpuRuntime, Runtime, find_gpu, gpu_runtime
 
 SHIPPED = {name: WEIGHTS.with_stem(name) for name in MODELS}
 
@@ -31,15 +31,17 @@ class Entry(NamedTuple):
 
 class Catalogue:
     def __init__(self, device: str = "cpu") -> None:
-        """The risk model runs on `device`. With `auto`, that is a GPU if there is one."""
-        self.segmenter, self._gpu = Segmenter(), device != "cpu"
+        """The risk model runs on `device`. With `auto`, that is a GPU if there is one. A named GPU must be there."""
+        self._device = find_gpu(device) or "cpu"
+        self.segmenter = Segmenter()
         self.entries: dict[str, Entry] = {}  # replacing one leaves the batches that are running to finish with the old
 
     def build(self, name: str, onnx: bytes) -> Model:
         try:
             if name != RISK:
                 return (CaptDrGrader if name == CAPT_DR else Grader)(onnx, self.segmenter)
-            return Assessor(self.segmenter, RiskModel((self._gpu and gpu_runtime(onnx)) or CpuRuntime(onnx)))
+            on_cpu = CpuRuntime(onnx)  # first, so that a file that is no model is not blamed on the GPU
+            return Assessor(self.segmenter, RiskModel(gpu_runtime(onnx, self._device) or on_cpu))
         except ModelError:
             raise
         except Exception as error:  # ONNX Runtime's have no base of their own

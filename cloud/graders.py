@@ -20,7 +20,7 @@ from .models import ModelError, lime
 from .models.causal import USUAL, CausalLayer
 from .models.features import clinical_vector
 from .models.grades import GRADES, OCTA_SHAPE, REFERABLE
-from .models.instability import Reference, band, signs_of
+from .models.instability import Reference, signs_of
 
 _LARGEST_SIDE = 2048
 
@@ -130,7 +130,6 @@ class CaptDrGrader(Grader):
         grading.retinopathy = risk
         if joined is not None:
             grading.instability = self._reference.rank(signs_of(attention, joined))
-            grading.instability_band = band(grading.instability)
         grading.effects.extend(wire.Effect(**one._asdict()) for one in self.causal.effects(patient, risk))
         grading.feasible.extend(wire.Intervention(**one._asdict()) for one in self.causal.feasible(patient, risk))
         wanted = checked_patient(of.interventions)

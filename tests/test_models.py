@@ -3,18 +3,15 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
-import torch
 from support import ROOT
 
 from opticnerve.cloud.models.features import picture_pixels, salient_mask
 from opticnerve.cloud.models.framingham import framingham
-from opticnerve.cloud.models.gpu import TorchRuntime
-from opticnerve.cloud.models.risk import RiskModel, Subject
+from opticnerve.cloud.models.risk import Subject
 from opticnerve.edge.images import built_in_photograph, built_in_variants
 from opticnerve.edge.patients import synthetic_patient
 from opticnerve.edge.splits import submission_for
 from opticnerve.proto import wire_pb2 as wire
-from opticnerve.retina.findings import examine
 from opticnerve.retina.photo import UnusablePhotoError
 from opticnerve.retina.segmenter import WEIGHTS
 
@@ -120,25 +117,3 @@ def test_one_bad_submission_leaves_the_rest_of_its_batch_as_they_would_be_alone(
     assert isinstance(bad, UnusablePhotoError)
     for answer, alone in ((one, assessor(first)), (two, assessor(second))):
         assert [answer.risk, *answer.scores] == pytest.approx([alone.risk, *alone.scores], abs=1e-5)
-
-
-@pytest.mark.parametrize(
-    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
-)
-def test_torch_at_half_precision_agrees_with_onnx_runtime(segmenter, model, device):
-    found = [examine(data, segmenter) for data in built_in_variants(0, 2)]
-    subjects = [
-        Subject(picture_pixels(one.picture), one.graph, synthetic_patient(str(len(one.graph)))) for one in found
-    ]
-    in_torch = RiskModel(TorchRuntime(device))
-    # The smaller graph goes last, and so finds the other's segments left behind in the runtime's buffers.
-    subjects.sort(key=lambda subject: -len(subject.graph))
-    for subject, theirs in zip(
-        [*subjects, subjects[1]], [*in_torch.batch(subjects), in_torch(subjects[1])], strict=True
-    ):
-        ours = model(subject)
-        assert (theirs.risk, theirs.retina_risk) == pytest.approx((ours.risk, ours.retina_risk), abs=0.002)
-        assert theirs.counterfactuals == pytest.approx(ours.counterfactuals, abs=0.002)
-        assert theirs.retinal_age == pytest.approx(ours.retinal_age, abs=0.3)
-        assert theirs.confidence == pytest.approx(ours.confidence, abs=0.01)
-        assert abs(theirs.scores - ours.scores).sum() < 0.03

@@ -5,10 +5,14 @@ import onnx.parser
 import pytest
 from support import opticnerve
 
+from opticnerve.cloud.models.features import picture_pixels
+from opticnerve.cloud.models.framingham import HIGH_RISK, framingham
+from opticnerve.cloud.models.risk import RiskModel, Subject
 from opticnerve.retina.segmenter import one_core_session
+from opticnerve.screening.wording import EYE_AUC
 from opticnerve.training.cohort import cases
 from opticnerve.training.rewrites import move_whole_pixels
-from opticnerve.training.scores import biomarkers, drift, explanations, gradability, risk
+from opticnerve.training.scores import biomarkers, drift, explanations, gradability, intervals, risk
 from opticnerve.training.scores.segmenter import dice_scores
 
 
@@ -19,6 +23,11 @@ def values(scores):
 @pytest.fixture(scope="module")
 def cohort(data, segmenter):
     return list(cases(data, "test", segmenter, artefacts=1, corrupt=True, part=slice(None, None, 5)))
+
+
+@pytest.fixture(scope="module")
+def whole_cohort(data, segmenter):
+    return list(cases(data, "test", segmenter))
 
 
 @pytest.fixture
@@ -90,6 +99,20 @@ def test_the_risk_follows_framingham_and_the_eye_tells_age(cohort, model):
     assert scores["retina risk, shuffled eyes: AUC"] == pytest.approx(0.5, abs=0.1)
 
 
+def test_the_interval_covers_85_to_95_percent_for_every_pattern_of_missing_values(whole_cohort, model):
+    scores = values(intervals.interval_scores(whole_cohort, model))
+    assert scores["90% interval, least covered pattern: coverage"] >= 0.85
+    assert scores["90% interval, most covered pattern: coverage"] <= 0.95
+    assert scores["90% interval, patterns of 1,024 outside 85 to 95%"] == 0
+
+
+def test_pages_quote_the_auc_that_the_eye_alone_has(whole_cohort, model):
+    matched = [case for case in whole_cohort if case.matches]
+    high = np.array([[framingham(match.values) >= HIGH_RISK for match in case.matches] for case in matched])
+    predicted = np.repeat([model(case.subject()).retina_risk for case in matched], high.shape[1])
+    assert risk.auc(high.ravel(), predicted) == pytest.approx(EYE_AUC, abs=0.005)
+
+
 def test_explanations_beat_their_controls(cohort, model):
     some = cohort[:32]
     scores = values([*explanations.hvaat_scores(some, model), *explanations.pavscm_scores(some, model)])
@@ -113,8 +136,16 @@ def test_the_other_scores_come_out_of_a_few_photographs(few):
 @pytest.mark.parametrize(
     ("name", "scored", "shown"), [("segmenter", "segmenter", "hrf veins Dice"), ("risk", "explanations", "SCCIM: fall")]
 )
-def test_train_writes_a_model_that_evaluate_reads_and_never_opens_a_test_image(few, tmp_path, name, scored, shown):
+def test_train_writes_a_model_that_evaluate_reads_and_never_opens_a_test_image(
+    few, tmp_path, findings, model, name, scored, shown
+):
     done = opticnerve("train", name, "--data", few(False), "--steps", 2, "--out", tmp_path / "new.onnx")
     assert done.returncode == 0, done.stderr
     done = opticnerve("evaluate", scored, "--data", few(True), "--weights", tmp_path / "new.onnx")
     assert shown in done.stdout, done.stderr
+    if name == "risk":
+        trained = RiskModel(weights=tmp_path / "new.onnx")
+        estimate = trained(Subject(picture_pixels(findings.picture), findings.graph, {"age": 60, "smoker": 1}))
+        assert trained.runtime.calibration != model.runtime.calibration
+        assert estimate.interval[0] < estimate.risk < estimate.interval[1]
+        assert estimate.baseline_risk + sum(estimate.contributions.values()) == pytest.approx(estimate.risk)

@@ -132,7 +132,7 @@ def export_risk(network: RiskNetwork, examples: Sequence[Subject], path: Path) -
     network.backbone.fuse()
     inputs = {name: torch.from_numpy(array) for name, array in network_inputs(examples).items()}
     free = torch.export.Dim.DYNAMIC
-    sizes = {name: {0: free, 1: free} if name in ("segments", "ends") else {0: free} for name in inputs}
+    sizes = {name: {0: free, 1: free} if name in ("segments", "ends", "coalitions") else {0: free} for name in inputs}
     program = torch.onnx.export(
         network.eval(), kwargs=inputs, output_names=network.OUTPUTS, dynamic_shapes=sizes, optimize=False, verbose=False
     )

@@ -9,6 +9,7 @@ import torch
 from ..cloud.models.network import RiskNetwork
 from ..retina.segmenter import Segmenter
 from . import export, picture, redrawer, risk, segmenter
+from .calibration import export_calibrated
 from .cohort import cases, other_cameras
 from .datasets import photographs
 from .descent import OnStep
@@ -34,10 +35,11 @@ def _risk(data: Path, out: Path, steps: int | None, without: Collection[str], on
     )
     training = list(cases(data, "train", shipped, artefacts=1, corrupt=True))
     cohort = risk.Cohort(training, views := risk.embedded_views(network.backbone, sources["train"]))
-    held_out = risk.Cohort(list(cases(data, "val", shipped)), risk.embedded_views(network.backbone, sources["val"]))
+    validation = list(cases(data, "val", shipped))
+    held_out = risk.Cohort(validation, risk.embedded_views(network.backbone, sources["val"]))
     soundness = Soundness(training, list(other_cameras(data, shipped)))
     network.head = risk.HeadTrainer(cohort, soundness, without, on_step, steps).train(held_out)
-    export.export_risk(network, [case.subject() for case in training[:2]], out)
+    export_calibrated(network, validation, out)
     export.export_redrawer(redrawer.train_redrawer(network, training, views, steps or redrawer.STEPS, on_step), out)
 
 

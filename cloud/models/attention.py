@@ -11,14 +11,19 @@ class Attention(nn.Module):
         self.heads = heads
         self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
 
-    def forward(self, asking: Tensor, asked: Tensor, real: Tensor | None = None) -> Tensor:
+    def attend(self, asking: Tensor, asked: Tensor, real: Tensor | None = None) -> Tensor:
+        """Return the heads' results side by side, before the output layer."""
         query, key, value = (
             part.unflatten(-1, (self.heads, -1)).transpose(-2, -3)
             for part in (self.query(asking), self.key(asked), self.value(asked))
         )
         logits = (query * query.shape[-1] ** -0.5) @ key.transpose(-1, -2)
         weights = (logits if real is None else logits + ((1 - real) * EXCLUDED)[..., None, None, :]).softmax(-1)
-        result: Tensor = self.out((weights @ value).transpose(-2, -3).flatten(-2))
+        attended: Tensor = (weights @ value).transpose(-2, -3).flatten(-2)
+        return attended
+
+    def forward(self, asking: Tensor, asked: Tensor, real: Tensor | None = None) -> Tensor:
+        result: Tensor = self.out(self.attend(asking, asked, real))
         return result
 
 

@@ -11,6 +11,7 @@ from ...retina.findings import PICTURE_SIZE
 from ...retina.graph import VesselGraph
 from ...retina.photo import SIZE, Array
 from .anatomy import signs
+from .shapley import memberships
 
 # A typical value and spread for each measurement, which enters as a logarithm. Flags have neither.
 CLINICAL: dict[str, tuple[float, float] | None] = {
@@ -52,6 +53,29 @@ def clinical_vector(patient: Mapping[str, float]) -> Array:
             value = np.log(patient[name] / scale[0]) / scale[1] if scale else 2 * patient[name] - 1
             vector[:, index] = value, 1
     return vector.ravel()
+
+
+def given_fields(patient: Mapping[str, float]) -> list[str]:
+    """Return the names of the patient's values that the network reads, in the order of CLINICAL."""
+    return [name for name in CLINICAL if name in patient]
+
+
+def coalition_vectors(patient: Mapping[str, float]) -> Array:
+    """Return a clinical vector for each subset of `given_fields`, in the order of `shapley.memberships`."""
+    columns = [index for index, name in enumerate(CLINICAL) if name in patient]
+    kept = np.zeros((2 ** len(columns), len(CLINICAL)), np.float32)
+    kept[:, columns] = memberships(len(columns))
+    vectors: Array = clinical_vector(patient) * np.tile(kept, 2)
+    return vectors
+
+
+def coalition_inputs(patients: Sequence[Mapping[str, float]]) -> Array:
+    """Padded with vectors that have no values."""
+    vectors = [coalition_vectors(patient) for patient in patients]
+    padded = np.zeros((len(patients), max(map(len, vectors)), 2 * len(CLINICAL)), np.float32)
+    for row, own in enumerate(vectors):
+        padded[row, : len(own)] = own
+    return padded
 
 
 def picture_pixels(picture: bytes) -> Array:

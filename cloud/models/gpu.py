@@ -1,6 +1,5 @@
 """The risk network in torch, at half precision. On CUDA each batch size is one recorded graph."""
 
-import threading
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -13,10 +12,13 @@ from torch import Tensor
 from ...retina.findings import PICTURE_SIZE
 from ...retina.graph import MAX_SEGMENTS
 from ...retina.photo import Array
+from . import ModelError
 from .anatomy import SIGNS
+from .cuda_graphs import Forward, RecordedGraph, exclusive
 from .features import CLINICAL, SEGMENT_COLUMNS
 from .network import RiskNetwork
-from .runtime import WEIGHTS
+from .probe import probe_inputs
+from .runtime import WEIGHTS, CpuRuntime
 
 HALF_SUFFIX = ".half"
 _BATCHES = (1, 2, 4, 8, 16, 32, 64)
@@ -26,20 +28,33 @@ _INPUTS = {
     "segments": ((MAX_SEGMENTS, SEGMENT_COLUMNS), torch.float32),
     "ends": ((MAX_SEGMENTS, 2), torch.int32),
     "signs": ((len(SIGNS),), torch.float32),
+    "coalitions": ((2 ** len(CLINICAL), 2 * len(CLINICAL)), torch.float32),
 }
-
-Forward = Callable[[], tuple[Tensor, ...]]
+# These are the most that half precision may move each output that an answer is made of.
+_TOLERANCES = {
+    "risk": 0.002,
+    "retina_risks": 0.002,
+    "retinal_age": 0.3,
+    "confidence": 0.01,
+    "scores": 0.01,
+    "coalition_risks": 0.002,
+}
+_PROBE_EYES, _PROBE_SEGMENTS = 4, 250
 
 
 def load_network(weights: Path | bytes = WEIGHTS) -> RiskNetwork:
     """From the ONNX file, which is the only copy of the weights."""
     graph = onnx.load_from_string(weights if isinstance(weights, bytes) else weights.read_bytes()).graph
     stored = {weight.name.removesuffix(HALF_SUFFIX): weight for weight in graph.initializer}
+    has_coalitions = any(one.name == "coalitions" for one in graph.input)
     network = RiskNetwork().eval().requires_grad_(False)
     network.backbone.fuse()
     for name, tensor in network.state_dict().items():
-        if tensor.is_floating_point():
-            tensor.copy_(torch.tensor(onnx.numpy_helper.to_array(stored[name])))
+        if not tensor.is_floating_point() or (name.startswith("coalition_risks.") and not has_coalitions):
+            continue
+        if name not in stored or tuple(stored[name].dims) != tensor.shape:
+            raise ModelError(f"it is not the network that `train risk` makes, as its {name} is missing or differs")
+        tensor.copy_(torch.tensor(onnx.numpy_helper.to_array(stored[name])))
     return network
 
 
@@ -53,52 +68,68 @@ def _in_full_precision(join: Callable[..., Tensor], device: str) -> Callable[...
     return joined
 
 
-def _recorded(forward: Forward) -> Forward:
-    """Replaying costs one launch, where running the network costs hundreds."""
-    side = torch.cuda.Stream()  # type: ignore[no-untyped-call]
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):  # libraries set themselves up on first use, which cannot be recorded
-        for _ in range(3):
-            forward()
-    torch.cuda.current_stream().wait_stream(side)
-    # Other threads may be serving the model that this one is to replace.
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), capture_error_mode="thread_local"):
-        outputs = forward()
-
-    def replay() -> tuple[Tensor, ...]:
-        graph.replay()
-        return outputs
-
-    return replay
-
-
 class TorchRuntime:
+    """Only the weights come from the file, and not its graph. So it is refused unless ONNX Runtime agrees."""
+
     largest_batch = _BATCHES[-1]
 
     def __init__(self, device: str, weights: Path | bytes = WEIGHTS) -> None:
-        self.name = f"torch, half precision, {torch.cuda.get_device_name() if device == 'cuda' else device}"
-        self._device, self._network, self._lock = device, load_network(weights).to(device), threading.Lock()
-        self._network.head.join = _in_full_precision(self._network.head.join, device)  # type: ignore[method-assign]
-        # A recorded graph has fixed shapes and addresses, so every batch is padded into the front of these.
-        self._inputs = {
-            name: torch.zeros(self.largest_batch, *shape, dtype=kind, device=device)
-            for name, (shape, kind) in _INPUTS.items()
-        }
-        self._nodes = torch.arange(2 * MAX_SEGMENTS, dtype=torch.int32, device=device)
+        self._device = torch.device(device)
+        self._reference = CpuRuntime(weights)
+        self.calibration = self._reference.calibration
+        network = load_network(weights)
+        network.head.join = _in_full_precision(network.head.join, self._device.type)  # type: ignore[method-assign]
+        on_gpu = self._device.type == "cuda"
+        with exclusive(self._device):
+            self.name = f"torch, half precision, {torch.cuda.get_device_name(self._device) if on_gpu else device}"
+            self._network = network.to(self._device)
+            # A recorded graph has fixed shapes and addresses, so every batch is padded into the front of these.
+            self._inputs = {
+                name: torch.zeros(self.largest_batch, *shape, dtype=kind, device=self._device)
+                for name, (shape, kind) in _INPUTS.items()
+                if name in self._reference.input_names
+            }
+            self._nodes = torch.arange(2 * MAX_SEGMENTS, dtype=torch.int32, device=self._device)
         self._forwards: dict[int, Forward] = {size: partial(self._forward, size) for size in _BATCHES}
-        if device == "cuda":
-            self._forwards = {size: _recorded(forward) for size, forward in self._forwards.items()}
+        if on_gpu:
+            self._forwards = {size: RecordedGraph(forward, self._device) for size, forward in self._forwards.items()}
+        # Each recorded graph may use other kernels, so each is checked.
+        self._require_agreement(_BATCHES if on_gpu else (_PROBE_EYES,))
 
     def _forward(self, size: int) -> tuple[Tensor, ...]:
         inputs = {name: tensor[:size] for name, tensor in self._inputs.items()}
-        with torch.no_grad(), torch.autocast(self._device, torch.float16, cache_enabled=False):
+        # A graph must not refer to autocast's cache of weights, which is freed on leaving this block.
+        with torch.no_grad(), torch.autocast(self._device.type, torch.float16, cache_enabled=False):
             return tuple(self._network(**inputs, nodes=self._nodes))
 
-    def __call__(self, inputs: Mapping[str, Array]) -> list[Array]:
-        count = len(inputs["picture"])
-        with self._lock:
+    def _run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """Return the outputs by name, without their padding."""
+        count, segments, _ = inputs["segments"].shape
+        with exclusive(self._device):
             self._inputs["segments"].zero_()
             for name, tensor in self._inputs.items():
                 tensor[tuple(map(slice, inputs[name].shape))].copy_(torch.from_numpy(inputs[name]))
-            outputs = self._forwards[next(size for size in _BATCHES if size >= count)]()
-            return [np.array(output[:count].cpu().numpy()) for output in outputs]
+            padded = self._forwards[next(size for size in _BATCHES if size >= count)]()
+            arrays = [np.array(output[:count].cpu().numpy()) for output in padded]
+        outputs = dict(zip(RiskNetwork.OUTPUTS, arrays, strict=False))
+        outputs["scores"] = outputs["scores"][:, :segments]
+        if "coalition_risks" in outputs:
+            outputs["coalition_risks"] = outputs["coalition_risks"][..., : inputs["coalitions"].shape[1]]
+        return outputs
+
+    def _require_agreement(self, sizes: tuple[int, ...]) -> None:
+        probe = probe_inputs(_PROBE_EYES, _PROBE_SEGMENTS)
+        expected = self._reference(probe)
+        for size in sizes:
+            rows = np.arange(size) % _PROBE_EYES
+            outputs = self._run({name: array if name == "nodes" else array[rows] for name, array in probe.items()})
+            for (name, found), wanted in zip(outputs.items(), expected, strict=True):
+                difference = abs(found - wanted[rows]).max()
+                if name in _TOLERANCES and not difference <= _TOLERANCES[name]:
+                    raise ModelError(f"its output `{name}` differs from ONNX Runtime's by {difference:.3g}")
+
+    def __call__(self, inputs: Mapping[str, Array]) -> list[Array]:
+        outputs = list(self._run(inputs).values())
+        if all(np.isfinite(output).all() for output in outputs):
+            return outputs
+        return self._reference(inputs)  # an extreme input has overflowed half precision

@@ -7,8 +7,6 @@ from scipy.special import entr, ndtr
 
 from ...retina.photo import Array
 
-BANDS = ("low", "moderate", "high")
-
 
 def signs_of(attention: Array, connectivity: float) -> Array:
     """The entropy of the attention across the pillars, and the loss of connectivity. Both run from 0 to 1."""
@@ -25,7 +23,3 @@ class Reference(NamedTuple):
     def rank(self, signs: Array) -> float:
         """Roughly the share of those eyes that are steadier."""
         return float(ndtr(((signs - self.means) / self.spreads).sum() / np.sqrt(len(signs))))
-
-
-def band(index: float) -> str:
-    return BANDS[min(int(index * len(BANDS)), len(BANDS) - 1)]

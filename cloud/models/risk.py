@@ -9,8 +9,9 @@ import numpy as np
 
 from ...retina.graph import VesselGraph
 from ...retina.photo import Array
-from .features import CHANGES, clinical_vector, graph_inputs, salient_mask
+from .features import CHANGES, clinical_vector, coalition_inputs, given_fields, graph_inputs, salient_mask
 from .runtime import WEIGHTS, CpuRuntime, Runtime
+from .shapley import EYE, shapley_values
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,9 @@ class Estimate:
     confidence: float  # that the vessel graph is anatomically sound
     scores: Array  # a row for each segment and a column for each attribute; all add up to 1
     counterfactuals: dict[str, float]  # the retina risk after each of CHANGES, lowest first
+    interval: tuple[float, float] | None  # 90%, if the model was calibrated and the patient's age is in its range
+    baseline_risk: float | None  # with an average eye and no values; a model that 0.5.0 trained cannot say
+    contributions: dict[str, float]  # the Shapley values that lead from there to `risk`
 
 
 def redrawer_beside(weights: Path) -> Path:
@@ -38,7 +42,16 @@ def network_inputs(subjects: Sequence[Subject]) -> dict[str, Array]:
     return {
         "picture": np.stack([subject.pixels for subject in subjects]),
         "clinical": np.stack([clinical_vector(subject.patient) for subject in subjects]),
+        "coalitions": coalition_inputs([subject.patient for subject in subjects]),
     } | graph_inputs([subject.graph for subject in subjects])
+
+
+def _attribute(risk: float, patient: Mapping[str, float], coalition_risks: Array) -> tuple[float, dict[str, float]]:
+    """Return the baseline risk, and the Shapley value of each given field and of the eye."""
+    fields = given_fields(patient)
+    values = coalition_risks[:, : 2 ** len(fields)].flatten()  # the eye is the last player, and so the highest bit
+    values[-1] = risk  # the same but for rounding, which would keep the shares from adding up
+    return float(values[0]), dict(zip([*fields, EYE], shapley_values(values).tolist(), strict=True))
 
 
 class RiskModel:
@@ -49,15 +62,31 @@ class RiskModel:
     def _redrawer(self) -> Runtime:
         return CpuRuntime(redrawer_beside(self._weights))
 
+    def _estimate(self, subject: Subject, outputs: Sequence[Array]) -> Estimate:
+        risk, (retina_risk, *changed), age, confidence, scores, _, *coalition_risks = outputs
+        interval = None
+        if self.runtime.calibration:
+            interval = self.runtime.calibration.interval(float(risk), subject.patient)
+        baseline_risk = None
+        contributions: dict[str, float] = {}
+        if coalition_risks:
+            baseline_risk, contributions = _attribute(float(risk), subject.patient, coalition_risks[0])
+        ranked = sorted(zip(changed, CHANGES, strict=True))
+        return Estimate(
+            risk=float(risk),
+            retina_risk=float(retina_risk),
+            retinal_age=float(age),
+            confidence=float(confidence),
+            scores=scores[: len(subject.graph)],
+            counterfactuals={change.words: float(after) for after, change in ranked},
+            interval=interval,
+            baseline_risk=baseline_risk,
+            contributions=contributions,
+        )
+
     def batch(self, subjects: Sequence[Subject]) -> list[Estimate]:
-        estimates = []
-        outputs = zip(subjects, *self.runtime(network_inputs(subjects)), strict=True)
-        for subject, risk, (retina_risk, *changed), age, confidence, scores, _ in outputs:
-            ranked = sorted(zip(changed, CHANGES, strict=True))
-            counterfactuals = {change.words: float(after) for after, change in ranked}
-            numbers = float(risk), float(retina_risk), float(age), float(confidence)
-            estimates.append(Estimate(*numbers, scores[: len(subject.graph)], counterfactuals))
-        return estimates
+        outputs = self.runtime(network_inputs(subjects))
+        return [self._estimate(subject, [one[row] for one in outputs]) for row, subject in enumerate(subjects)]
 
     def __call__(self, subject: Subject) -> Estimate:
         return self.batch([subject])[0]

@@ -55,15 +55,19 @@ class MargeNet(nn.Module):
         self.attention = Attention(128, heads=2)
         self.picture = nn.Linear(picture_width, self.WIDTHS[2])
 
-    def read(self, graphs: Graphs, patient: Tensor) -> Tensor:
-        """What each of an eye's embedded clinical vectors draws from its nodes."""
+    def convolve(self, graphs: Graphs) -> tuple[Tensor, Tensor]:
+        """Return the nodes' features, and which nodes are not padding."""
         degree = graphs.incidence.sum(-1, keepdim=True)
         averaging = graphs.incidence / degree.clamp(min=1)
         neighbours = averaging @ graphs.incidence.transpose(-1, -2) / 2  # half itself, half those it is joined to
         nodes = averaging @ self.segment(torch.cat([graphs.attributes, graphs.context], -1)).relu()
         for convolution in self.convolutions:
             nodes = convolution(neighbours @ nodes).relu()
-        drawn: Tensor = self.attention(patient[:, None], nodes, degree[..., 0].sign())
+        return nodes, degree[..., 0].sign()
+
+    def read(self, graphs: Graphs, patient: Tensor) -> Tensor:
+        """What each of an eye's embedded clinical vectors draws from its nodes."""
+        drawn: Tensor = self.attention(patient[:, None], *self.convolve(graphs))
         return drawn
 
 

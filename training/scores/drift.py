@@ -8,6 +8,7 @@ from sklearn.linear_model import RidgeClassifier, RidgeCV
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.preprocessing import scale
 
+from ...cloud.models.network import RiskNetwork
 from ...cloud.models.risk import RiskModel, network_inputs
 from ...cloud.models.runtime import WEIGHTS
 from ...retina.segmenter import Segmenter
@@ -37,7 +38,8 @@ def drift_scores(cohort: Sequence[Case], model: RiskModel) -> Iterator[Score]:
 def probe_scores(cohort: Sequence[Case], model: RiskModel) -> Iterator[Score]:
     """Linear probes, each tried on patients that it was not fitted to."""
     views = [(case, name) for case in cohort for name in (None, *case.spoiled)]
-    latents = np.concatenate([model.runtime(network_inputs([case.subject(artefact=name)]))[-1] for case, name in views])
+    outputs = (model.runtime(network_inputs([case.subject(artefact=name)])) for case, name in views)
+    latents = np.concatenate([one[RiskNetwork.OUTPUTS.index("latents")] for one in outputs])
     patients, ages = [case.patient for case, _ in views], [case.age for case, _ in views]
     kinds = np.array([name or "clean" for _, name in views])
     for index, name in enumerate(("anatomy", "confounders")):

@@ -19,6 +19,7 @@ from ...retina.biomarkers import BIOMARKERS
 from ...retina.photo import Array
 from ...retina.segmenter import Segmenter
 from ..cohort import Case, cases
+from .intervals import interval_scores
 from .score import Score, mean_absolute_error, score
 
 
@@ -83,5 +84,7 @@ def biomarker_baseline(fitting: Sequence[Case], cohort: Sequence[Case]) -> Itera
 def scores(data: Path, weights: Path | None) -> Iterator[Score]:
     segmenter = Segmenter()
     cohort = list(cases(data, "test", segmenter))
-    yield from risk_scores(cohort, RiskModel(weights=weights or WEIGHTS))
+    model = RiskModel(weights=weights or WEIGHTS)
+    yield from risk_scores(cohort, model)
+    yield from interval_scores(cohort, model)
     yield from biomarker_baseline(list(cases(data, "val", segmenter)), cohort)
