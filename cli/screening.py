@@ -45,7 +45,7 @@ def segment(options: Namespace) -> int:
 
 def assess(options: Namespace) -> int:
     chosen = {name: getattr(options, name) for name in ("patients", "split", "model", "lime", "octa")}
-    shown = ["risk", "category", "retina_risk", "framingham", "retinal_age"]
+    shown = ["risk", "risk_low", "risk_high", "category", "drivers", "retina_risk", "framingham", "retinal_age"]
     if options.model != RISK:
         shown = [
             "dr_grade",

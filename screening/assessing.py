@@ -23,8 +23,11 @@ from . import grading
 from .batch import Item, OnRow, PathLike, Row, find_items, process
 from .explanation import PAGES, explain, render_page
 from .fhir import risk_assessment
+from .output_folder import OutputFolder
+from .wording import drivers
 
 _FROM_ANSWER = ("risk", "retina_risk", "framingham", "retinal_age", "category", "confidence", "framingham_model")
+_INTERVAL = ("risk_low", "risk_high")
 _SUFFIXES = (".html", ".fhir.json")
 
 log = logging.getLogger(__name__)
@@ -42,7 +45,8 @@ def _risk_row(submission: wire.Submission, answer: wire.Assessment) -> Row:
     present = {field.name: value for field, value in answer.ListFields()}
     best = answer.counterfactuals[0]
     return {
-        **{name: present.get(name) for name in _FROM_ANSWER},
+        **{name: present.get(name) for name in (*_FROM_ANSWER, *_INTERVAL)},
+        "drivers": drivers(answer.contributions),
         "counterfactual": f"{best.change}: {answer.retina_risk:.3f} to {best.retina_risk:.3f}",
         "clinical_fields": len(submission.patient),
         **(answer.biomarkers or submission.findings.biomarkers),
@@ -81,7 +85,7 @@ class _Assessing:
 
     model: str | Path
     split: str
-    folder: Path | None
+    folder: OutputFolder | None
     lime: bool
     octa: Path | None
     do: dict[str, float]
@@ -102,21 +106,21 @@ class _Assessing:
         page = PAGES.get_template("grade.html")
         return page.render(title=item.label, model=name_of(self.model), reason=reason, **explained)
 
-    def _written(self, item: Item, folder: Path) -> tuple[wire.Submission, wire.Answer]:
-        page, resource = (folder / f"{item.stem}{suffix}" for suffix in _SUFFIXES)
-        resource.unlink(missing_ok=True)
+    def _written(self, item: Item, folder: OutputFolder) -> tuple[wire.Submission, wire.Answer]:
+        page_name, fhir_name = (f"{item.stem}{suffix}" for suffix in _SUFFIXES)
         try:
             submission, answer = self._answered(item, data := files.read(item.path))
         except UnusablePhotoError as error:
             refuse = partial(render_page, item.label) if self.model == RISK else partial(self._grade_page, item)
-            page.write_text(refuse(reason=str(error)), encoding="utf-8")
+            folder.write(page_name, refuse(reason=str(error)).encode())
             raise
         if self.model == RISK:
             text = render_page(item.label, explain(data, submission, answer.assessment))
-            resource.write_text(json.dumps(risk_assessment(item.label, answer.assessment), indent=1) + "\n")
+            resource = risk_assessment(item.label, submission.patient, answer.assessment)
+            folder.write(fhir_name, (json.dumps(resource, indent=1) + "\n").encode())
         else:
             text = self._grade_page(item, **grading.explain_grade(data, submission, answer.assessment.grading))
-        page.write_text(text, encoding="utf-8")
+        folder.write(page_name, text.encode())
         return submission, answer
 
     def __call__(self, item: Item) -> Row:
@@ -138,16 +142,17 @@ def assess(
     do: Mapping[str, float] | None = None,
 ) -> list[Row]:
     """The rows of `assessments.csv`, for files or folders. With `out`, that table and a page each are written there."""
-    chosen, folder = _chosen(model, split, lime, octa, do or {}), None if out is None else Path(out)
-    items = find_items(images, folder, _SUFFIXES)
+    chosen = _chosen(model, split, lime, octa, do or {})
+    folder = None if out is None else OutputFolder(Path(out), "assessments.csv", _SUFFIXES)
+    items = find_items(images, folder)
     items = items if patients is None else _with_patients(patients, items)
     serving(chosen)  # a model that cannot be used is refused before anything is written
     volumes_in = Path(octa) if octa else None
     work = _Assessing(chosen, split or default_split(name_of(chosen)), folder, lime, volumes_in, dict(do or {}))
-    columns: tuple[str, ...] = (*_FROM_ANSWER, "counterfactual", "clinical_fields", *BIOMARKERS)
+    columns: tuple[str, ...] = (*_FROM_ANSWER, "counterfactual", "clinical_fields", *_INTERVAL, "drivers", *BIOMARKERS)
     if chosen != RISK:
         columns = (*grading.COLUMNS, *grading.CAUSAL_COLUMNS * (chosen == CAPT_DR))
-    rows = process(items, work, (*columns, "model"), folder and folder / "assessments.csv", on_row)
+    rows = process(items, work, (*columns, "model"), folder, on_row)
     for item, row in zip(items, rows, strict=True) if patients is not None and chosen in (RISK, CAPT_DR) else ():
         if item.patient is None and row["status"] == "ok":
             log.warning("%s has no row in %s, so its risk is from the eye alone", item.label, patients)

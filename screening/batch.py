@@ -1,7 +1,6 @@
 """What `segment` and `assess` share: finding the inputs, naming the outputs, and a row for each."""
 
 import csv
-import errno
 import os
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -18,6 +17,7 @@ from ..common.tables import spreadsheet_cell
 from ..edge.images import listing
 from ..edge.patient_table import Patient
 from ..retina.photo import UnusablePhotoError
+from .output_folder import OutputFolder
 
 PathLike = str | os.PathLike[str]
 Row = dict[str, str | float | None]
@@ -41,12 +41,13 @@ def _printable(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def find_items(images: PathLike | Iterable[PathLike], out: Path | None, suffixes: Sequence[str]) -> list[Item]:
-    """No output has another's name, even where case is ignored, or that of an input."""
+def find_items(images: PathLike | Iterable[PathLike], out: OutputFolder | None) -> list[Item]:
+    """No output has another's name, even where case is ignored, or that of a file of the user's."""
     given = [images] if isinstance(images, str | os.PathLike) else images
     paths = list(dict.fromkeys(path for place in given for path in listing(Path(place))))
     names = Counter(path.name for path in paths)
-    taken = {path.name.casefold() for path in paths if out and path.parent.resolve() == out.resolve()}
+    taken = out.names_in_use(out.earlier_results(paths)) if out else set()
+    suffixes = out.suffixes if out else ("",)
     items = []
     for path in paths:
         plain = _printable(path.stem).encode()[:_LONGEST_STEM].decode(errors="ignore")
@@ -84,30 +85,24 @@ def _in_order(work: Work, items: Sequence[Item]) -> Generator[Row, None, None]:
 
 
 def process(
-    items: Sequence[Item], work: Work, columns: Sequence[str], table: Path | None, on_row: OnRow | None
+    items: Sequence[Item], work: Work, columns: Sequence[str], out: OutputFolder | None, on_row: OnRow | None
 ) -> list[Row]:
     """Each row is written as it is done. A file that `work` cannot use gets the reason as its status."""
     titles = ("image", "status", *columns, "stem")
 
     rows = []
     with ExitStack() as stack:
-        if table:
-            table.parent.mkdir(parents=True, exist_ok=True)
-            _require_ours(table)
-            writer = csv.writer(stack.enter_context(table.open("w", 1, "utf-8", newline="")))
+        if out:
+            out.clear([item.path for item in items])
+            writer = csv.writer(stack.enter_context(out.table.open("w", 1, "utf-8", newline="")))
             writer.writerow(titles)
         for found in stack.enter_context(closing(_in_order(work, items))):
             rows.append(row := dict.fromkeys(titles) | found)
-            if table:
+            if out:
                 writer.writerow(spreadsheet_cell(row[title]) for title in titles)
             if on_row:
                 on_row(row, len(items))
     return rows
-
-
-def _require_ours(table: Path) -> None:
-    if table.exists() and not b"image,status,".startswith(table.read_bytes()[: len("image,status,")]):
-        raise FileExistsError(errno.EEXIST, "is not an earlier result; choose another folder for the output", table)
 
 
 def is_bad_input(row: Row) -> bool:

@@ -9,11 +9,12 @@ import jinja2
 import numpy as np
 
 from ..cloud.models.features import picture_pixels
-from ..cloud.models.framingham import AGES
 from ..proto import wire_pb2 as wire
 from ..retina import files, photo
 from ..retina.findings import jpeg, small_picture
 from ..retina.graph import ATTRIBUTES, VesselGraph
+from . import wording
+from .contributions import chart
 
 TEMPLATES = Path(__file__).parent
 _MAGNIFIED = 6
@@ -43,7 +44,9 @@ def explain(photograph: bytes, submission: wire.Submission, answer: wire.Assessm
     return {
         "picture": embedded(eye.masked()),
         "patient": patient,
-        "extrapolated": "age" in patient and int(patient["age"]) not in AGES,
+        "interval": [answer.risk_low, answer.risk_high] if answer.HasField("risk_low") else None,
+        "baseline_risk": answer.baseline_risk if answer.HasField("baseline_risk") else None,
+        "contributions": dict(sorted(answer.contributions.items())),
         **{name: getattr(answer, name) for name in ("risk", "category", "retina_risk", "retinal_age", "confidence")},
         "framingham": {"risk": answer.framingham, "model": answer.framingham_model}
         if answer.framingham_model
@@ -65,10 +68,13 @@ def explain(photograph: bytes, submission: wire.Submission, answer: wire.Assessm
 
 
 def render_eye(eye: dict[str, Any]) -> str:
-    """A part of a page, from what `explain` gave."""
+    """A part of a page, from what `explain` gave in this version or an earlier one."""
     scored = (segment | {"score": sum(segment["scores"].values())} for segment in eye["segments"])
     ranked = sorted(scored, key=lambda segment: -segment["score"])
-    return PAGES.get_template("eye.html").render(eye=eye, ranked=ranked)
+    bar_chart = None
+    if eye.get("contributions"):
+        bar_chart = chart(eye["baseline_risk"], eye["risk"], eye["contributions"], eye["patient"])
+    return PAGES.get_template("eye.html").render(eye=eye, ranked=ranked, chart=bar_chart, wording=wording)
 
 
 def render_page(title: str, eye: dict[str, Any] | None = None, reason: str = "") -> str:

@@ -13,7 +13,7 @@ from .explanation import embedded
 
 _CHANCES = tuple(f"p_{name}" for name in GRADES)
 COLUMNS = ("dr_grade", "dr_label", "referable", *_CHANCES)
-CAUSAL_COLUMNS = ("instability", "instability_band", "best_intervention", "best_change", "do_change", "octa_voxels")
+CAUSAL_COLUMNS = ("instability", "best_intervention", "best_change", "do_change", "octa_voxels")
 _CAUSES = {
     "hba1c": "HbA1c {:.3g}%",
     "diabetes_years": "{:.3g} years of diabetes",
@@ -31,7 +31,7 @@ def grading_row(submission: wire.Submission, grading: wire.Grading) -> Row:
     row: Row = {"dr_grade": grading.grade, "dr_label": GRADES[grading.grade], "referable": grading.referable}
     row |= zip(_CHANCES, grading.probabilities, strict=True)
     if grading.HasField("instability"):
-        row |= {"instability": grading.instability, "instability_band": grading.instability_band}
+        row["instability"] = grading.instability
     if grading.feasible:
         row |= {"best_intervention": _words(grading.feasible[0]), "best_change": grading.feasible[0].change}
     if grading.HasField("requested"):

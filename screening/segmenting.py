@@ -12,9 +12,11 @@ from ..retina.findings import measure
 from ..retina.masks import masks
 from ..retina.segmenter import LAYERS, Segmenter
 from .batch import Item, OnRow, PathLike, Row, find_items, process
+from .output_folder import OutputFolder
 
 _segmenter = cache(Segmenter)
 _DISC = ("disc_x", "disc_y", "disc_diameter")
+_SUFFIXES = tuple(f".{layer}.png" for layer in LAYERS)
 
 
 def _disc_on_photograph(disc: photo.Array, box: photo.Box, shape: tuple[int, ...]) -> Row:
@@ -28,10 +30,7 @@ def _disc_on_photograph(disc: photo.Array, box: photo.Box, shape: tuple[int, ...
     return dict(zip(_DISC, (*centre, 2 * radius / photo.SIZE * across * width), strict=True))
 
 
-def _segment_one(folder: Path | None, item: Item) -> Row:
-    outputs = {layer: folder / f"{item.stem}.{layer}.png" for layer in LAYERS} if folder else {}
-    for earlier in outputs.values():
-        earlier.unlink(missing_ok=True)
+def _segment_one(folder: OutputFolder | None, item: Item) -> Row:
     rgb, shape = files.decode_with_shape(files.read(item.path))
     planes = _segmenter()(eye := photo.crop(rgb))
     row: Row
@@ -40,8 +39,9 @@ def _segment_one(folder: Path | None, item: Item) -> Row:
         row = {**found.biomarkers, **_disc_on_photograph(found.graph.disc, eye.box, shape)}
     except photo.UngradableError as error:
         row = {"status": str(error)}
-    for layer, mask in masks(eye, planes, shape).items() if outputs else ():
-        outputs[layer].write_bytes(cv2.imencode(".png", mask)[1].tobytes())
+    if folder:
+        for layer, mask in masks(eye, planes, shape).items():
+            folder.write(f"{item.stem}.{layer}.png", cv2.imencode(".png", mask)[1].tobytes())
     return row
 
 
@@ -49,7 +49,5 @@ def segment(
     images: PathLike | Iterable[PathLike], out: PathLike | None = None, on_row: OnRow | None = None
 ) -> list[Row]:
     """The rows of `biomarkers.csv`, for files or folders. With `out`, that table and the masks are written there."""
-    items = find_items(images, folder := None if out is None else Path(out), [f".{layer}.png" for layer in LAYERS])
-    return process(
-        items, partial(_segment_one, folder), (*BIOMARKERS, *_DISC), folder and folder / "biomarkers.csv", on_row
-    )
+    folder = None if out is None else OutputFolder(Path(out), "biomarkers.csv", _SUFFIXES)
+    return process(find_items(images, folder), partial(_segment_one, folder), (*BIOMARKERS, *_DISC), folder, on_row)

@@ -120,7 +120,10 @@ def test_shipped_capt_dr_lets_no_volume_change_a_grade_and_tells_what_would_help
     (row,) = assess(eye, tmp_path / "out", table, model="capt-dr", octa=tmp_path, do={"hba1c": 6, "diabetes_years": 1})
     assert row["do_change"] < row["best_change"] < 0 <= row["instability"] <= 1
     assert row["octa_voxels"] == volume.size
-    assert "Through instability" in (tmp_path / "out/eye.html").read_text()
+    assert (plain.HasField("instability"), plain.instability_band, "instability_band" in row) == (True, "", False)
+    page = (tmp_path / "out/eye.html").read_text()
+    assert "Through instability" in page
+    assert f"<b>{row['instability']:.2f}</b>. In testing, this index did not track disease" in page
 
 
 def test_the_octa_branch_learns_capillary_dropout_from_simulated_volumes():

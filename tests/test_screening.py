@@ -101,6 +101,18 @@ def test_assess_writes_a_table_pages_and_fhir(photos, tmp_path):
     assert (resource["resourceType"], resource["status"]) == ("RiskAssessment", "preliminary")
     percentages = [100 * float(woman[key]) for key in ("risk", "retina_risk", "framingham")]
     assert [one["probabilityDecimal"] for one in resource["prediction"]] == pytest.approx(percentages, abs=0.01)
+    assert float(woman["risk_low"]) < float(woman["risk"]) < float(woman["risk_high"])
+    assert (old["risk_low"], old["drivers"], nobody["drivers"], nobody["category"]) == ("", "age, sex, eye", "eye", "")
+    interval = resource["prediction"][0]["extension"][0]["valueRange"]
+    for end in ("low", "high"):
+        assert interval[end]["value"] == pytest.approx(100 * float(woman[f"risk_{end}"]), abs=0.01)
+    assert ["qualitativeRisk" in one for one in resource["prediction"]] == [True, False, True]
+    for name in ("eye.html", "eye.fhir.json"):
+        text = (tmp_path / name).read_text(encoding="utf-8")
+        for words in ("smoker, not diabetic, systolic pressure 124", "not given: BMI, HbA1c", "AUC of", "not assessed"):
+            assert words in text
+    assert "qualitativeRisk" not in (tmp_path / "IM0001.fhir.json").read_text()
+    assert "intermediate" not in (tmp_path / "IM0001.html").read_text(encoding="utf-8")
     for split in ("raw", "shrink", "segment"):
         (row,) = assess(images[0], patients=photos / "patients.csv", split=split)
         assert row["retina_risk"] == pytest.approx(
