@@ -1,9 +1,12 @@
 """`records`, `model` and `audit`."""
 
+import asyncio
 import json
 import sys
+import time
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -14,9 +17,12 @@ from ..common.errors import HostError, InputError
 from ..common.outputs import require_writable
 from ..proto import PORT, calls, stream
 from ..proto import wire_pb2 as wire
+from ..proto.pinning import certificate_to_pin
 from ..proto.plain import plain_record
 from ..standalone.addresses import Address
+from ..trust import SYNTHETIC_PSEUDONYM, TrustError
 from ..trust.identity import Identity, require_current
+from ..trust.revocation import RevocationList
 from .nodes import clouds_of, state_of
 from .terminal import print_table
 
@@ -24,26 +30,99 @@ from .terminal import print_table
 @contextmanager
 def _calling(target: str, identity: Identity) -> Iterator[Callable[[str], Any]]:
     require_current(identity.certificate)
+    address = str(Address.parse(target, PORT))
+    revocations = RevocationList(identity)
     try:
-        with calls.open_channel(str(Address.parse(target, PORT)), identity, grpc) as channel:
+        pinned = asyncio.run(certificate_to_pin(address, identity, revocations))
+    except (OSError, TrustError) as error:
+        raise HostError(f"{target}: {str(error) or 'the TLS handshake timed out'}") from None
+    try:
+        with calls.open_channel(address, identity, grpc, pinned) as channel:
             yield partial(calls.caller, channel)
     except grpc.RpcError as error:
+        if error.code() is grpc.StatusCode.UNIMPLEMENTED:
+            raise HostError(f"{target}: this cloud runs an older opticnerve; upgrade it first") from None
         kind = HostError if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.INTERNAL) else InputError
         raise kind(f"{target}: {calls.trouble_of(error)}") from None
 
 
+def _queries(options: Namespace) -> list[wire.Query]:
+    """For a patient, return two: by that `patient_id`, and then by a photograph of that name which had none."""
+    query = partial(wire.Query, older_than=options.older_than, camera=options.camera, id=options.id)
+    if options.synthetic:
+        return [query(pseudonym=SYNTHETIC_PSEUDONYM)]
+    if options.patient is None:
+        return [query()]
+    identity = Identity(options.identity, "clinician", "camera")
+    return [
+        query(pseudonym=identity.pseudonym(options.patient)),
+        query(pseudonym=identity.file_pseudonym(options.patient)),
+    ]
+
+
+def _count(query: wire.Query, targets: Sequence[str], identity: Identity) -> Counter[str]:
+    """Return how many records of each camera fit, over all the clouds."""
+    counts = Counter[str]()
+    for target in targets:
+        with _calling(target, identity) as call:
+            counts.update(dict(call("Count")(query).by_camera))
+    return counts
+
+
+def _require_one_person(identified: Counter[str], unidentified: Counter[str]) -> None:
+    """Two clinics may both have a patient 1001, and any camera may use the name IMG_0007 again."""
+    if len(identified) + unidentified.total() <= 1:
+        return
+    found = [f"{count} from {camera}" for camera, count in sorted(identified.items())]
+    found += [f"{count} from {camera} with only that file name" for camera, count in sorted(unidentified.items())]
+    raise InputError(
+        f"--patient fits records that may be of different people: {', '.join(found)}; "
+        "choose with --camera or --id, or give --all if you mean them all"
+    )
+
+
+def _confirm_erasure(count: int) -> None:
+    print(f"This will erase {count} records for good. Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise InputError("nothing was erased; answer yes, or give --yes in a script")
+
+
+def _erase(options: Namespace, queries: Sequence[wire.Query], targets: Sequence[str], identity: Identity) -> int:
+    began = time.time()
+    if options.older_than is not None and not options.yes:
+        count = sum(_count(query, targets, identity).total() for query in queries)
+        if count:
+            _confirm_erasure(count)
+    total = 0
+    for target in targets:
+        erased = 0
+        with _calling(target, identity) as call:
+            for query in queries:
+                if options.older_than is not None:  # Records that came of age during the question were not counted.
+                    query.older_than = options.older_than + max(time.time() - began, 0)
+                erased += call("Erase")(query).records
+        print(f"{target}: erased {erased} records", flush=True)
+        total += erased
+    if options.patient is not None and options.older_than is None and not total:
+        print("opticnerve: no record of that patient was found; check the identifier and the clouds", file=sys.stderr)
+        return 1
+    return 0
+
+
 def records(options: Namespace) -> int:
     identity = Identity(options.identity)
-    query = wire.Query(older_than=options.older_than, camera=options.camera)
-    if options.patient is not None:
-        query.pseudonym = Identity(options.identity, "clinician", "camera").pseudonym(options.patient)
-    for target in clouds_of(options):
+    queries = _queries(options)
+    targets = list(dict.fromkeys(clouds_of(options)))
+    if options.patient is not None and not options.all:
+        by_identifier, by_file_name = queries
+        _require_one_person(_count(by_identifier, targets, identity), _count(by_file_name, targets, identity))
+    if options.action == "erase":
+        return _erase(options, queries, targets, identity)
+    for target in targets:
         with _calling(target, identity) as call:
-            if options.action == "erase":
-                print(f"{target}: erased {call('Erase')(query).records} records", flush=True)
-                continue
-            for record in call("Read")(query):
-                print(json.dumps(plain_record(record)))
+            for query in queries:
+                for record in call("Read")(query):
+                    print(json.dumps(plain_record(record)))
     return 0
 
 

@@ -11,6 +11,12 @@ from .parsing import add_command, add_device, existing_file, positive, quantity
 _TIME = quantity("TIME")
 
 
+def _request_id(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**64:
+        raise argparse.ArgumentTypeError("must be the `id` of an answer, which is a whole number")
+    return int(text)
+
+
 def _add_identity(added: argparse.ArgumentParser, whose: str) -> None:
     added.add_argument("--identity", type=Path, required=True, metavar="DIR", help=f"{whose}, from `pki issue`")
 
@@ -70,12 +76,13 @@ def _add_servers(commands: Any) -> None:
 
 
 def _add_pki(commands: Any) -> None:
-    _, issue, renew, revoke, _ = actions = _actions(
+    _, issue, renew, revoke, _, _ = actions = _actions(
         add_command(commands, "pki", "pki", "make an authority, and issue, renew and revoke certificates"),
         init="make an authority",
         issue="make an identity, in a folder of its name",
         renew="give an identity a later certificate",
         revoke="revoke all of an identity's certificates",
+        publish="sign the list of revoked certificates again, for a cloud that was restored",
         list="show what was issued",
     )
     for added in actions:
@@ -95,16 +102,24 @@ def _add_pki(commands: Any) -> None:
 
 
 def _add_care(commands: Any) -> None:
-    for added in _actions(
+    _, erase = actions = _actions(
         add_command(commands, "records", "admin", "read or erase the results that clouds have stored"),
         read="print them, as a line of JSON each",
         erase="erase those of a patient, or of an age",
-    ):
+    )
+    for added in actions:
         _add_identity(added, "a clinician's")
         _add_clouds(added, "Give several to ask each")
-        added.add_argument("--patient", metavar="ID", help="a `patient_id`, or without one a photograph's stem")
+        whose = added.add_mutually_exclusive_group()
+        whose.add_argument("--patient", metavar="ID", help="a `patient_id`, or without one a photograph's stem")
+        whose.add_argument("--synthetic", action="store_true", help="the invented patients of `edge --rate`")
         added.add_argument("--older-than", type=quantity("AGE"), metavar="TIME", help="such as 90d")
         added.add_argument("--camera", metavar="NAME")
+        added.add_argument("--id", type=_request_id, metavar="N", help="one record, by the `id` of its answer")
+        added.add_argument(
+            "--all", action="store_true", help="all that --patient fits, even if it may be several people"
+        )
+    erase.add_argument("--yes", action="store_true", help="erase by age without asking")
     sign, install, rollback, listing = actions = _actions(
         add_command(commands, "model", "admin", "sign a model, and change those that clouds serve"),
         sign="sign an ONNX file",

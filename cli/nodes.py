@@ -10,6 +10,7 @@ from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from ..common.errors import InputError
 from ..proto import CAPT_DR, PORT, SWITCH_INTERVAL, default_split
@@ -17,7 +18,12 @@ from ..standalone.addresses import Address
 from ..trust.identity import Identity, require_current
 from .main import NO_VERDICT, status_of
 
+if TYPE_CHECKING:
+    from ..standalone.edge import Edge
+    from ..standalone.measuring import Measurement
+
 _METRICS_PORT, _OPENFLOW_PORT = 9464, 6653
+_MOST_REJECTED = 0.25  # the share of images that a budget, too, lets pass without remark
 
 
 def _begin(options: Namespace, role: str) -> Identity:
@@ -56,54 +62,103 @@ def _check_edge(options: Namespace) -> None:
             raise InputError(message)
 
 
+def _unwatched(options: Namespace, state: Path) -> list[str]:
+    """Return a doubt if photographs lie where the camera does not look."""
+    from ..standalone.folder import subfolders_with_photographs
+
+    own = [path for path in (state, options.answers, options.out, options.octa) if path]
+    count = len(subfolders_with_photographs(options.folder, own))
+    if not count:
+        return []
+    return [f"the photographs in {count} subfolders of {options.folder} are not sent, as only its own files are"]
+
+
+def _doubts(options: Namespace, node: "Edge", measurement: "Measurement | None") -> list[str]:
+    """Return each reason why the camera's work cannot be called a success, whatever its budgets say."""
+    doubts = []
+    has_an_end = options.once or options.rate
+    if has_an_end and node.interrupted:
+        doubts.append("it was stopped before its end")
+    # Made-up load may lose what a budget allows. A real photograph must not be left behind.
+    if not (options.rate and measurement and measurement.judges_losses):
+        fate = "got no answer" if options.rate else "left for the next start"
+        doubts += [f"{count} {fate}: {reason}" for reason, count in node.left().items()]
+    graded, rejected = node.counts["assessment"], node.counts["rejected"]
+    allows_rejections = not has_an_end or (measurement and measurement.judges_rejections)
+    if not graded and (rejected or measurement or options.rate):
+        doubts.append("no image was graded")
+    elif rejected > _MOST_REJECTED * (graded + rejected) and not allows_rejections:
+        doubts.append(f"{rejected} of {graded + rejected} images were rejected; the log says why")
+    return doubts
+
+
 def edge(options: Namespace) -> int:
     import cv2
 
+    from ..edge.images import is_photograph
     from ..edge.spool import Spool
     from ..retina.segmenter import Segmenter
+    from ..standalone.answers import Answers
     from ..standalone.edge import Edge, clock
+    from ..standalone.history import History
     from ..standalone.sources import Preparer, Replaying, Watching
+    from ..standalone.state import remember_location, require_usual_location
 
-    _check_edge(options)
-    identity, split = _begin(options, "camera"), options.split or default_split(options.model)
-    clouds = [str(Address.parse(text, PORT)) for text in clouds_of(options)]
-    cv2.setNumThreads(1)
     with ExitStack() as stack:
+        if options.out:  # This comes first, so that no error can leave an earlier run's verdict there.
+            from ..experiments.folders import claim
+
+            stack.enter_context(claim(options.out, ""))
+        _check_edge(options)
+        identity = _begin(options, "camera")
+        identity.pseudonym("")  # a key that cannot be read should stop it now
+        split = options.split or default_split(options.model)
+        clouds = [str(Address.parse(text, PORT)) for text in clouds_of(options)]
+        cv2.setNumThreads(1)
         measurement = None
         if options.out:
-            from ..experiments.folders import claim
             from ..standalone.measuring import Measurement
 
             measurement = Measurement(identity.holder, split, options.model, options.budgets)
-            stack.enter_context(claim(options.out, ""))
         state = state_of(options, identity)
         if options.rate:  # made-up load that is left over must not count in the next measurement
             state = Path(stack.enter_context(TemporaryDirectory(prefix="opticnerve-")))
+        else:
+            require_usual_location(state, identity, "spool", "spool.json")
         spool = Spool(state, identity.vault("spool"), options.spool_mib * 2**20)
-        identity.pseudonym("")  # a key that cannot be read should stop it now
+        remember_location(state, identity)
         prepare = Preparer(identity, Segmenter(), options.model, options.octa)
-        source = (
-            Replaying(options.folder, _schedule(options, identity.holder.name), prepare, clock)
-            if options.rate
-            else Watching(options.folder, options.patients, options.once, prepare, spool, clock)
-        )
+        answers = Answers(options.answers)
+        doubts = []
+        source: Replaying | Watching
+        if options.rate:
+            source = Replaying(options.folder, _schedule(options, identity.holder.name), prepare, clock)
+        else:
+            doubts = _unwatched(options, state)
+            has_work = spool.notes or spool.keepers() or any(map(is_photograph, options.folder.iterdir()))
+            if options.once and not has_work:
+                raise InputError("; ".join([f"{options.folder} holds no photographs", *doubts]))
+            for doubt in doubts:
+                logging.warning("%s", doubt)
+            history = History(state, identity.vault("requests"))
+            source = Watching(options.folder, options.patients, options.once, prepare, spool, history, answers, clock)
         node = Edge(
-            source, clouds, identity, spool, split, options.answers, measurement.note if measurement else lambda _: None
+            source, clouds, identity, spool, split, answers, measurement.note if measurement else lambda _: None
         )
         print(f"{identity.holder.name} is capturing, with {len(spool.notes)} in its spool", flush=True)
         asyncio.run(node.run(options.drain))
-        counts, left = node.counts, len(spool.notes) + len(source.rowless) + node.counts["shed"] * options.once
+        counts = node.counts
         print(f"{counts['assessment']} answered, {counts['rejected']} rejected, {len(spool.notes)} unanswered")
-        if left:
-            reason = node.trouble or ("no row in the patients table" if source.rowless else "see the log")
-            fate = "got no answer" if options.rate else "left for the next start"
-            print(f"opticnerve: {left} {fate}: {reason}", file=sys.stderr)
+        doubts += _doubts(options, node, measurement)
+        for doubt in doubts:
+            print(f"opticnerve: {doubt}", file=sys.stderr)
         if not measurement:
-            return NO_VERDICT if left and not node.interrupted else 0
+            return NO_VERDICT if doubts else 0
         from .run import print_summary
 
         ended = node.began + options.duration if options.rate and not node.interrupted else node.ended
-        print_summary(summary := measurement.write(options.out, node.began, ended, source.untaken()))
+        summary = measurement.write(options.out, node.began, ended, source.unsent(), doubts)
+        print_summary(summary)
     print(f"Results: {options.out}")
     return status_of({summary["verdict"]})
 

@@ -47,7 +47,10 @@ def pki(options: Namespace) -> int:
         print(f"Renewed {authority.renew(options.name, options.days)}. Copy it to its holder, and restart that.")
     elif options.action == "revoke":
         authority.revoke(options.name)
-        print(f"Revoked {options.name}. Copy {options.dir / REVOKED} into each cloud's and controller's identity.")
+        print(f"Revoked {options.name}. Copy {options.dir / REVOKED} into every other holder's identity.")
+    elif options.action == "publish":
+        authority.publish()
+        print(f"Signed {options.dir / REVOKED} again. Copy it into the identity of a cloud that was restored.")
     else:
         _list(authority)
     return 0

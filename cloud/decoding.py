@@ -2,6 +2,7 @@
 
 from google.protobuf.message import DecodeError
 
+from ..proto import stream
 from ..proto import wire_pb2 as wire
 from ..trust import PSEUDONYM_BYTES
 
@@ -38,4 +39,6 @@ def decode(data: bytes | bytearray) -> wire.Submission:
     submission = wire.Submission.FromString(memoryview(data))  # type: ignore[arg-type]
     if len(submission.pseudonym) not in (0, PSEUDONYM_BYTES):
         raise DecodeError(f"a pseudonym has {PSEUDONYM_BYTES} bytes")
+    if len(submission.corrects) > stream.MAX_CORRECTED:
+        raise DecodeError(f"it corrects more than {stream.MAX_CORRECTED} submissions")
     return submission

@@ -12,6 +12,7 @@ from grpc import StatusCode
 
 from ..proto import calls, stream
 from ..proto import wire_pb2 as wire
+from ..trust import SYNTHETIC_PSEUDONYM
 from ..trust.identity import Holder, Identity
 from .decoding import decode
 from .door import Door, RefusalError
@@ -25,6 +26,21 @@ _LAST_WRITES = 0.3  # seconds
 _OPTIONS = (*stream.OPTIONS, ("grpc.so_reuseport", 0), ("grpc.max_concurrent_streams", 16))
 
 log = logging.getLogger(__name__)
+
+
+def _confine(query: wire.Query, reader: Holder) -> None:
+    """Narrow a camera's query to its own records."""
+    if reader.role == "camera":
+        if query.camera not in ("", reader.name):
+            raise RefusalError(StatusCode.PERMISSION_DENIED, "a camera may read only its own results")
+        query.camera = reader.name
+
+
+def _erasers(query: wire.Query) -> list[str]:
+    """Return the roles that may erase these records. An operator must not learn how many a real patient has."""
+    if query.pseudonym in (b"", SYNTHETIC_PSEUDONYM):
+        return ["clinician", "operator"]
+    return ["clinician"]
 
 
 class _Replies:
@@ -61,7 +77,8 @@ class Cloud:
         self.metrics.waiting.set_function(lambda: len(workers.backlog))
         self.door = Door(identity, store, self.metrics)
         served: dict[str, Any] = {"Assess": self._converse, "Submit": self._submit, "Read": self._read}
-        self.server = grpc.aio.server(handlers=calls.handlers(served | {"Erase": self._erase}), options=_OPTIONS)
+        served |= {"Erase": self._erase, "Count": self._count}
+        self.server = grpc.aio.server(handlers=calls.handlers(served), options=_OPTIONS)
         self._stopping = False
 
     async def listen(self, address: str) -> int:
@@ -151,18 +168,19 @@ class Cloud:
 
     async def _read(self, query: wire.Query, context: Any) -> None:
         async with self.door.visit(context, "camera", "clinician") as reader:
-            if reader.role == "camera":
-                if query.camera not in ("", reader.name):
-                    raise RefusalError(StatusCode.PERMISSION_DENIED, "a camera may read only its own results")
-                query.camera = reader.name
+            _confine(query, reader)
             pages = self._store.read(reader.name, query)
             while page := await asyncio.to_thread(next, pages, None):
                 for record in page:
                     await context.write(record)
 
+    async def _count(self, query: wire.Query, context: Any) -> wire.Counts:
+        async with self.door.visit(context, "camera", *_erasers(query)) as reader:
+            _confine(query, reader)
+            return wire.Counts(by_camera=await asyncio.to_thread(self._store.count, reader.name, query))
+
     async def _erase(self, query: wire.Query, context: Any) -> wire.Erased:
-        roles = ["clinician", *["operator"] * (not query.pseudonym)]  # the count would tell of that patient
-        async with self.door.visit(context, *roles) as eraser:
+        async with self.door.visit(context, *_erasers(query)) as eraser:
             if not (query.pseudonym or (query.HasField("older_than") and query.older_than >= 0)):
                 raise RefusalError(StatusCode.INVALID_ARGUMENT, "say which patient, or how old")
             return wire.Erased(records=await asyncio.to_thread(self._store.erase, eraser.name, query))

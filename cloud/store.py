@@ -10,15 +10,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..proto import wire_pb2 as wire
-from ..trust import TrustError
+from ..trust import SYNTHETIC_PSEUDONYM, TrustError
 from ..trust.identity import Holder, Identity
 from . import audit
 
 FORMAT, FILE = 1, "store.db"
 _APPLICATION = 0x4F505443
 _PAGE = 200  # records read at once
+_ERASED = "its record was erased, and is not stored again"
 _SCHEMA = (
-    # A row whose `sealed` is null was withdrawn. Ids are text, as SQLite's integers are signed.
+    # A row whose `sealed` is null was withdrawn, or erased if `stored_at` is null too.
+    # Ids are text, as SQLite's integers are signed.
     "CREATE TABLE results (camera TEXT, request TEXT, pseudonym BLOB, stored_at REAL, sealed BLOB,"
     " UNIQUE (camera, request))",
     "CREATE INDEX by_patient ON results (pseudonym)",
@@ -111,7 +113,15 @@ class Store:
             return None, wire.Answer(rejected=str(error))
         return int.from_bytes(plain[:4]), wire.Answer.FromString(plain[4:])
 
+    def _was_erased(self, job: Job) -> bool:
+        """Return whether the job would bring back an erased record, as a retry or as a correction."""
+        find = "SELECT 1 FROM results WHERE camera = ? AND request = ? AND stored_at IS NULL"
+        requests = [job.request, *job.submission.corrects]
+        return any(self._database.execute(find, (job.camera.name, str(one))).fetchone() for one in requests)
+
     def _stored(self, job: Job) -> wire.Answer | None:
+        if self._was_erased(job):
+            return wire.Answer(rejected=_ERASED)
         found = self._database.execute(
             "SELECT sealed FROM results WHERE camera = ? AND request = ?", job.key
         ).fetchone()
@@ -135,6 +145,9 @@ class Store:
             for index, (job, answer) in enumerate(zip(jobs, answers, strict=True)):
                 if answer.shed:
                     continue
+                if self._was_erased(job):  # while its answer was being computed
+                    kept[index] = wire.Answer(rejected=_ERASED)
+                    continue
                 plain = job.checksum.to_bytes(4) + answer.SerializeToString()
                 sealed = b"".join(self._vault.seal(plain, "result {1} of {0}".format(*job.key)))
                 row = *job.key, job.submission.pseudonym, time.time(), sealed
@@ -147,7 +160,11 @@ class Store:
     def withdraw(self, camera: str, request: int) -> None:
         """Its place stays taken, as a copy of the submission may still be on its way."""
         with self._writing() as database:
-            database.execute("REPLACE INTO results VALUES (?, ?, NULL, ?, NULL)", (camera, str(request), time.time()))
+            database.execute(
+                "INSERT INTO results VALUES (?, ?, NULL, ?, NULL) ON CONFLICT (camera, request) DO UPDATE"
+                " SET pseudonym = NULL, sealed = NULL, stored_at = excluded.stored_at WHERE stored_at NOT NULL",
+                (camera, str(request), time.time()),
+            )
             audit.append(database, self._chain, camera, "withdraw", str(request))
 
     def read(self, actor: str, query: wire.Query) -> Iterator[list[wire.Record]]:
@@ -162,17 +179,31 @@ class Store:
             records = []
             for after, camera, request, pseudonym, stored_at, sealed in rows:  # noqa: B007 - the next page begins there
                 (answer := self._opened(camera, request, sealed)[1]).id = int(request)
-                records.append(wire.Record(camera=camera, pseudonym=pseudonym, stored_at=stored_at, answer=answer))
+                record = wire.Record(camera=camera, pseudonym=pseudonym, stored_at=stored_at, answer=answer)
+                record.synthetic = pseudonym == SYNTHETIC_PSEUDONYM
+                records.append(record)
             yield records
             if len(rows) < _PAGE:
                 return
 
+    def count(self, actor: str, query: wire.Query) -> dict[str, int]:
+        """Return how many records of each camera fit the query."""
+        where, values = _conditions(query)
+        with self._writing() as database:
+            select = f"SELECT camera, count(*) FROM results WHERE sealed NOT NULL AND {where or 1} GROUP BY camera"
+            counts = dict(database.execute(select, values))
+            audit.append(database, self._chain, actor, "count", f"{sum(counts.values())} records")
+        return counts
+
     def erase(self, actor: str, query: wire.Query) -> int:
-        """The bytes are overwritten, in the write-ahead log too."""
+        """The bytes are overwritten, in the write-ahead log too. A real record's id stays, so it cannot come back."""
         where, values = _conditions(query)
         with self._writing() as database:
             (count,) = database.execute(f"SELECT count(sealed) FROM results WHERE {where}", values).fetchone()
-            database.execute(f"DELETE FROM results WHERE {where}", values)
+            unreal = "(sealed IS NULL OR pseudonym = ?)"
+            database.execute(f"DELETE FROM results WHERE {where} AND {unreal}", [*values, SYNTHETIC_PSEUDONYM])
+            blank = "pseudonym = NULL, stored_at = NULL, sealed = NULL"
+            database.execute(f"UPDATE results SET {blank} WHERE {where}", values)
             by = " and ".join(field.name for field, _ in query.ListFields())
             audit.append(database, self._chain, actor, "erase", f"{count} records, by {by}")
         with self._using():

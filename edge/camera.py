@@ -26,6 +26,7 @@ class Capture(NamedTuple):
     due: float
     prepare: Callable[[str], wire.Submission]  # from its split
     name: str = ""
+    replaces: Sequence[int] = ()  # earlier requests, whose records are withdrawn
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,14 @@ class Camera:
         self.client = Client(targets, identity, spool, self._answered)
         self._spool, self._on_event, self._split, self._clock = spool, on_event, split, clock
         self._sent_at: dict[int, float] = {}
+        for note in list(spool.notes.values()):  # That life may have ended before it could do this.
+            self._retract_replaced(note)
         for request, note in spool.notes.items():
             on_event(Spooled(request, clock(), note))
+
+    def _retract_replaced(self, note: Note) -> None:
+        for request in note.replaces:
+            self.client.retract(request)
 
     def _finish(self, answer: wire.Answer, note: Note) -> None:
         self._on_event(Finished(answer.id, self._clock(), note, answer.SerializeToString()))
@@ -76,6 +83,7 @@ class Camera:
         if isinstance(self._split, Chooser):
             self._split.prepared(note.split, took, note.size)
         self._sent_at[request] = now = self._clock()
+        self._retract_replaced(note)
         self.client.submit(request, submission)
         self._on_event(Spooled(request, now, note))
 
@@ -86,6 +94,7 @@ class Camera:
             log.error("the answer to image %d cannot be saved: %s", answer.id, error.strerror)
         else:
             if answer.rejected:
+                self._retract_replaced(note)
                 self._spool.settle(answer.id)
 
     def _choose(self) -> str:
@@ -114,7 +123,7 @@ class Camera:
 
         def work(captures: Iterator[Capture]) -> None:
             for capture in captures:
-                began, note = self._clock(), Note(capture.due, self._choose(), 0, capture.name)
+                began, note = self._clock(), Note(capture.due, self._choose(), 0, capture.name, capture.replaces)
                 try:
                     with step(capture, note.split):
                         submission = capture.prepare(note.split).SerializeToString(deterministic=True)

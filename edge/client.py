@@ -11,7 +11,7 @@ from ..trust import TrustError
 from ..trust.identity import Identity
 from . import retry
 from .link import Link
-from .spool import Spool
+from .spool import NO_KEEPER, Spool
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +53,17 @@ class Client:
         self._unanswered[request], self._latest = set(), {request: submission}
         self._offer(request)
 
+    def retract(self, request: int) -> None:
+        """Send it no more, and have every cloud withdraw any record of it."""
+        self._unanswered.pop(request, None)
+        self._strays[request] = NO_KEEPER, set(self.links)
+        for link in self.links:
+            link.send(request, withdraw=True)
+        try:
+            self._spool.retract(request)
+        except OSError as error:
+            log.error("the spool cannot note that image %d was replaced: %s", request, error.strerror)
+
     def _offer(self, request: int) -> None:
         self._resting.discard(request)
         holders, link = self._unanswered.get(request), self.preferred
@@ -67,6 +78,7 @@ class Client:
             if self._unanswered.pop(request, None) is not None:
                 log.error("image %d cannot be read from the spool: %s", request, error)
                 self._spool.forget(request)
+                self._spool.lost.add(request)
             return None
         return submission if request in self._unanswered else None
 

@@ -10,10 +10,14 @@ from typing import Any
 from urllib.parse import quote
 
 import grpc
+from cryptography import x509
 
 from ..proto import calls, stream
 from ..proto import wire_pb2 as wire
+from ..proto.pinning import certificate_to_pin
+from ..trust import TrustError
 from ..trust.identity import Identity
+from ..trust.revocation import RevocationList
 from . import retry
 
 _PROBE_WITHIN, _GREET_WITHIN = 3, 20  # seconds
@@ -66,6 +70,8 @@ class Link:
         """`load` gives a submission when its turn comes, or None if it need no longer be sent."""
         self.target, self.name = target, quote(target, safe="")
         self._identity, self._load, self._on_answer, self._on_change = identity, load, on_answer, on_change
+        self._revocations = RevocationList(identity)
+        self._pinned: x509.Certificate | None = None  # the cloud's, once anything has been revoked
         self.healthy = False
         self.round_trip = 0.0  # that the stream took to open, once the channel was ready
         self.trouble = ""  # the last that it met
@@ -87,7 +93,15 @@ class Link:
         self.healthy, self.trouble = healthy, trouble
         self._on_change(self)
 
+    def _may_write(self) -> bool:
+        """Return whether the cloud on this stream is known not to have been revoked."""
+        self._revocations.refresh()
+        if self._pinned:
+            return self._pinned.serial_number not in self._revocations.revoked
+        return not self._revocations.revoked
+
     async def _write(self, call: Any) -> None:
+        """Returns when the cloud's certificate must be checked again, which takes a new stream."""
         while True:
             request, withdraw = await self._outbox.get()
             if (submission := b"" if withdraw else await self._load(request)) is None:
@@ -100,6 +114,8 @@ class Link:
             for chunk in [wire.Chunk(id=request, withdraw=True)] if withdraw else stream.chunks(request, submission):
                 if early := self._allowance.spend(time.monotonic()):
                     await asyncio.sleep(early)
+                if not self._may_write():
+                    return
                 try:
                     await call.write(chunk)
                 except (grpc.aio.AioRpcError, asyncio.InvalidStateError):
@@ -137,7 +153,8 @@ class Link:
                     return
 
     async def _converse(self) -> None:
-        async with calls.open_channel(self.target, self._identity) as channel:
+        self._pinned = await certificate_to_pin(self.target, self._identity, self._revocations)
+        async with calls.open_channel(self.target, self._identity, pinned=self._pinned) as channel:
             async with asyncio.timeout(_GREET_WITHIN):
                 while (state := channel.get_state(try_to_connect=True)).name in ("IDLE", "CONNECTING"):
                     await channel.wait_for_state_change(state)
@@ -159,6 +176,10 @@ class Link:
                 refused = error.code() is grpc.StatusCode.PERMISSION_DENIED
             except TimeoutError:
                 trouble = f"no greeting within {_GREET_WITHIN} s"
+            except TrustError as error:
+                trouble, refused = str(error), True
+            except OSError as error:
+                trouble = str(error)
             was_up = self.healthy or bool(self._begun)
             self._outbox, self.offered, self._withdrawing, self._begun = asyncio.Queue(), set(), set(), set()
             self._set_health(False, trouble)

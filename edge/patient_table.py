@@ -1,122 +1,194 @@
 """The table that says whose each photograph is: delimited text, or an Excel workbook."""
 
 import difflib
+import os
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from ..common.errors import InputError
 from ..common.inputs import read_bytes
 from ..common.tables import find_sheet, plain_title
-from .patient_values import FIELDS, parse
+from .patient_values import FIELDS, parse, parse_identifier
 
 _MOST_MIB = 32
-_NAMES = {name.replace("_", ""): name for name in ("image", "patient_id", *FIELDS)} | {
+_NAMES = {name.replace("_", ""): name for name in ("image", "patient_id", "corrected", *FIELDS)} | {
     **dict.fromkeys(("file", "filename", "imagefile", "imagename", "photo"), "image"),
     **dict.fromkeys(("systolic", "systolicbp", "systolicbloodpressure"), "sbp"),
     **dict.fromkeys(("cholesterol", "totalcholesterol"), "total_chol"),
     **dict.fromkeys(("hdlc", "hdlchol", "hdlcholesterol"), "hdl"),
     **{"gender": "sex", "ageyears": "age", "smoking": "smoker", "diabetic": "diabetes", "a1c": "hba1c"},
 }
+# These titles count only in a table that has no column of the usual title.
+_SECOND_CHOICES = {
+    "mrn": "patient_id",
+    "medicalrecordnumber": "patient_id",
+    "patientnumber": "patient_id",
+    "patientno": "patient_id",
+    "bp": "sbp",
+    "bloodpressure": "sbp",
+}
 _NO_MORE_THAN = {"hdl": "total_chol", "diabetes_years": "age"}
+_DRIVE = re.compile(r"[A-Za-z]:(?=[/\\])")
 
 Patient = dict[str, float]
+Key = tuple[str, ...]  # the parts of the path in a row's `image`
 
 
-def _parts(path: str) -> tuple[str, ...]:
+@dataclass(frozen=True)
+class Row:
+    image: str = field(compare=False)  # as it was written
+    patient: Patient
+    identifier: str
+    corrected: str  # any text, by which a user tells a camera that a change is a correction
+
+
+def _parts(path: str) -> Key:
     """Alike however a system writes accents, capitals and slashes."""
-    return tuple(part for part in re.split(r"[/\\]", unicodedata.normalize("NFC", path).casefold()) if part != ".")
+    parts = re.split(r"[/\\]+", unicodedata.normalize("NFC", path).casefold())
+    return tuple(part for part in parts if part != ".")
 
 
 def _columns(titles: Sequence[str]) -> dict[str, int]:
     columns: dict[str, int] = {}
+    for names in (_NAMES, _SECOND_CHOICES):
+        found: dict[str, int] = {}
+        for index, title in enumerate(titles):
+            name = names.get(plain_title(title))
+            if not name or name in columns:
+                continue
+            if name in found:
+                raise InputError(f"columns {titles[found[name]]!r} and {title!r} both give {name}")
+            found[name] = index
+        columns |= found
+    absent = [key for key, name in _NAMES.items() if name not in (*columns, "patient_id", "corrected")]
     for index, title in enumerate(titles):
-        if (name := _NAMES.get(plain_title(title))) in columns:
-            raise InputError(f"columns {titles[columns[str(name)]]!r} and {title!r} both give {name}")
-        if name:
-            columns[name] = index
-    absent = [key for key, name in _NAMES.items() if name not in (*columns, "patient_id")]
-    for title in titles:
-        if plain_title(title) not in _NAMES and (
-            near := difflib.get_close_matches(plain_title(title), absent, 1, 0.82)
-        ):
+        if index not in columns.values() and (near := difflib.get_close_matches(plain_title(title), absent, 1, 0.82)):
             raise InputError(f"unknown column {title!r}; did you mean {_NAMES[near[0]]!r}?")
     return columns
 
 
 def _patient(cells: dict[str, str], row: int) -> Patient:
     values = {}
-    for field, text in cells.items():
+    for column, text in cells.items():
         try:
-            if (value := parse(field, text)) is not None:
-                values[field] = value
+            if (value := parse(column, text)) is not None:
+                values[column] = value
         except ValueError as error:
-            raise InputError(f"row {row}, column {field}: {error}") from None
+            raise InputError(f"row {row}, column {column}: {error}") from None
     for part, whole in _NO_MORE_THAN.items():
         if whole in values and values.get(part, 0) > values[whole]:
             raise InputError(f"row {row}, column {part}: {cells[part]} is impossible: it is more than {whole}")
-    return {"male" if field == "sex" else field: value for field, value in values.items()}
+    return {"male" if column == "sex" else column: value for column, value in values.items()}
+
+
+def _row(cells: dict[str, str], number: int) -> Row:
+    image = cells.pop("image")
+    if not image or not _parts(image):
+        raise InputError(f"row {number}, column image: is empty")
+    try:
+        identifier = parse_identifier(cells.pop("patient_id", ""))
+    except ValueError as error:
+        raise InputError(f"row {number}, column patient_id: {error}") from None
+    corrected = cells.pop("corrected", "")
+    return Row(image, _patient(cells, number), identifier, corrected)
 
 
 @dataclass(frozen=True)
 class PatientTable:
     path: Path
-    patients: dict[tuple[str, ...], Patient]  # by the parts of the image's path
-    identifiers: dict[tuple[str, ...], str]  # likewise, where the table gives them
+    rows: dict[Key, list[Row]]  # A key's rows differ only in a table that was read with `repeats`.
     ignored: list[str]  # columns
+    has_identifiers: bool  # whether any column gives `patient_id`
+
+    @cached_property
+    def patients(self) -> dict[Key, Patient]:
+        return {key: rows[0].patient for key, rows in self.rows.items()}
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Key]]:
+        by_name = defaultdict(list)
+        for key in self.rows:
+            by_name[key[-1]].append(key)
+        return by_name
+
+    def _folder_of(self, key: Key) -> Path:
+        """Return the row's folder, taken as a path from the table's own."""
+        return self.path.parent / Path(self.rows[key][0].image.replace("\\", "/")).parent
+
+    def _is_in_folder(self, image: Path, key: Key) -> bool:
+        """Every folder that a row gives must be the image's, as siteA and siteB may both have a 001.jpg."""
+        folders = key[1:-1] if _DRIVE.match(self.rows[key][0].image) else key[:-1]
+        if not folders:
+            return True
+        if _parts(os.path.abspath(image.parent))[-len(folders) :] == folders:  # noqa: PTH100 - links keep their names
+            return True
+        return self._folder_of(key).resolve() == image.parent.resolve()
+
+    def _key_of(self, image: Path) -> Key | None:
+        """A row gives an image's name, with or without its suffix, and as many folders as it takes to tell it apart."""
+        name = _parts(image.absolute().name or "/")[-1]
+        named = [*self._by_name.get(name, []), *self._by_name.get(name.rpartition(".")[0], [])]
+        fitting = [key for key in named if self._is_in_folder(image, key)]
+        if fitting:
+            return max(fitting, key=len)
+        for key in named:
+            written = self.rows[key][0].image
+            if (_DRIVE.match(written) or written[0] in "/\\") and not self._folder_of(key).is_dir():
+                raise InputError(
+                    f"{self.path}: {written} is a path on another machine, so it is not certain that it means {image}; "
+                    "give only the name in `image`, or folders that are the same here"
+                )
+        return None
+
+    def rows_for(self, image: Path) -> list[Row]:
+        key = self._key_of(image)
+        return self.rows[key] if key else []
 
     def match(self, images: Sequence[Path]) -> list[Patient | None]:
-        return [self.patients[row] if row else None for row in self.rows_of(images)]
-
-    def rows_of(self, images: Sequence[Path]) -> list[tuple[str, ...] | None]:
-        """A row gives an image's name, with or without its suffix, and as many folders as it takes to tell it apart."""
-        by_name = defaultdict(list)
-        for parts in self.patients:
-            by_name[parts[-1]].append(parts)
-        owners: dict[tuple[str, ...], Path] = {}
-        found: list[tuple[str, ...] | None] = []
+        owners: dict[Key, Path] = {}
+        found: list[Patient | None] = []
         for image in images:
-            *folders, name = _parts(str(image.absolute()))
-            rows = by_name.get(name) or by_name.get(name.rpartition(".")[0], [])
-            here = [row for row in rows if list(row[:-1]) == folders[len(folders) + 1 - len(row) :]]
-            rows = [max(here, key=len)] if here else rows  # a path from another machine still ends in the name
-            if len(rows) > 1:
-                raise InputError(f"{self.path}: several rows fit {image}; give its folder in `image`")
-            if rows and not (owner := owners.setdefault(rows[0], image)).samefile(image):
+            key = self._key_of(image)
+            if key and not (owner := owners.setdefault(key, image)).samefile(image):
                 raise InputError(
                     f"{self.path}: one row fits both {owner} and {image}; give more of the path in `image`"
                 )
-            found.append(rows[0] if rows else None)
+            found.append(self.patients[key] if key else None)
         return found
 
 
-def _table(path: Path, data: bytes) -> PatientTable:
+def _table(path: Path, data: bytes, repeats: bool) -> PatientTable:
     if not (sheet := find_sheet(data, lambda cells: "image" in (_NAMES.get(plain_title(cell)) for cell in cells))):
         raise InputError(f"no row names the columns: expected `image` and any of {', '.join(FIELDS)}")
     columns = _columns(sheet.titles)
-    patients: dict[tuple[str, ...], Patient] = {}
-    identifiers: dict[tuple[str, ...], str] = {}
-    for row, cells in sheet.rows:
-        if not any((named := {name: cells[index] for name, index in columns.items()}).values()):
+    has_both_pressures = "sbp" in columns and plain_title(sheet.titles[columns["sbp"]]) in _SECOND_CHOICES
+    rows: dict[Key, list[Row]] = {}
+    for number, cells in sheet.rows:
+        named = {name: cells[index] for name, index in columns.items()}
+        if not any(named.values()):
             continue
-        if not _parts(image := named.pop("image")) or not image:
-            raise InputError(f"row {row}, column image: is empty")
-        identifier, patient = named.pop("patient_id", ""), _patient(named, row)
-        earlier = patients.setdefault(_parts(image), patient), identifiers.setdefault(_parts(image), identifier)
-        if earlier != (patient, identifier):
-            raise InputError(f"row {row}, column image: {image!r} has an earlier row, with other values")
-    if not patients:
+        if has_both_pressures:  # as in 124/80
+            named["sbp"] = re.sub(r"(?<=\d)\s*/\s*\d+", "", named["sbp"], count=1)
+        row = _row(named, number)
+        earlier = rows.setdefault(_parts(row.image), [])
+        if earlier and row != earlier[0] and not repeats:
+            raise InputError(f"row {number}, column image: {row.image!r} has an earlier row, with other values")
+        earlier.append(row)
+    if not rows:
         raise InputError("it has no rows")
-    ignored = [title for title in sheet.titles if title and plain_title(title) not in _NAMES]
-    return PatientTable(path.resolve(), patients, identifiers, ignored)
+    ignored = [title for index, title in enumerate(sheet.titles) if title and index not in columns.values()]
+    return PatientTable(path.resolve(), rows, ignored, "patient_id" in columns)
 
 
-def read_patients(path: Path) -> PatientTable:
+def read_patients(path: Path, repeats: bool = False) -> PatientTable:
+    """With `repeats`, a name may have several rows: one for each photograph that a camera has given it."""
     data = read_bytes(path, _MOST_MIB)
     try:
-        return _table(path, data)
+        return _table(path, data, repeats)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

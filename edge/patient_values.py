@@ -5,6 +5,7 @@ import unicodedata
 from typing import NamedTuple
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "\u2013", "\u2014", "?", ".", "unknown", "missing"}
+_NO_IDENTIFIER = {"none", "nil", "n.a.", "n.a", "<na>", "\\n", "tbd", "#ref!", "#value!", "#name?", "#null!"}
 _FLAG = dict.fromkeys(("1", "1.0", "1,0", "yes", "y", "true", "t"), 1.0)
 _FLAG |= dict.fromkeys(("0", "0.0", "0,0", "no", "n", "false", "f"), 0.0)
 _SMOKER = _FLAG | {"current": 1.0, "never": 0.0, "former": 0.0}  # Framingham counts current smoking
@@ -30,6 +31,16 @@ _MEASURES = {
 }
 FIELDS = (*_MEASURES, *_WORDS)
 _UNIT_SPELLINGS = {"kg/m2": "kg/m²", "y": "years", "yr": "years", "yrs": "years", "year": "years"}
+
+
+def parse_identifier(text: str) -> str:
+    """Return "" for a missing one, as all the patients who share a placeholder would be taken for one person."""
+    word = unicodedata.normalize("NFKC", text).casefold()
+    if word in _MISSING or word in _NO_IDENTIFIER or not any(map(str.isalnum, word)):
+        return ""
+    if re.fullmatch(r"\d([.,]\d+)?e\+\d+", word):
+        raise ValueError(f"{text} was rounded by a spreadsheet; format the column as text, and enter it again")
+    return text
 
 
 def parse(field: str, text: str) -> float | None:

@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +14,9 @@ from ..trust import TrustError
 from ..trust.durable import UNFINISHED, is_vacant, lock, read_marker, write_marker, write_private
 from ..trust.vault import Vault
 
-FORMAT = 1
+# Format 2 adds `Note.replaces` and a standalone camera's history. What format 1 wrote is read as it is.
+FORMAT = 2
+NO_KEEPER = "none"  # in place of a cloud's name: every cloud is to withdraw the record
 _HEADER = 4  # bytes, which give the length of the sealed note
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,7 @@ class Note(NamedTuple):
     split: str
     size: int
     name: str = ""
+    replaces: Sequence[int] = ()  # earlier requests, which no cloud may keep
 
 
 class SpoolFullError(OSError):
@@ -39,11 +42,14 @@ class Spool:
     def __init__(self, folder: Path, vault: Vault, most_bytes: int) -> None:
         if is_vacant(folder):
             write_marker(folder, "spool", FORMAT, key=vault.fingerprint, made=time.time())
-        facts = read_marker(folder, "spool", FORMAT)
+        facts = read_marker(folder, "spool", FORMAT, older=[1])
         if facts.get("key") != vault.fingerprint:
             raise TrustError(f"{folder} is the spool of another identity")
         self._folder, self._vault, self._most, self.made = folder, vault, most_bytes, float(facts["made"])
         self._held = lock(folder, "camera")
+        if facts["format"] != FORMAT:  # An older camera would give other ids to the photographs that this one sends.
+            write_marker(folder, "spool", FORMAT, key=vault.fingerprint, made=self.made)
+        self.lost: set[int] = set()  # requests whose captures could not be read back
         self._ledger = os.open(folder / "answered.txt", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         for path in folder.glob(f"{UNFINISHED}*"):
             path.unlink()
@@ -71,6 +77,7 @@ class Spool:
         try:
             return self._vault.open(sealed, f"{part} {request}")
         except TrustError:
+            self.lost.add(request)
             self._path(request).replace(self._path(request, "damaged"))
             log.error("image %d was damaged in the spool, and is set aside", request)
             raise
@@ -113,6 +120,14 @@ class Spool:
         else:
             self._path(request).unlink(missing_ok=True)
         self.forget(request)
+
+    def retract(self, request: int) -> None:
+        """It was replaced, so it is not to be sent, and every cloud is yet to be told to withdraw it."""
+        marker = self._path(request, f"{NO_KEEPER}.kept")
+        self.settle(request)
+        for path in self._folder.glob(f"{request:016x}.*.kept"):
+            path.replace(marker)
+        write_private(marker)
 
     def keepers(self) -> Mapping[int, str]:
         return {int(path.name[:16], 16): path.stem[17:] for path in self._folder.glob("*.kept")}

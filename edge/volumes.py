@@ -40,11 +40,14 @@ def read_volume(path: Path) -> Array:
     return eight_bits(voxels)
 
 
-def volume_for(photograph: Path, folder: Path) -> Array | None:
+def path_for(photograph: Path, folder: Path) -> Path | None:
     named = (folder / f"{photograph.stem}{suffix}" for usual in SUFFIXES for suffix in (usual, usual.upper()))
-    return next(
-        (read_volume(path) for path in named if path.is_file() and path.resolve() != photograph.resolve()), None
-    )
+    return next((path for path in named if path.is_file() and path.resolve() != photograph.resolve()), None)
+
+
+def volume_for(photograph: Path, folder: Path) -> Array | None:
+    path = path_for(photograph, folder)
+    return read_volume(path) if path else None
 
 
 def simulated_volume(seed: int, depth: int, dropout: float = 0.1, side: int = SIDE) -> Array:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import grpc
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
@@ -30,9 +32,13 @@ def server_credentials(identity: Identity) -> grpc.ServerCredentials:
     return grpc.ssl_server_credentials([(key, certificate)], authority, require_client_auth=True)
 
 
-def open_channel(target: str, identity: Identity, kind: Any = grpc.aio) -> Any:
-    """`kind` is `grpc.aio`, or `grpc` for calls that block."""
-    return kind.secure_channel(f"dns:///{target}", grpc.ssl_channel_credentials(*_pem(identity)), _CLIENT_OPTIONS)
+def open_channel(target: str, identity: Identity, kind: Any = grpc.aio, pinned: x509.Certificate | None = None) -> Any:
+    """`kind` is `grpc.aio`, or `grpc` for calls that block. With `pinned`, the server must hold that certificate."""
+    trusted, key, certificate = _pem(identity)
+    if pinned:
+        trusted = pinned.public_bytes(Encoding.PEM)
+    credentials = grpc.ssl_channel_credentials(trusted, key, certificate)
+    return kind.secure_channel(f"dns:///{target}", credentials, _CLIENT_OPTIONS)
 
 
 def _shape(method: MethodDescriptor) -> str:

@@ -8,6 +8,7 @@ from .wire_pb2 import Chunk
 CHUNK_BYTES = 256 * 2**10
 MAX_MESSAGE_BYTES = 4 * 2**20
 MAX_SUBMISSION_BYTES = 193 * 2**20  # the largest photograph and OCTA volume, and their patient
+MAX_CORRECTED = 100  # ids in a submission's `corrects`
 MAX_MODEL_BYTES = 256 * 2**20
 MESSAGES_A_SECOND, MESSAGE_BURST = 1000, 2000  # from one certificate
 HEARTBEAT, WANTS_HEARTBEAT = 0.5, "keepalive"

@@ -27,7 +27,7 @@ class Request(_message.Message):
     def __init__(self, id: _Optional[int] = ..., submission: _Optional[_Union[Submission, _Mapping]] = ...) -> None: ...
 
 class Submission(_message.Message):
-    __slots__ = ("patient", "photograph", "findings", "explain", "shrunk", "model", "pseudonym", "octa", "octa_shape", "interventions")
+    __slots__ = ("patient", "photograph", "findings", "explain", "shrunk", "model", "pseudonym", "octa", "octa_shape", "interventions", "corrects")
     class PatientEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -52,6 +52,7 @@ class Submission(_message.Message):
     OCTA_FIELD_NUMBER: _ClassVar[int]
     OCTA_SHAPE_FIELD_NUMBER: _ClassVar[int]
     INTERVENTIONS_FIELD_NUMBER: _ClassVar[int]
+    CORRECTS_FIELD_NUMBER: _ClassVar[int]
     patient: _containers.ScalarMap[str, float]
     photograph: bytes
     findings: Findings
@@ -62,7 +63,8 @@ class Submission(_message.Message):
     octa: bytes
     octa_shape: _containers.RepeatedScalarFieldContainer[int]
     interventions: _containers.ScalarMap[str, float]
-    def __init__(self, patient: _Optional[_Mapping[str, float]] = ..., photograph: _Optional[bytes] = ..., findings: _Optional[_Union[Findings, _Mapping]] = ..., explain: _Optional[bool] = ..., shrunk: _Optional[bool] = ..., model: _Optional[str] = ..., pseudonym: _Optional[bytes] = ..., octa: _Optional[bytes] = ..., octa_shape: _Optional[_Iterable[int]] = ..., interventions: _Optional[_Mapping[str, float]] = ...) -> None: ...
+    corrects: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, patient: _Optional[_Mapping[str, float]] = ..., photograph: _Optional[bytes] = ..., findings: _Optional[_Union[Findings, _Mapping]] = ..., explain: _Optional[bool] = ..., shrunk: _Optional[bool] = ..., model: _Optional[str] = ..., pseudonym: _Optional[bytes] = ..., octa: _Optional[bytes] = ..., octa_shape: _Optional[_Iterable[int]] = ..., interventions: _Optional[_Mapping[str, float]] = ..., corrects: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Findings(_message.Message):
     __slots__ = ("graph", "picture", "biomarkers", "connectivity")
@@ -271,16 +273,31 @@ class Query(_message.Message):
     def __init__(self, pseudonym: _Optional[bytes] = ..., older_than: _Optional[float] = ..., camera: _Optional[str] = ..., id: _Optional[int] = ...) -> None: ...
 
 class Record(_message.Message):
-    __slots__ = ("camera", "pseudonym", "stored_at", "answer")
+    __slots__ = ("camera", "pseudonym", "stored_at", "answer", "synthetic")
     CAMERA_FIELD_NUMBER: _ClassVar[int]
     PSEUDONYM_FIELD_NUMBER: _ClassVar[int]
     STORED_AT_FIELD_NUMBER: _ClassVar[int]
     ANSWER_FIELD_NUMBER: _ClassVar[int]
+    SYNTHETIC_FIELD_NUMBER: _ClassVar[int]
     camera: str
     pseudonym: bytes
     stored_at: float
     answer: Answer
-    def __init__(self, camera: _Optional[str] = ..., pseudonym: _Optional[bytes] = ..., stored_at: _Optional[float] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ...) -> None: ...
+    synthetic: bool
+    def __init__(self, camera: _Optional[str] = ..., pseudonym: _Optional[bytes] = ..., stored_at: _Optional[float] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., synthetic: _Optional[bool] = ...) -> None: ...
+
+class Counts(_message.Message):
+    __slots__ = ("by_camera",)
+    class ByCameraEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    BY_CAMERA_FIELD_NUMBER: _ClassVar[int]
+    by_camera: _containers.ScalarMap[str, int]
+    def __init__(self, by_camera: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class Erased(_message.Message):
     __slots__ = ("records",)

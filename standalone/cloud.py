@@ -18,9 +18,10 @@ from ..cloud.workers import Workers
 from ..common.errors import InputError
 from ..proto import calls
 from ..trust.durable import is_vacant, lock
-from ..trust.identity import Identity
+from ..trust.identity import REVOKED, Identity
 from .addresses import Address
 from .signals import until_told_to_stop
+from .state import remember_location, require_current_revocations, require_usual_location
 from .validation import Examiner
 
 _GRACE = 8  # seconds; container engines wait ten
@@ -40,12 +41,17 @@ async def serve(
 ) -> None:
     """Until a signal comes."""
     told = until_told_to_stop()
+    require_usual_location(state, identity, "store", FILE)
     if not is_vacant(state) and not (state / FILE).exists():
         raise InputError(f"{state} holds something other than a cloud's state; choose another --state")
     lock(state, "cloud")
     cv2.setNumThreads(1)
     store, catalogue = Store(state / FILE, identity), Catalogue(device)
     cloud = Cloud(identity, store, working := Workers(catalogue, store, workers or loky.cpu_count()))
+    remember_location(state, identity)
+    cloud.door.keeper.keep_copy(state / REVOKED)
+    cloud.door.keeper.require_standing(identity.certificate)
+    require_current_revocations(state, identity, cloud.door.keeper)
     registry = Registry(state / "models", catalogue, cloud.door, store, Examiner(validation, catalogue.segmenter))
     working.largest_batch = catalogue.runtime.largest_batch
     cloud.server.add_generic_rpc_handlers(registry.handlers)

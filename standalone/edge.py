@@ -1,44 +1,30 @@
 """A camera on its own."""
 
 import asyncio
-import hashlib
-import json
 import logging
-import os
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import loky
 
 from ..edge.camera import Camera, Finished, Spooled
-from ..edge.spool import Spool
+from ..edge.spool import NO_KEEPER, Spool
 from ..proto import wire_pb2 as wire
-from ..proto.plain import plain_answer
-from ..trust.durable import write_private
 from ..trust.identity import Identity
+from .answers import Answers
 from .signals import until_told_to_stop
 from .sources import Replaying, Watching
 
 _CONNECT_WITHIN = 5  # seconds, before a schedule's clock starts regardless
-_LONGEST_NAME = 240  # bytes
 
 log = logging.getLogger(__name__)
-_OFFSET = time.time() - time.monotonic()
+_OFFSET = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 def clock() -> float:
-    """Comparable with files' times and with an earlier life's, but never stepped."""
-    return time.monotonic() + _OFFSET
-
-
-def _save(folder: Path, name: str, answer: wire.Answer) -> None:
-    shown = plain_answer(answer)
-    facts = {key: value for key, value in shown.items() if not key.endswith("_at")}
-    if len(raw := os.fsencode(name)) > _LONGEST_NAME:
-        name = hashlib.sha256(raw).hexdigest()
-    write_private(folder / f"{name}.json", json.dumps({"image": raw.decode(errors="replace")} | facts).encode(), b"\n")
+    """Comparable with an earlier life's times, but never stepped. It goes on while the machine is suspended."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME) + _OFFSET
 
 
 class Edge:
@@ -49,26 +35,49 @@ class Edge:
         identity: Identity,
         spool: Spool,
         split: str,
-        answers: Path,
+        answers: Answers,
         on_event: Callable[[Spooled | Finished], object],
     ) -> None:
-        self._source, self._answers, self._on_event = source, answers, on_event
-        self.counts = Counter[str]()
+        self._source = source
+        self._spool = spool
+        self._answers = answers
+        self._on_event = on_event
+        self._outcomes: dict[int, str] = {}
         self._camera = Camera(clouds, identity, spool, self._hear, split, clock)
-        self.began = self.ended = clock()
+        self._heard_at = self.began = self.ended = clock()
         self.interrupted = False
 
     def _hear(self, event: Spooled | Finished) -> None:
-        outcome = None
-        if isinstance(event, Finished):
-            outcome = (answer := wire.Answer.FromString(event.answer)).WhichOneof("outcome")
+        if isinstance(event, Spooled):
+            self._source.prepared(event.request, refused=False)
+        else:
+            answer = wire.Answer.FromString(event.answer)
+            self._source.prepared(event.request, refused=bool(answer.shed))
             if event.note.name and not answer.shed:
-                self._answers.mkdir(0o700, parents=True, exist_ok=True)
-                _save(self._answers, event.note.name, answer)
-                log.info("image %d is answered after %.0f ms", event.request, 1000 * (event.at - event.note.due))
-            self.counts[str(outcome)] += 1
-        self._source.done(event.request, outcome == "shed")
+                self._answers.save(event.note.name, answer)
+                log.info("image %d is answered after %.0f ms", event.request, 1000 * max(event.at - event.note.due, 0))
+            self._outcomes[event.request] = str(answer.WhichOneof("outcome"))
+            self._heard_at = event.at
+        for request in event.note.replaces:  # A file that was rejected while it was half written does not count.
+            self._outcomes.pop(request, None)
         self._on_event(event)
+
+    @property
+    def counts(self) -> Counter[str]:
+        """How many images had each outcome."""
+        return Counter(self._outcomes.values())
+
+    def left(self) -> Counter[str]:
+        """Return how many images are not done with, for each reason."""
+        unsent = self._source.unsent()
+        reasons = Counter(one.reason for one in unsent)
+        trouble = self.trouble or "see the log"
+        reasons[f"no cloud has answered: {trouble}"] = len(self._spool.notes)
+        lost = self._spool.lost - {one.request for one in unsent}
+        reasons["it could not be read back from the spool"] = sum(request not in self._spool for request in lost)
+        replaced = sum(keeper == NO_KEEPER for keeper in self._spool.keepers().values())
+        reasons[f"it was corrected, but a cloud may still have its old record: {trouble}"] = replaced
+        return +reasons
 
     @property
     def trouble(self) -> str:
@@ -76,11 +85,11 @@ class Edge:
 
     async def _await(self, condition: Callable[[], bool], patience: float) -> None:
         """For as long as answers keep coming."""
-        count, end = self.counts.total(), clock() + patience
+        end = clock() + patience
         while not condition() and clock() < end:
             await asyncio.sleep(0.02)
-            if count < self.counts.total() and not self._source.stopping.is_set():
-                count, end = self.counts.total(), clock() + patience
+            if not self._source.stopping.is_set():
+                end = max(end, self._heard_at + patience)
 
     async def run(self, drain: float) -> None:
         """Until the captures end or a signal comes, and then until all is answered or `drain` has passed."""

@@ -1,7 +1,8 @@
 """A standalone camera's events, as the usual results of a run."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,11 +14,14 @@ from ..experiments.loading import with_budgets
 from ..experiments.options import Options
 from ..experiments.records import REAL, Request, Run, bins_for
 from ..experiments.running import store
+from ..experiments.summary import summarise
 from ..proto import MODELS
 from ..proto import wire_pb2 as wire
 from ..trust.identity import Holder
+from .sources import Unsent
 
 _GROUP, _CAMERA = "camera", "camera1"
+_CLOCK_STEPPED = "a photograph seems to have landed in the future, so a clock was set back and its latency is not known"
 _NOTES = [
     "the camera and its cloud share no clock, so the uplink stage is the network both ways, and downlink is 0",
     "bandwidth counts the bytes of answered submissions, without headers or retransmissions",
@@ -38,18 +42,31 @@ class Measurement:
             "clouds": {"cloud": {"at": "network"}},
             "cameras": {_GROUP: own | {"arrivals": {"every": "1h"}}},
         }
-        if any(budget.stage == "downlink" for budget in with_budgets(self._outline, budgets, camera.slice).budgets):
+        stated = with_budgets(self._outline, budgets, camera.slice).budgets
+        self.judges_rejections = any(budget.rejected is not None for budget in stated)
+        # An image with no answer counts as infinitely late, except in the camera's own stage.
+        self.judges_losses = any(
+            budget.answered is not None or (budget.latency and budget.stage != "edge") for budget in stated
+        )
+        if any(budget.stage == "downlink" for budget in stated):
             raise InputError(
                 f"{budgets}: on a real network the stage `uplink` is both ways, and `downlink` is not known"
             )
         self._rows: dict[int, Request] = {}
         self._models: set[str] = set()
+        self._clock_was_stepped = False
 
     def _row(self, request: int, due: float) -> Request:
         return self._rows.setdefault(request, Request(_CAMERA, request, self._slice, due))
 
     def note(self, event: Spooled | Finished) -> None:
         row = self._row(event.request, event.note.due)
+        if event.at < row.captured:
+            self._clock_was_stepped = True
+            row.captured = event.at
+        for request in event.note.replaces:
+            if request in self._rows and self._rows[request].status != "answered":
+                del self._rows[request]
         row.split, row.bytes_up = event.note.split, event.note.size
         if isinstance(event, Spooled):
             row.stage_ends = [event.at]
@@ -61,11 +78,14 @@ class Measurement:
         elif answer.rejected:
             row.status, row.bytes_down = "rejected", len(event.answer) * bool(row.bytes_up)
 
-    def write(self, folder: Path, began: float, ended: float, untaken: Iterable[tuple[int, float]]) -> dict[str, Any]:
-        """`risk` stays empty, as these are real patients. Returns the summary."""
-        for request, due in untaken:
-            if due <= ended:
-                self._row(request, due)
+    def write(
+        self, folder: Path, began: float, ended: float, unsent: Iterable[Unsent], doubts: Sequence[str]
+    ) -> dict[str, Any]:
+        """Return the summary, which is no pass if there are `doubts`. `risk` stays empty, as patients are real."""
+        for one in unsent:
+            self._row(one.request, min(one.due, ended))
+        if self._clock_was_stepped:
+            doubts = [*doubts, _CLOCK_STEPPED]
         rows = sorted(self._rows.values(), key=lambda row: row.captured)
         zero = min([began, *(row.captured for row in rows[:1])])
         duration = max(math.ceil((ended - zero) * 1000), 1) / 1000
@@ -88,4 +108,7 @@ class Measurement:
             versions={"grpcio": version("grpcio")},
         )
         scenario = with_budgets(self._outline | {"duration": f"{duration:.3f}s"}, self._budgets, self._slice)
+        if doubts and summarise(scenario, Options(), run)["verdict"] != "fail":  # No doubt could mend a broken budget.
+            # A real network needs no real-time priority, so the summary must not advise it.
+            run = replace(run, fidelity={"trustworthy": False, "reasons": list(doubts), "real_time_priority": True})
         return store(folder, scenario, Options(), run, with_report=bool(find_spec("matplotlib")))  # slim images lack it

@@ -101,6 +101,9 @@ async def test_each_role_reads_and_erases_only_what_it_may_and_nothing_is_left_o
         def on_disk():
             return b"".join(path.read_bytes() for path in files.glob("store.db*"))
 
+        assert (await call(doctor, "Count", wire.Query(pseudonym=jane))).by_camera == {"ward1": 1, "van1": 1}
+        assert (await call(ward, "Count", wire.Query())).by_camera == {"ward1": 2}
+        assert await call(operator, "Count", wire.Query(pseudonym=jane)) == DENIED
         assert [record.answer.id for record in await call(ward, "Read", wire.Query())] == [0, 1]
         assert [record.camera for record in await call(doctor, "Read", wire.Query(pseudonym=jane))] == ["ward1", "van1"]
         assert await call(ward, "Read", wire.Query(camera="van1")) == DENIED

@@ -18,7 +18,7 @@ def table(folder, content):
 
 def touched(folder, *names):
     for name in names:
-        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
     return [folder / name for name in names]
 
@@ -37,7 +37,8 @@ def touched(folder, *names):
     ],
 )
 def test_a_table_as_people_save_it_reads_as_the_clean_one(tmp_path, content):
-    assert table(tmp_path, content).match(touched(tmp_path, "José.jpg", "b.png", "c.png")) == [*EXPECTED, None]
+    images = touched(tmp_path / "photos", "José.jpg", "b.png", "c.png")
+    assert table(tmp_path, content).match(images) == [*EXPECTED, None]
 
 
 def test_a_workbook_reads_as_the_clean_one(tmp_path):
@@ -78,6 +79,42 @@ def test_a_mistake_is_named_with_its_place(tmp_path, old, new, message):
 def test_images_of_one_name_need_their_folders(tmp_path):
     images = touched(tmp_path, "left/eye.jpg", "right/eye.jpg")
     assert table(tmp_path, "image,age\nright/eye.jpg,50\nleft\\eye.jpg,60").match(images) == [{"age": 60}, {"age": 50}]
-    for rows in ("eye.jpg,50", "right/eye.jpg,50"):
-        with pytest.raises(InputError, match="one row fits both"):
-            table(tmp_path, f"image,age\n{rows}").match(images)
+    with pytest.raises(InputError, match="one row fits both"):
+        table(tmp_path, "image,age\neye.jpg,50").match(images)
+
+
+@pytest.mark.parametrize("folder", ["siteA", "./siteA", "{here}/siteA", "siteB/../siteA", "D:\\siteA"])
+def test_a_row_is_never_given_to_an_image_in_another_folder(tmp_path, folder):
+    own, other = touched(tmp_path, "siteA/001.jpg", "siteB/001.jpg")
+    patients = table(tmp_path, f"image,age\n{folder.format(here=tmp_path)}/001.jpg,50")
+    assert patients.match([own]) == [{"age": 50}]
+    if folder.startswith("D:"):
+        with pytest.raises(InputError, match="a path on another machine"):
+            patients.match([other])
+    else:
+        assert patients.match([other]) == [None]
+
+
+@pytest.mark.parametrize("placeholder", ["NA", "n/a", "#N/A", "-", "--", "None", "unknown", "NULL", "?", ""])
+def test_a_placeholder_is_no_identifier(tmp_path, placeholder):
+    (row,) = table(tmp_path, f"image,patient_id\na.jpg,{placeholder}").rows_for(tmp_path / "a.jpg")
+    assert row.identifier == ""
+
+
+def test_an_identifier_that_a_spreadsheet_rounded_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"row 2, column patient_id: 4\.01E\+11 was rounded"):
+        table(tmp_path, "image,MRN\na.jpg,4.01E+11")
+
+
+@pytest.mark.parametrize(
+    ("content", "ignored"),
+    [
+        ("image,MRN,BP\na.jpg,77,150/90", []),
+        ("image,Medical record number,Blood pressure (mmHg)\na.jpg,77,150 / 90 mmHg", []),
+        ("image,MRN,BP,patient_id,sbp\na.jpg,5,high,77,150", ["MRN", "BP"]),
+    ],
+)
+def test_mrn_and_bp_are_read_unless_the_usual_columns_are_there(tmp_path, content, ignored):
+    patients = table(tmp_path, content)
+    (row,) = patients.rows_for(tmp_path / "a.jpg")
+    assert (row.identifier, row.patient, patients.ignored) == ("77", {"sbp": 150}, ignored)

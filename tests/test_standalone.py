@@ -3,12 +3,13 @@
 import csv
 import json
 import re
+import shutil
 import signal
 import subprocess
 import threading
 import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import count
 
@@ -18,13 +19,14 @@ import onnx
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
-from nodes import Site
+from nodes import Site, photograph
 from pictures import own_model
 from support import COMMAND, opticnerve, read_results, write
 
 from opticnerve.cloud import signing
 from opticnerve.cloud.catalogue import SHIPPED
-from opticnerve.edge.images import built_in_photograph
+from opticnerve.edge.images import built_in_photograph, built_in_variants
+from opticnerve.edge.spool import Note, Spool
 from opticnerve.edge.volumes import simulated_volume
 from opticnerve.proto import calls, stream
 from opticnerve.proto import wire_pb2 as wire
@@ -148,13 +150,128 @@ def test_a_volume_goes_with_its_photograph_and_old_records_are_erased(site, tmp_
     assert json.loads((tmp_path / "answers/eye.jpg.json").read_text())["model"].startswith("capt-dr@")
     assert int(read_results(tmp_path / "out")[1][0]["bytes_up"]) > 8 * 304**2
     for age, erased in (("1d", 0), ("0s", 1)):
-        done = site.command("doctor", "records", "erase", "--camera", "lab", "--older-than", age)
+        done = site.command("doctor", "records", "erase", "--camera", "lab", "--older-than", age, "--yes")
         assert f"erased {erased} records" in done.stdout
     table = write(tmp_path, "image,hba1c\neye,9", "patients.csv")
     flags = "--model", "capt-dr", "--octa", tmp_path, "--patients", table, "--do", "hba1c=7", "--out", "graded"
     assert opticnerve("assess", "eye.jpg", *flags, cwd=tmp_path).returncode == 0
     (row,) = csv.DictReader((tmp_path / "graded/assessments.csv").read_text().splitlines())
     assert (float(row["do_change"]) < 0, int(row["octa_voxels"])) == (True, 8 * 304**2)
+
+
+@pytest.fixture
+def once(site, tmp_path):
+    """Runs `edge --once` on tmp_path/photos, as a camera that no other test uses."""
+    (tmp_path / "photos").mkdir()
+    camera = site.identity(f"camera{len(site.authority.issued())}")
+
+    def run(*flags):
+        own = "--identity", camera.folder, "--cloud", site.address, "--drain", "60s"
+        return opticnerve("edge", "photos", "--once", *own, *flags, cwd=tmp_path)
+
+    run.camera = camera.holder.name
+    return run
+
+
+def read_records(site, *flags):
+    done = site.command("doctor", "records", "read", *flags)
+    assert done.returncode == 0, done.stderr
+    return list(map(json.loads, done.stdout.splitlines()))
+
+
+def test_a_reused_name_is_held_a_correction_replaces_and_what_was_erased_stays_so(site, once, tmp_path):
+    file, answer = tmp_path / "photos/IMG_1.jpg", tmp_path / "answers/IMG_1.jpg.json"
+
+    def send(row):
+        return once("--patients", write(tmp_path, f"image,MRN,age,sex,BP\nIMG_1.jpg,{row}", "patients.csv"))
+
+    file.write_bytes(built_in_photograph())
+    assert send("A1,35,F,110/70").returncode == 0
+    file.write_bytes(built_in_variants(1, 1)[0])
+    assert send("A1,35,F,110/70").returncode == 3
+    assert ("waits for a new row" in answer.with_suffix(".held").read_text(), answer.exists()) == (True, False)
+    assert send("B2,47,M,190/100").returncode == 0
+    mistaken = json.loads(answer.read_text())["assessment"]["risk"]
+    assert send("B2,74,M,190/100").returncode == 0
+    assert len(read_records(site, "--patient", "A1")) == 1
+    (record,) = read_records(site, "--patient", "B2")
+    assert record["answer"]["assessment"]["risk"] == json.loads(answer.read_text())["assessment"]["risk"] > mistaken
+    assert [site.command("doctor", "records", "erase", "--patient", "B2").returncode for _ in range(2)] == [0, 1]
+    file.touch()
+    send("B2,75,M,190/100")
+    assert "erased" in json.loads(answer.read_text())["rejected"]
+    assert len(read_records(site, "--camera", once.camera)) == 1
+
+
+def test_records_that_may_be_of_several_people_are_neither_read_nor_erased_as_one(site):
+    doctor = site.identity("doctor")
+    stored = [
+        ("clinicA", doctor.pseudonym("1001")),
+        ("clinicB", doctor.pseudonym("1001")),
+        *[("clinicA", doctor.file_pseudonym("IMG_7"))] * 2,
+    ]
+    for number, (camera, pseudonym) in enumerate(stored):
+        with calls.open_channel(site.address, site.identity(camera), grpc) as channel:
+            calls.caller(channel, "Submit")(wire.Request(id=number, submission=photograph(pseudonym=pseudonym)))
+    for action, patient in (("read", "1001"), ("erase", "1001"), ("erase", "img_7")):
+        done = site.command("doctor", "records", action, "--patient", patient)
+        assert (done.returncode, done.stdout, "different people" in done.stderr) == (2, "", True)
+    assert "erased 1 " in site.command("doctor", "records", "erase", "--patient", "1001", "--camera", "clinicA").stdout
+    assert [record["camera"] for record in read_records(site, "--patient", "1001")] == ["clinicB"]
+    assert len(read_records(site, "--patient", "IMG_7", "--id", 2)) == 1
+    assert len(read_records(site, "--patient", "IMG_7", "--all")) == 2
+
+
+def test_invented_patients_are_marked_and_erasing_by_age_asks_first(site):
+    site.identity("load")
+    assert site.command("load", "edge", "--rate", "4/s", "--duration", "1s", "--drain", "60s").returncode == 0
+    records = read_records(site, "--camera", "load")
+    assert {record["synthetic"] for record in records} == {True}
+    flags = "--synthetic", "--camera", "load", "--older-than", "0s", "--cloud", site.address
+    erase = partial(opticnerve, "records", "erase", *flags, "--identity", site.identity("ops").folder)
+    for reply in ("", "no\n"):
+        done = erase(input=reply)
+        assert (done.returncode, f"will erase {len(records)} records" in done.stderr) == (2, True)
+    assert f"erased {len(records)} records" in erase(input="yes\n").stdout
+
+
+def test_once_does_not_succeed_with_photographs_that_it_never_sent(once, tmp_path):
+    photos = tmp_path / "photos"
+    (photos / "day1").mkdir()
+    (photos / "day1/a.jpg").write_bytes(built_in_photograph())
+    done = once()
+    assert (done.returncode, "holds no photographs" in done.stderr, "1 subfolders" in done.stderr) == (2, True, True)
+    shutil.copy(photos / "day1/a.jpg", photos)
+    assert once().returncode == 3
+    shutil.rmtree(photos / "day1")
+    shutil.copy(photos / "a.jpg", photos / "b.jpg"), shutil.copy(photos / "a.jpg", photos / "rowless.jpg")
+    table = write(tmp_path, "image,age\nb.jpg,50", "patients.csv")
+    assert once("--patients", table, "--out", "out").returncode == 3
+    assert read_results(tmp_path / "out")[0]["requests"]["unanswered"] == 1
+    assert opticnerve("report", tmp_path / "out").returncode == 3
+    (photos / "blank.png").write_text("no picture")
+    done = once()
+    assert (done.returncode, "1 of 2 images were rejected" in done.stderr) == (3, True)
+
+
+def test_a_capture_from_before_the_clock_was_set_back_gives_no_pass(site, once, tmp_path):
+    vault = site.identity(once.camera).vault("spool")
+    submission = photograph(built_in_photograph()).SerializeToString()
+    with closing(Spool(tmp_path / "spool", vault, 2**20)) as spool:
+        spool.put(1, submission, Note(time.time() + 600, "raw", len(submission)))
+    budgets = write(tmp_path, "budgets: [{latency: {max: 100s}}]")
+    done = once("--state", "spool", "--out", "out", "--budgets", budgets)
+    assert (done.returncode, "clock was set back" in done.stdout) == (3, True)
+    assert float(read_results(tmp_path / "out")[1][0]["latency_ms"]) > 0
+
+
+def test_load_that_is_stopped_early_gives_no_pass(site, tmp_path):
+    flags = "--identity", site.identity("brief").folder, "--cloud", site.address, "--rate", "4/s", "--duration", "1h"
+    with started("edge", *flags, log=tmp_path / "log") as process:
+        wait_for(lambda: read_records(site, "--camera", "brief"))
+        process.terminate()
+        assert process.wait(30) == 3
+    assert "stopped before its end" in (tmp_path / "log").read_text()
 
 
 def test_the_cloud_has_health_and_reflection_and_its_state_is_its_own(site):

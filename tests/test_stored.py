@@ -41,6 +41,7 @@ def test_a_spool_a_store_and_a_signed_model_are_whole(old):
     camera, cloud, doctor = (Identity(old / "pki" / name) for name in ("ward1", "region", "doctor"))
     spool = Spool(old / "spool", camera.vault("spool"), 2**20)
     assert (spool.answered, spool.notes[2].name) == ({1}, "2.jpg")
+    assert read_marker(old / "spool", "spool", 2)["made"] == spool.made
     assert wire.Submission.FromString(spool.get(2)).photograph == b"eye 2"
     store = Store(old / "region" / FILE, cloud)
     assert [entry.action for entry in store.audited()] == ["create", "submit"]

@@ -90,6 +90,36 @@ async def test_a_cloud_that_recorded_an_image_but_never_answered_is_told_to_with
 
 
 @in_loop
+async def test_a_replaced_record_is_withdrawn_from_a_cloud_that_was_down_at_the_time(site, _):
+    async with site.cloud("near") as near:
+        async with site.cloud() as region, site.camera(region.port, near.port) as camera:
+            camera.send(1)
+            await until(lambda: camera.idle)
+            assert len(region.stored()) == 1
+        async with site.camera(region.port, near.port) as camera:
+            camera.send(2)
+            camera.retract(1), camera.retract(2)
+            camera.send(3)
+            await until(lambda: camera.idle)
+        async with site.cloud(port=region.port) as region, site.camera(region.port, near.port) as camera:
+            await until(lambda: not camera.spool.keepers())
+            assert [record.answer.id for record in region.stored() + near.stored()] == [3]
+
+
+@in_loop
+async def test_neither_a_retry_nor_a_correction_brings_back_an_erased_record(site, _):
+    async with site.cloud() as cloud:
+        submit = partial(site.call, cloud, site.identity("ward1"), "Submit")
+        await submit(wire.Request(id=1, submission=photograph()))
+        assert cloud.store.erase("doctor", wire.Query(older_than=0)) == 1
+        cloud.store.withdraw("ward1", 1)
+        assert cloud.store.erase("doctor", wire.Query(older_than=0)) == 0
+        assert "erased" in (await submit(wire.Request(id=1, submission=photograph()))).rejected
+        assert "erased" in (await submit(wire.Request(id=2, submission=photograph(corrects=[1])))).rejected
+        assert cloud.stored() == []
+
+
+@in_loop
 async def test_a_slow_cloud_is_not_taken_for_a_dead_one(site, monkeypatch):
     monkeypatch.setattr(stream, "HEARTBEAT", 0.05)
     monkeypatch.setattr(retry, "SILENCE", 1)

@@ -4,6 +4,7 @@ from ..common.errors import InputError
 
 ROLES = ("camera", "clinician", "operator", "cloud", "controller", "switch")
 PSEUDONYM_BYTES = 16
+SYNTHETIC_PSEUDONYM = bytes(PSEUDONYM_BYTES)  # marks the invented patients of `edge --rate`
 
 
 class TrustError(InputError):

@@ -21,7 +21,7 @@ from .revocation import read_revoked
 SERVERS = ("cloud", "controller")
 DAYS = 365
 _AUTHORITY_DAYS = 20 * 365
-_AUTHORITY_KEY, _ISSUED = "authority.key", "issued.d"
+_ISSUED = "issued.d"
 _PEM = serialization.Encoding.PEM
 
 
@@ -65,13 +65,13 @@ class Authority:
     def __init__(self, folder: Path) -> None:
         read_marker(folder, "authority", FORMAT)
         self.folder, self._certificate = folder, identity.read_certificate(folder / AUTHORITY)
-        self._key = identity.read_key(folder / _AUTHORITY_KEY, self._certificate)
+        self._key = identity.read_key(folder / identity.AUTHORITY_KEY, self._certificate)
 
     @classmethod
     def create(cls, folder: Path) -> Self:
         if not is_vacant(folder):
             raise TrustError(f"{folder} is not empty; an authority needs a folder of its own")
-        key, name = _new_key(folder / _AUTHORITY_KEY), f"opticnerve authority {os.urandom(4).hex()}"
+        key, name = _new_key(folder / identity.AUTHORITY_KEY), f"opticnerve authority {os.urandom(4).hex()}"
         issuer = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
         certificate = _draft(name, key.public_key(), _AUTHORITY_DAYS, True).issuer_name(issuer)
         write_private(folder / AUTHORITY, certificate.sign(key, hashes.SHA256()).public_bytes(_PEM))
@@ -147,6 +147,10 @@ class Authority:
     def revoke(self, name: str) -> None:
         """Every certificate that it was ever issued."""
         self._publish(self.revoked().union(one.serial_number for one in self._known(name)))
+
+    def publish(self) -> None:
+        """Sign the list of revoked certificates again, so that a restored cloud can tell that it is current."""
+        self._publish(self.revoked())
 
     def _publish(self, serials: Iterable[int]) -> None:
         entries = [x509.RevokedCertificateBuilder(serial, _now()).build() for serial in sorted(serials)]

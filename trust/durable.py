@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -33,14 +34,14 @@ def write_marker(folder: Path, kind: str, version: int, **facts: object) -> None
     write_private(folder / f"{kind}.json", json.dumps({"format": version} | facts).encode())
 
 
-def read_marker(folder: Path, kind: str, version: int) -> dict[str, Any]:
-    """The file that says what a folder is."""
+def read_marker(folder: Path, kind: str, version: int, older: Collection[int] = ()) -> dict[str, Any]:
+    """The file that says what a folder is. The caller migrates the `older` formats."""
     try:
         facts: dict[str, Any] = json.loads((folder / f"{kind}.json").read_bytes())
         found = facts["format"]
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         raise TrustError(f"{folder} holds no {kind}: {kind}.json is missing or damaged") from None
-    if found != version:
+    if found not in (version, *older):
         raise TrustError(f"{folder}: its {kind} is of format {found}, and this opticnerve reads only {version}")
     return facts
 

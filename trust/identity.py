@@ -20,6 +20,7 @@ from .vault import Vault
 FORMAT = 1
 AUTHORITY, CERTIFICATE, KEY, REVOKED = "authority.pem", "certificate.pem", "key.pem", "revoked.pem"
 STORAGE_KEY, PSEUDONYM_KEY = "storage.key", "pseudonym.key"
+AUTHORITY_KEY = "authority.key"  # only in the authority's own folder
 _CLAIMS = "urn:opticnerve:"
 
 
@@ -106,6 +107,10 @@ class Identity:
     def pseudonym(self, patient: str) -> bytes:
         """Alike at all of the authority's cameras, however the identifier is capitalised. Clouds lack the key."""
         return self._pseudonyms.digest(unicodedata.normalize("NFKC", patient).strip().casefold())[:PSEUDONYM_BYTES]
+
+    def file_pseudonym(self, stem: str) -> bytes:
+        """For a photograph with no `patient_id`. The file 1001.jpg must not be taken for patient 1001's."""
+        return self.pseudonym(f"\0file {stem.strip()}")
 
     def tls_context(self, server: bool) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)

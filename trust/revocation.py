@@ -1,20 +1,23 @@
 """Decides who is let in, and stays in, as the list of revoked certificates changes."""
 
 import logging
+import os
 from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding
 
 from . import TrustError
-from .identity import REVOKED, Holder, Identity, holder_of, require_current
+from .durable import write_private
+from .identity import AUTHORITY, AUTHORITY_KEY, REVOKED, Holder, Identity, holder_of, read_certificate, require_current
 
 REVIEW_EVERY = 0.25  # seconds, for connections that are open
 
 log = logging.getLogger(__name__)
 
 
-def read_revoked(path: Path, authority: x509.Certificate) -> frozenset[int]:
+def _read_list(path: Path, authority: x509.Certificate) -> x509.CertificateRevocationList:
     key = authority.public_key()
     try:
         listed = x509.load_pem_x509_crl(path.read_bytes())
@@ -22,25 +25,63 @@ def read_revoked(path: Path, authority: x509.Certificate) -> frozenset[int]:
         raise TrustError(f"{path} is not a list of revoked certificates") from None
     if not (isinstance(key, ec.EllipticCurvePublicKey) and listed.is_signature_valid(key)):
         raise TrustError(f"{path} was not signed by this authority")
-    return frozenset(entry.serial_number for entry in listed)
+    return listed
 
 
-class Doorkeeper:
-    """TLS has checked a certificate's chain by the time it is shown here. gRPC's knows nothing of revocation."""
+def read_revoked(path: Path, authority: x509.Certificate) -> frozenset[int]:
+    return frozenset(entry.serial_number for entry in _read_list(path, authority))
+
+
+class RevocationList:
+    """Every revocation that a holder has seen. None is ever taken back, so an older or damaged list lets no one in."""
 
     def __init__(self, identity: Identity) -> None:
-        self.authority, self._path = identity.authority, identity.folder / REVOKED
-        self._seen: tuple[int, ...] = ()
-        self.revoked = read_revoked(self._path, self.authority)
-        self.admit(identity.certificate)
+        self.authority = identity.authority
+        self.revoked: frozenset[int] = frozenset()
+        self.signed_at = 0.0  # of the newest list, in seconds since 1970
+        self._longest = b""  # An authority's lists only grow, so this one holds all the others.
+        self._copy: Path | None = None
+        self._seen: dict[Path, tuple[int, ...]] = {}
+        self._paths = [identity.folder / REVOKED]
+        # An identity that lies in its authority's folder can read the original, even if its own copy is a backup's.
+        parent = identity.folder.resolve().parent
+        self.reads_authority = (
+            os.access(parent / AUTHORITY_KEY, os.R_OK) and read_certificate(parent / AUTHORITY) == self.authority
+        )
+        if self.reads_authority:
+            self._paths.append(parent / REVOKED)
+        for path in self._paths:
+            self._add(path)
+
+    def _add(self, path: Path) -> None:
+        listed = _read_list(path, self.authority)
+        self.signed_at = max(self.signed_at, listed.last_update_utc.timestamp())
+        serials = frozenset(entry.serial_number for entry in listed)
+        if serials >= self.revoked:
+            self._longest = listed.public_bytes(Encoding.PEM)
+        self.revoked |= serials
+
+    def keep_copy(self, path: Path) -> None:
+        """Add the list at `path` and keep it up to date, so that a restart forgets no revocation."""
+        if path.exists():
+            self._add(path)
+        write_private(path, self._longest)
+        self._copy = path
 
     def refresh(self) -> None:
-        """A revocation is never taken back, so an older or damaged list lets no one in."""
-        status = self._path.stat() if self._path.exists() else None
-        if (now := (status.st_ino, status.st_ctime_ns, status.st_size) if status else (0,)) != self._seen:
-            self._seen = now
+        for path in self._paths:
             try:
-                self.revoked |= read_revoked(self._path, self.authority)
+                status = path.stat()
+                version: tuple[int, ...] = (status.st_ino, status.st_ctime_ns, status.st_size)
+            except OSError:
+                version = ()
+            if version == self._seen.get(path):
+                continue
+            self._seen[path] = version
+            try:
+                self._add(path)
+                if self._copy:
+                    write_private(self._copy, self._longest)
             except (TrustError, OSError) as error:
                 log.error("the last list of revoked certificates still holds: %s", error)
 
@@ -48,6 +89,21 @@ class Doorkeeper:
         if certificate.serial_number in self.revoked:
             raise TrustError(f"the certificate of {holder_of(certificate).name} was revoked")
         require_current(certificate)
+
+
+class Doorkeeper(RevocationList):
+    """TLS has checked a certificate's chain by the time it is shown here. gRPC's knows nothing of revocation."""
+
+    def __init__(self, identity: Identity) -> None:
+        super().__init__(identity)
+        self._own = identity.certificate
+        self.admit(identity.certificate)
+
+    def require_standing(self, certificate: x509.Certificate) -> None:
+        """A server that was revoked lets no one in, as its clients may not have heard."""
+        if self._own.serial_number in self.revoked:
+            raise TrustError(f"the certificate of {holder_of(self._own).name} was revoked")
+        super().require_standing(certificate)
 
     def admit(self, certificate: x509.Certificate, *roles: str) -> Holder:
         self.refresh()
