@@ -79,7 +79,9 @@ def test_torch_at_half_precision_agrees_with_onnx_runtime(in_torch, model, subje
 def test_an_input_that_overflows_half_precision_gets_onnx_runtimes_answer(in_torch, model, subjects):
     graph = subjects[0].graph
     extreme = replace(subjects[0], graph=replace(graph, angle=np.full_like(graph.angle, 250_000)))
-    assert_alike(in_torch(extreme), model(extreme))
+    batch = [subjects[1], extreme]
+    for theirs, ours in zip(in_torch.batch(batch), model.batch(batch), strict=True):
+        assert_alike(theirs, ours)
 
 
 def test_a_model_without_coalitions_is_served_and_gets_no_interval(device, model, subjects):

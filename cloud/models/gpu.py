@@ -68,6 +68,11 @@ def _in_full_precision(join: Callable[..., Tensor], device: str) -> Callable[...
     return joined
 
 
+def _rows_of(inputs: Mapping[str, Array], rows: Array) -> dict[str, Array]:
+    """Return those eyes of a batch. All eyes share `nodes`."""
+    return {name: array if name == "nodes" else array[rows] for name, array in inputs.items()}
+
+
 class TorchRuntime:
     """Only the weights come from the file, and not its graph. So it is refused unless ONNX Runtime agrees."""
 
@@ -122,7 +127,7 @@ class TorchRuntime:
         expected = self._reference(probe)
         for size in sizes:
             rows = np.arange(size) % _PROBE_EYES
-            outputs = self._run({name: array if name == "nodes" else array[rows] for name, array in probe.items()})
+            outputs = self._run(_rows_of(probe, rows))
             for (name, found), wanted in zip(outputs.items(), expected, strict=True):
                 difference = abs(found - wanted[rows]).max()
                 if name in _TOLERANCES and not difference <= _TOLERANCES[name]:
@@ -130,6 +135,8 @@ class TorchRuntime:
 
     def __call__(self, inputs: Mapping[str, Array]) -> list[Array]:
         outputs = list(self._run(inputs).values())
-        if all(np.isfinite(output).all() for output in outputs):
-            return outputs
-        return self._reference(inputs)  # an extreme input has overflowed half precision
+        finite = np.all([np.isfinite(output).reshape(len(output), -1).all(axis=1) for output in outputs], axis=0)
+        if not finite.all():  # an extreme input has overflowed half precision
+            for output, exact in zip(outputs, self._reference(_rows_of(inputs, ~finite)), strict=True):
+                output[~finite] = exact
+        return outputs
