@@ -49,7 +49,7 @@ def _add_edge(commands: Any) -> None:
     add("--split", choices=SPLITS, help="default: segment for risk, else shrink")
     add("--octa", type=Path, metavar="DIR", help="for capt-dr: a STEM.npy or STEM.tif beside each photograph's name")
     add("--spool-mib", type=positive, default=4096, metavar="N", help="the most that it holds (default: 4096)")
-    add("--once", action="store_true", help="send what is there now, and stop")
+    add("--once", action="store_true", help="send what is there now, and stop; exit with 3 if any is left")
     add("--rate", type=quantity("FREQUENCY"), help="make load in place of watching: Poisson arrivals such as 2/s")
     add("--duration", type=_TIME, metavar="TIME", help="of that load")
     add("--drain", type=_TIME, default=8.0, metavar="TIME", help="to wait for answers on stopping (default: 8s)")

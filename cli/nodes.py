@@ -19,6 +19,7 @@ from ..trust.identity import Identity, require_current
 from .main import NO_VERDICT, status_of
 
 if TYPE_CHECKING:
+    from ..standalone.answers import Answers
     from ..standalone.edge import Edge
     from ..standalone.measuring import Measurement
 
@@ -73,7 +74,7 @@ def _unwatched(options: Namespace, state: Path) -> list[str]:
     return [f"the photographs in {count} subfolders of {options.folder} are not sent, as only its own files are"]
 
 
-def _doubts(options: Namespace, node: "Edge", measurement: "Measurement | None") -> list[str]:
+def _doubts(options: Namespace, node: "Edge", answers: "Answers", measurement: "Measurement | None") -> list[str]:
     """Return each reason why the camera's work cannot be called a success, whatever its budgets say."""
     doubts = []
     has_an_end = options.once or options.rate
@@ -83,12 +84,15 @@ def _doubts(options: Namespace, node: "Edge", measurement: "Measurement | None")
     if not (options.rate and measurement and measurement.judges_losses):
         fate = "got no answer" if options.rate else "left for the next start"
         doubts += [f"{count} {fate}: {reason}" for reason, count in node.left().items()]
-    graded, rejected = node.counts["assessment"], node.counts["rejected"]
+    counts = node.counts
+    if options.once and not counts and not measurement:  # Running it again must not turn a failure into a success.
+        counts = answers.saved_outcomes(path.name for path in options.folder.iterdir())
+    graded, rejected = counts["assessment"], counts["rejected"]
     allows_rejections = not has_an_end or (measurement and measurement.judges_rejections)
     if not graded and (rejected or measurement or options.rate):
         doubts.append("no image was graded")
     elif rejected > _MOST_REJECTED * (graded + rejected) and not allows_rejections:
-        doubts.append(f"{rejected} of {graded + rejected} images were rejected; the log says why")
+        doubts.append(f"{rejected} of {graded + rejected} images were rejected")
     return doubts
 
 
@@ -105,7 +109,7 @@ def edge(options: Namespace) -> int:
     from ..standalone.state import remember_location, require_usual_location
 
     with ExitStack() as stack:
-        if options.out:  # This comes first, so that no error can leave an earlier run's verdict there.
+        if options.out:
             from ..experiments.folders import claim
 
             stack.enter_context(claim(options.out, ""))
@@ -149,9 +153,11 @@ def edge(options: Namespace) -> int:
         asyncio.run(node.run(options.drain))
         counts = node.counts
         print(f"{counts['assessment']} answered, {counts['rejected']} rejected, {len(spool.notes)} unanswered")
-        doubts += _doubts(options, node, measurement)
+        doubts += _doubts(options, node, answers, measurement)
         for doubt in doubts:
             print(f"opticnerve: {doubt}", file=sys.stderr)
+        if any(options.answers.glob("*.held")) and not options.rate:
+            print(f"opticnerve: the .held files in {options.answers} say which are held, and why", file=sys.stderr)
         if not measurement:
             return NO_VERDICT if doubts else 0
         from .run import print_summary

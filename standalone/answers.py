@@ -4,7 +4,10 @@ import hashlib
 import json
 import os
 import threading
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from ..proto import wire_pb2 as wire
 from ..proto.plain import plain_answer
@@ -47,11 +50,19 @@ class Answers:
             if self._expected.get(name, answer.id) == answer.id:
                 self._write(self._path(name, ".json"), text)
 
-    def saved_request(self, name: str) -> int | None:
+    def _saved(self, name: str) -> dict[str, Any]:
         try:
-            return int(json.loads(self._path(name, ".json").read_bytes())["id"])
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
+            return dict(json.loads(self._path(name, ".json").read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    def saved_request(self, name: str) -> int | None:
+        request = str(self._saved(name).get("id"))
+        return int(request) if request.isdecimal() else None
+
+    def saved_outcomes(self, names: Iterable[str]) -> Counter[str]:
+        saved = map(self._saved, names)
+        return Counter(outcome for answer in saved for outcome in ("assessment", "rejected") if outcome in answer)
 
     def hold(self, name: str, reason: str) -> None:
         self._write(self._path(name, ".held"), reason)

@@ -26,7 +26,7 @@ class Entry:
     """One submission of a photograph."""
 
     request: int
-    model: str
+    model: str  # empty if nothing was sent, and the entry only marks a row as this photograph's
     name: str
     stem: str
     version: str  # of the file, which spares reading it again at each start

@@ -155,6 +155,17 @@ class Intake:
             if volume and entry.volume == volume and not is_same_patient:
                 raise TransientHoldError(_USED_VOLUME)
 
+    def _new_row(self, file: _File, offered: list[Cells], others: list[Entry]) -> Cells:
+        cells = rows.row_for_new(offered, others)
+        # An edit from before this photograph came may have been meant for the last one, whose file had gone by then.
+        if self._patients and self._patients.is_older_than(file.arrival.version):
+            entry = rows.corrected_by(cells, offered, others)
+            if entry:
+                copies = sum(rows.agree(cells, other) for other in offered)
+                self._history.add(replace(entry, model="", cells=cells, copies=copies))
+                raise HoldError(rows.USED_ROW)
+        return cells
+
     def consider(self, arrival: Arrival) -> Dispatch | None:
         """Return what to send, or None if it has been sent as it is. Raise HoldError if its patient is not certain."""
         file = _File(arrival)
@@ -183,7 +194,7 @@ class Intake:
         elif own:
             cells = rows.row_for_known(offered, own[-1].cells, others)
         else:
-            cells = rows.row_for_new(offered, others)
+            cells = self._new_row(file, offered, others)
         if last and last.cells == cells:
             if is_sent:
                 return None

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from ..common.errors import InputError
 from ..edge.patient_table import PatientTable, Row, read_patients
-from .folder import SETTLED, version_of
+from .folder import SETTLED, Version, version_of
 from .rows import HoldError
 
-_UNUSABLE = "the patients table is missing or has a mistake, which `opticnerve assess` names"
-_UNCLEAR_PATH = "its row in the patients table gives a path that does not tell it apart; `opticnerve assess` says why"
+_UNUSABLE = "the patients table is missing or has a mistake"
+_UNCLEAR_PATH = "its row in the patients table gives a path that does not tell it apart"
 _LIKE_AN_IDENTIFIER = re.compile(r"(?i:patient|subject|participant|record|ident|number|\b(p?id|no|nr)\b)|[a-z]I[dD]\b")
 
 log = logging.getLogger(__name__)
@@ -24,6 +24,7 @@ class Patients:
         self._version = version_of(path)
         self._changed_at: float | None = None
         self._ignored: list[str] = []
+        self._mistake = ""
         self._table: PatientTable | None = self._read()
 
     def _read(self) -> PatientTable:
@@ -45,6 +46,9 @@ class Patients:
         """The file is not being saved, so the table is what it holds."""
         return self._changed_at is None
 
+    def is_older_than(self, version: Version) -> bool:
+        return self._version is not None and self._version.ctime_ns < version.ctime_ns
+
     def refresh(self) -> bool:
         """Return whether the table has been read again."""
         version = version_of(self._path)
@@ -56,15 +60,16 @@ class Patients:
         self._changed_at = None
         try:
             self._table = self._read()
-        except InputError:  # Its message would quote a patient's values.
+        except InputError as error:  # Its message may quote a patient's values, so it is not logged.
             self._table = None
+            self._mistake = str(error)
             log.error("%s; new photographs are held until it is mended", _UNUSABLE)
         return True
 
     def rows_for(self, photograph: Path) -> list[Row]:
         if self._table is None:
-            raise HoldError(_UNUSABLE)
+            raise HoldError(_UNUSABLE, self._mistake)
         try:
             return self._table.rows_for(photograph)
-        except InputError:
-            raise HoldError(_UNCLEAR_PATH) from None
+        except InputError as error:
+            raise HoldError(_UNCLEAR_PATH, str(error)) from None

@@ -17,7 +17,11 @@ CHANGED_ROW = (
 
 
 class HoldError(Exception):
-    """A photograph cannot be sent yet. The reason names no patient, so it may be logged."""
+    """A photograph cannot be sent yet. The reason names no patient, so it may be logged; the detail may not."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason)
+        self.detail = detail
 
 
 def _values(cells: Cells) -> Cells:
@@ -69,6 +73,15 @@ def row_for_new(offered: Sequence[Cells], earlier: Sequence[Entry]) -> Cells:
     if len(new) != 1:
         raise HoldError(SEVERAL_ROWS)
     return new[0]
+
+
+def corrected_by(row: Cells, offered: Sequence[Cells], earlier: Sequence[Entry]) -> Entry | None:
+    """Return the earlier photograph whose row has gone from the table, and of which `row` looks like a correction."""
+    latest = {entry.photograph: entry for entry in earlier}
+    for entry in latest.values():
+        if entry.cells and entry.cells not in offered and _is_correction(entry.cells, row):
+            return entry
+    return None
 
 
 def row_for_known(offered: Sequence[Cells], own: Cells, earlier: Sequence[Entry]) -> Cells:

@@ -117,14 +117,14 @@ class Watching:
         """Return an id for a photograph that has no request yet, as logs may not name it."""
         return self._history.request_id(arrival.path.name)
 
-    def _hold(self, arrival: Arrival, reason: str) -> None:
+    def _hold(self, arrival: Arrival, reason: str, detail: str = "") -> None:
         name = arrival.path.name
-        if name in self._held and self._held[name].reason == reason:
+        if name in self._held and self._held[name].reason == reason and not detail:
             return
         self._held[name] = Unsent(self._reference(arrival), arrival.landed, reason)
         log.warning("image %d is held: %s", self._reference(arrival), reason)
         with suppress(OSError):  # The log has the reason too.
-            self._answers.hold(name, reason)
+            self._answers.hold(name, f"{reason}: {detail}" if detail else reason)
 
     def _release(self, name: str) -> None:
         self._held.pop(name, None)
@@ -173,7 +173,7 @@ class Watching:
                 self._to_retry.append(arrival)
             return None
         except HoldError as error:
-            self._hold(arrival, str(error))
+            self._hold(arrival, str(error), error.detail)
             return None
         self._release(name)
         if not dispatch:

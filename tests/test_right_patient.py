@@ -94,6 +94,17 @@ def test_the_next_patients_row_does_not_take_the_last_ones_photograph(clinic):
     assert clinic.take(b"bob") == [(b"ann", "1001", 110), (b"bob", "1002", 190)]
 
 
+def test_a_row_that_was_corrected_after_its_photograph_had_gone_is_no_new_row(clinic):
+    clinic.photograph.unlink()
+    clinic.enter(corrected := ANN.replace("35", "53"))
+    time.sleep(0.02)  # longer than a tick of the file system's clock
+    assert clinic.take(b"bob") == rows.USED_ROW
+    clinic.enter(corrected, "next.jpg,1003,50,F,120")
+    assert clinic.take() == rows.USED_ROW
+    clinic.enter(corrected, BOB)
+    assert clinic.take() == [(b"ann", "1001", 110), (b"bob", "1002", 190)]
+
+
 def test_a_retake_needs_its_row_once_more(clinic):
     clinic.enter(ANN, ANN)
     assert clinic.take(b"again") == [(b"ann", "1001", 110), (b"again", "1001", 110)]

@@ -252,6 +252,9 @@ def test_once_does_not_succeed_with_photographs_that_it_never_sent(once, tmp_pat
     (photos / "blank.png").write_text("no picture")
     done = once()
     assert (done.returncode, "1 of 2 images were rejected" in done.stderr) == (3, True)
+    (photos / "a.jpg").unlink()
+    done = once()
+    assert (done.returncode, "1 of 3 images were rejected" in done.stderr) == (3, True)
 
 
 def test_a_capture_from_before_the_clock_was_set_back_gives_no_pass(site, once, tmp_path):
