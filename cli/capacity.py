@@ -9,6 +9,7 @@ from typing import Any
 from ..experiments.budgets import judge
 from ..experiments.capacity import Capacity, find_capacity
 from ..experiments.dispatch import sole_emulation
+from ..experiments.evidence import Evidence
 from ..experiments.loading import changed
 from ..experiments.options import Options
 from ..experiments.running import execute
@@ -29,6 +30,9 @@ def _print(found: Capacity, confirmation: dict[str, Any] | None) -> None:
         print(f"Capacity: {found.setting()}")
     else:
         print(f"Capacity: at least {found.setting()}, where the search ends. No budget was broken.")
+    if found.beyond and found.beyond.settling_duration_s:
+        undecided = f"{found.beyond.value:g}{found.unit} is undecided, so the capacity may be higher"
+        print(f"{undecided}: try --set duration={found.beyond.settling_duration_s:g}s.")
     if found.beyond and found.beyond.resource:
         print(f"What runs out: {found.beyond.resource}, in the {found.beyond.stage} stage.")
     elif found.beyond:
@@ -51,9 +55,8 @@ def capacity(options: Namespace) -> int:
         if options.confirm and found.capacity:
             fullest = changed(scenario, [found.setting()])
             with sole_emulation():
-                verdict, judgements = judge(
-                    fullest, execute(fullest, "emulate", extras, partial(show_progress, advance, fullest))
-                )
+                emulated = execute(fullest, "emulate", extras, partial(show_progress, advance, fullest))
+            verdict, judgements = judge(Evidence(fullest, emulated))
             confirmation = {"verdict": verdict, "budgets": list(map(asdict, judgements))}
     if options.json:
         resource = found.beyond and found.beyond.resource

@@ -1,5 +1,6 @@
 """The `opticnerve` command. Each command's module is imported only when it runs, so that help is instant."""
 
+import argparse
 import gc
 import importlib
 import io
@@ -7,9 +8,11 @@ import os
 import signal
 import sys
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from types import ModuleType
 
 from ..common.errors import HostError, InputError
+from ..common.outputs import withdraw_test_reports
 from .arguments import parser
 from .parsing import BAD_INPUT
 
@@ -30,8 +33,21 @@ def _imported(module: str) -> ModuleType:
         gc.enable()
 
 
+def _withdraw_earlier_verdict(words: Sequence[str]) -> None:
+    """This comes before the arguments are checked, as a mistake in them also ends the command without a verdict."""
+    if words[0] in ("run", "validate", "edge"):
+        lenient = argparse.ArgumentParser(add_help=False)
+        lenient.add_argument("--out", nargs="?", type=Path)
+        lenient.add_argument("-h", "--help", action="store_true")
+        options, _ = lenient.parse_known_args(words)
+        if options.out and not options.help:
+            withdraw_test_reports(options.out)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = parser().parse_args((sys.argv[1:] if arguments is None else arguments) or ["--help"])
+    words = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    _withdraw_earlier_verdict(words)
+    options = parser().parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that this locale lacks must not end a run
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from ..common.errors import InputError
 from ..common.tables import write_csv
+from ..experiments.confidence import Verdict, worst_of
 from ..experiments.folders import COMPARISON, VALIDATION, claim
 from ..experiments.records import REAL
+from ..experiments.regression import Finding, compare_with_baseline
 from ..experiments.reports import comparison
 from ..experiments.reports.report import write_report
 from ..experiments.reports.sweep_report import report_sweep
@@ -20,13 +22,20 @@ from .main import status_of
 from .run import print_summary
 from .terminal import print_table
 
+_CONCLUSIONS = {
+    "pass": "No significant regression.",
+    "fail": "A significant regression.",
+    "inconclusive": "No verdict: what is listed as inconclusive could not be judged, and may need a longer run.",
+}
+
 
 def _redraw(folder: Path, formats: Sequence[str]) -> int:
     verdicts = []
     if (folder / SWEEP.marker).exists():
         print_table(*report_sweep(folder, formats)[0].printable)
     elif (folder / VALIDATION.marker).exists():
-        print_table(*report_validation(folder, formats)[0].printable)
+        for table in report_validation(folder, formats)[0]:
+            print_table(*table.printable)
     else:
         write_report(folder, formats)
         print_summary(summary := read_summary(folder))
@@ -47,25 +56,24 @@ def report(options: Namespace) -> int:
         if options.out:
             raise InputError("--out is for a comparison; one run's report is drawn in its own folder")
         return _redraw(options.folders[0], options.figures)
-    runs, tables, verdicts = _labelled(options.folders), [], {"pass"}
+    runs = _labelled(options.folders)
+    findings: list[Finding] = []
+    tables = []
     if options.baseline:
         baseline = read(options.baseline)
-        found = [one for label, run in runs.items() for one in comparison.regressions(label, run, baseline)]
-        tables = [Table("Regressions from the baseline", comparison.Regression._fields, found, 3)]
+        findings = [one for label, run in runs.items() for one in compare_with_baseline(label, run, baseline)]
+        tables = [Table("Regressions from the baseline", Finding._fields, findings, 4)]
         runs = {"(baseline)": baseline} | runs
-        trusted = all(run.summary["fidelity"]["trustworthy"] for run in runs.values())
-        verdicts = {"inconclusive" if not trusted else "fail" if found else "pass"}
     with claim(options.out, "comparison", COMPARISON) as folder:
         write_csv(folder / COMPARISON.marker, (table := comparison.table_of(runs)).titles, table.rows)
         page = comparison.write_comparison(folder, "Comparison", runs, tables, options.figures)
     for shown in (table, *tables):
         print_table(*shown.printable)
-    if options.baseline:
-        words = {
-            "pass": "No significant regression.",
-            "fail": "A significant regression.",
-            "inconclusive": "No verdict: a run fell behind.",
-        }
-        print(words[min(verdicts)])
+    verdict: Verdict = worst_of(finding.verdict for finding in findings)
+    if options.baseline and not all(run.summary["fidelity"]["trustworthy"] for run in runs.values()):
+        verdict = "inconclusive"
+        print("No verdict: a run fell behind.")
+    elif options.baseline:
+        print(_CONCLUSIONS[verdict])
     print(f"Report: {page}")
-    return status_of(verdicts)
+    return status_of({verdict})

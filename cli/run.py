@@ -13,14 +13,15 @@ from ..experiments.folders import VALIDATION, capturing, claim
 from ..experiments.loading import load
 from ..experiments.options import Options
 from ..experiments.plugins import load_plugins
-from ..experiments.records import Progress
+from ..experiments.records import Preparing, Progress
 from ..experiments.running import BACKENDS, execute, store
 from ..experiments.scenario import Scenario
-from ..experiments.stored import milliseconds
+from ..experiments.stored import megabits, milliseconds
 from .main import status_of
 from .terminal import Advance, print_table, progress_bar
 
 _MOST_MOMENTS = 30
+_RATES = "uplink Mbit/s", "downlink Mbit/s"
 
 
 def scenario_of(options: Namespace) -> Scenario:
@@ -28,7 +29,10 @@ def scenario_of(options: Namespace) -> Scenario:
     return load(options.scenario, options.set)
 
 
-def show_progress(advance: Advance, scenario: Scenario, news: Progress) -> None:
+def show_progress(advance: Advance, scenario: Scenario, news: Progress | Preparing) -> None:
+    if isinstance(news, Preparing):
+        advance(news.finished, news.steps, "running the live nodes' models on every image")
+        return
     phase = "waiting for answers, " if news.elapsed > scenario.duration else ""
     advance(news.elapsed, scenario.duration, f"{phase}{news.finished} of {news.images} images done")
 
@@ -47,9 +51,9 @@ def _distrust(fidelity: dict[str, Any]) -> str:
 
 def print_summary(summary: dict[str, Any]) -> None:
     print_table(
-        ["slice", "captured", "answered", "rejected", "p50 ms", "p95 ms", "p99 ms", "max ms", "uplink Mbit/s"],
+        ["slice", "captured", "answered", "rejected", "p50 ms", "p95 ms", "p99 ms", "max ms", *_RATES],
         (
-            [name, *list(row["requests"].values())[:3], *milliseconds(row), f"{row['uplink_mbps']:.2f}"]
+            [name, *list(row["requests"].values())[:3], *milliseconds(row), *megabits(row)]
             for name, row in summary["slices"].items()
         ),
         numbers_from=1,
@@ -65,6 +69,8 @@ def print_summary(summary: dict[str, Any]) -> None:
         print(f"Live nodes computed for {worked:.1f} s and waited {fidelity['live_cpu_wait_s']:.1f} s for a CPU.")
     if not fidelity["trustworthy"]:
         print(_distrust(fidelity))
+    if not summary["budgets"]:
+        print("There are no budgets, so nothing was judged.")
     print(f"Verdict: {summary['verdict']}")
 
 
@@ -100,6 +106,7 @@ def validate(options: Namespace) -> int:
     ):
         from ..experiments import validation
         from ..experiments.dispatch import sole_emulation
+        from ..experiments.evidence import Evidence
 
         with claim(folder / BACKENDS[0], "") as real, claim(folder / BACKENDS[1], "") as twin:
             with sole_emulation():
@@ -108,18 +115,17 @@ def validate(options: Namespace) -> int:
             simulated = execute(scenario, "simulate", extras, measured=emulated)
             summary = store(real, scenario, extras, emulated)
             store(twin, scenario, extras, simulated)
-        validation.write_validation(folder, gaps := list(validation.gaps(emulated, simulated)))
-        table, report = validation.report_validation(folder)
-    print_table(*table.printable)
+        verdict, reason = validation.write_validation(
+            folder, Evidence(scenario, emulated), Evidence(scenario, simulated)
+        )
+        tables, report = validation.report_validation(folder)
+    for table in tables:
+        print_table(*table.printable)
     _print_budgets(summary)
     if not summary["fidelity"]["trustworthy"]:
         print(_distrust(summary["fidelity"]))
-    elif apart := [f"{gap.slice} {gap.statistic}" for gap in gaps if gap.stage == "latency" and not gap.close]:
-        print(f"The twin is more than 5% (p50) or 10% (p95) from the emulator in: {', '.join(apart)}.")
-    elif gaps:
-        print("The twin is within 5% (p50) and 10% (p95) of the emulator.")
-    print(f"Verdict, as emulated: {summary['verdict']}\nReport: {report}")
-    return status_of({summary["verdict"]})
+    print(f"{reason}\nVerdict, as emulated: {summary['verdict']}\nReport: {report}")
+    return status_of({summary["verdict"], verdict})
 
 
 def shell(options: Namespace) -> int:

@@ -2,17 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from ..controller.routing import Demand, Router
-from ..topologies.network import Network, Trunk
-from ..topologies.radio import DIRECTIONS
+from ..topologies.network import Network
+from .evidence import Evidence
+from .paths import Hop
 from .records import REAL, STAGES, Request, Run
-from .scenario import Scenario, members
+from .scenario import Scenario
 
 _NETWORK_STAGES = ("uplink", "downlink")
+_SMALL_SHARE = 0.1
 _SLOWEST_SHARE = 0.05  # of the answered images, which stand in for those that left no trace
 
 
@@ -20,13 +21,6 @@ class Blame(NamedTuple):
     stage: str | None
     place: str | None
     text: str
-
-
-class _Channel(NamedTuple):
-    name: str
-    place: str
-    slice: str
-    delay: float
 
 
 def _outages(network: Network, run: Run) -> Iterator[tuple[str, float, float]]:
@@ -49,94 +43,118 @@ def _outages(network: Network, run: Run) -> Iterator[tuple[str, float, float]]:
             yield place, start, end
 
 
-def _trunks(cameras: set[str], scenario: Scenario, run: Run) -> tuple[set[tuple[Trunk, str]], set[tuple[Trunk, str]]]:
-    """With their slices: those of the cameras' first paths, and all that they may have used."""
-    network = scenario.network
-    router = Router(network, scenario.controller.routing)
-    talks = [talk for talk in network.conversations if talk.client.name in cameras]
-    demands = {Demand(talk.slice, port.switch, talk.server.port.switch) for talk in talks for port in talk.client.ports}
-    demands |= {Demand(name, target, source) for name, source, target in demands}
-    paths = router.plan().paths.items()
-    first = {(trunk, demand.slice) for demand, path in paths if demand in demands for trunk in router.trunks(path)}
-    if not any(moment.kind in ("fail_link", "blackhole_link", "rebalance") for moment in run.timeline):
-        return first, first
-    return first, {(trunk, name) for trunk in network.trunks for name in {demand.slice for demand in demands}}
+def _commonest(places: Counter[str]) -> tuple[str, str]:
+    """Return the place that most of the late images had in common, and a phrase for it.
 
-
-def _channels(cameras: set[str], trunks: set[tuple[Trunk, str]], network: Network) -> Iterator[_Channel]:
-    for trunk, name in trunks:
-        yield from (_Channel(trunk.channel(end), f"link {trunk.name}", name, trunk.link.delay) for end in trunk.ends)
-    for cell, member in {
-        (cell, network.endpoints[one].slice) for one in cameras for cell in network.endpoints[one].cells
-    }:
-        for word in DIRECTIONS.values():
-            yield _Channel(f"{cell} {word}", f"cell {cell}", str(member), network.cells[cell].delay)
-
-
-def _in_the_network(crossed: Iterable[_Channel], run: Run, waits_only: bool) -> tuple[str | None, str]:
-    channels = sorted(one for one in crossed if one.slice in run.waits.get(one.name, ()))
-    if not channels:
-        return None, "with no link or cell on their way"
-    each = {channel: run.waits[channel.name][channel.slice] + channel.delay * (not waits_only) for channel in channels}
-    slowest = max(each, key=each.__getitem__)
-    text = f"where {slowest.place} held frames longest, {each[slowest] * 1000:.1f} ms each"
-    losses = Counter[str]()
-    for name, place in {(channel.name, channel.place) for channel in channels}:
-        losses[place] += run.dropped[name]["lost"] + run.dropped[name]["severed"]
-    lossy, lost = max(sorted(losses.items()), key=lambda entry: entry[1])
-    return slowest.place, text + f", and {lossy} lost {lost:,} frames" * bool(lost)
-
-
-def _at_a_node(stage: str, late: Sequence[Request], scenario: Scenario) -> str:
-    cameras = Counter(request.camera for request in late)
-    places = Counter[str]()
-    for group, spec in scenario.cameras.items():
-        place = f"cameras {group}" if stage == "edge" else f"cloud {scenario.cloud_of(spec)}"
-        places[place] += sum(cameras[name] for name in members(group, spec.count))
-    return places.most_common(1)[0][0]
-
-
-def _cut_off(late: Sequence[Request], first: set[tuple[Trunk, str]], scenario: Scenario, run: Run) -> Blame | None:
-    """If most of them were caught by a dead link or cloud of theirs, or came from confined cameras."""
-    theirs = {_at_a_node("cloud", late, scenario), *(f"link {trunk.name}" for trunk, _ in first)}
-    spans = list(_outages(scenario.network, run))
-    caught = Counter(
-        place
-        for one in late
-        for place in {place for place, start, end in spans if one.captured < end and one.captured + one.latency > start}
-        if place in theirs or place == f"camera {one.camera}"
+    Where there is none, the fault lies with all of them, and naming the worst alone would mislead.
+    """
+    total = places.total()
+    place, count = min(places.items(), key=lambda entry: (-entry[1], entry[0]))
+    if count == total:
+        return place, place
+    if count > total / 2:
+        return place, f"{place} (for {count:,} of {total:,})"
+    kinds = sorted({name.partition(" ")[0] for name in places})
+    several = (
+        f"{len(places)} {' and '.join('groups of cameras' if kind == 'cameras' else f'{kind}s' for kind in kinds)}"
     )
+    return several, f"{several} (the worst, {place}, for only {count:,} of {total:,})"
+
+
+def _cloud_of(row: Request, scenario: Scenario) -> str:
+    return row.cloud or scenario.cloud_of(scenario.cameras[scenario.group_of[row.camera]])
+
+
+def _at_a_node(stage: str, late: Sequence[Request], scenario: Scenario) -> tuple[str, str]:
+    if stage == "edge":
+        return _commonest(Counter(f"cameras {scenario.group_of[row.camera]}" for row in late))
+    return _commonest(Counter(f"cloud {_cloud_of(row, scenario)}" for row in late))
+
+
+def _first_paths(late: Sequence[Request], evidence: Evidence) -> dict[str, set[Hop]]:
+    """Return, for each camera, the hops of the paths that it started with."""
+    ends = {(row.camera, _cloud_of(row, evidence.scenario)) for row in late}
+    hops: dict[str, set[Hop]] = {}
+    for camera, cloud in ends:
+        hops.setdefault(camera, set()).update(evidence.paths.both_ways(camera, cloud))
+    return hops
+
+
+def _in_the_network(
+    late: Sequence[Request], first: Mapping[str, set[Hop]], evidence: Evidence, stage_time: float, waits_only: bool
+) -> tuple[str | None, str]:
+    """Each late image counts against the hop of its own path that held its slice's frames longest."""
+    run = evidence.run
+    detours = set()
+    if any(moment.kind in ("fail_link", "blackhole_link", "rebalance") for moment in run.timeline):
+        detours = {evidence.paths.link_hop(end) for trunk in evidence.scenario.network.trunks for end in trunk.ends}
+    places = Counter[str]()
+    seconds = 0.0
+    crossed = set()
+    for (camera, name), count in Counter((row.camera, row.slice) for row in late).items():
+        hops = sorted(hop for hop in first[camera] | detours if name in run.waits.get(hop.channel, ()))
+        held = {hop: run.waits[hop.channel][name] + (0 if waits_only else hop.delay) for hop in hops}
+        if held:
+            slowest = max(held, key=held.__getitem__)
+            places[slowest.place] += count
+            seconds += count * held[slowest]
+            crossed |= {(hop.channel, hop.place) for hop in hops}
+    if not places:
+        return None, "with no link or cell on their way"
+    place, phrase = _commonest(places)
+    text = f"where {phrase} held frames longest, {seconds / places.total() * 1000:.1f} ms each"
+    losses = Counter[str]()
+    for channel, its_place in sorted(crossed):
+        losses[its_place] += run.dropped[channel]["lost"] + run.dropped[channel]["severed"]
+    if losses := +losses:
+        lossy, _ = _commonest(losses)
+        text += f", and {lossy} lost {losses.get(lossy, losses.total()):,} frames"
+        if losses.total() >= len(late) / 2 and seconds / places.total() < _SMALL_SHARE * stage_time:
+            place = lossy  # waits explain little of the time, and TCP's recovery can explain the rest
+    return place, text
+
+
+def _cut_off(late: Sequence[Request], first: Mapping[str, set[Hop]], scenario: Scenario, run: Run) -> Blame | None:
+    """Return the cause if most of them were caught by a dead link or node of theirs, or by their confinement."""
+    spans = list(_outages(scenario.network, run))
+    caught = Counter[str]()
+    for row in late if spans else ():
+        clouds = scenario.clouds_of(scenario.cameras[scenario.group_of[row.camera]])
+        own = {f"camera {row.camera}", *(f"cloud {name}" for name in clouds), *(hop.place for hop in first[row.camera])}
+        caught.update(
+            own & {place for place, start, end in spans if row.captured < end and row.captured + row.latency > start}
+        )
     for place, count in sorted(caught.items(), key=lambda entry: (-entry[1], entry[0]))[:1]:
         if count > len(late) / 2:
             stage = "edge" if place.startswith("camera") else "uplink"
             return Blame(stage, place, f"they waited in the {stage} stage while {place} was down")
     confined = {moment.subject for moment in run.timeline if moment.kind == "confine"}
     if sum(one.camera in confined for one in late) > len(late) / 2:
-        return Blame("uplink", _at_a_node("edge", late, scenario), "the controller had confined their camera")
+        return Blame("uplink", _at_a_node("edge", late, scenario)[0], "the controller had confined their camera")
     return None
 
 
 def blame(
     late: Sequence[Request],
     everyone: Sequence[Request],
-    scenario: Scenario,
-    run: Run,
+    evidence: Evidence,
     stage: str | None = None,
     waits_only: bool = False,
 ) -> Blame:
     """With `waits_only`, what a stage takes even for the quickest of `everyone` is not held against it."""
+    scenario, run = evidence.scenario, evidence.run
     answered = [request for request in everyone if request.status == "answered"]
     timed = [request for request in late if request.status == "answered"]
     whose = "they"
     if not timed:
         slowest = sorted(answered, key=lambda request: request.latency)
         timed, whose = slowest[int(len(slowest) * (1 - _SLOWEST_SHARE)) :], "the slowest answered ones"
-    cameras = {request.camera for request in late}
-    first, used = _trunks(cameras, scenario, run)
+    first = _first_paths(late, evidence)
     if (found := _cut_off(late, first, scenario, run)) and stage in (None, found.stage):
         return found
     if sum(not request.stage_ends for request in late) > len(late) / 2:
-        return Blame("edge", place := _at_a_node("edge", late, scenario), f"most never left the edge stage, at {place}")
+        place, phrase = _at_a_node("edge", late, scenario)
+        return Blame("edge", place, f"most never left the edge stage, at {phrase}")
     if not timed:
         return Blame(None, None, "none was answered, so no stage could be timed")
     means = dict(zip(STAGES, map(fmean, zip(*(request.stages for request in timed), strict=True)), strict=True))
@@ -145,8 +163,9 @@ def blame(
     stage = stage or max(charged, key=charged.__getitem__)
     text = f"{whose} spent {means[stage] * 1000:,.0f} of {sum(means.values()) * 1000:,.0f} ms in the {stage} stage"
     if stage not in _NETWORK_STAGES:
-        return Blame(stage, node := _at_a_node(stage, late, scenario), f"{text}, at {node}")
+        place, phrase = _at_a_node(stage, late, scenario)
+        return Blame(stage, place, f"{text}, at {phrase}")
     if run.backend == REAL:
         return Blame(stage, None, f"{text}, which here is the network both ways")
-    link, detail = _in_the_network(_channels(cameras, used, scenario.network), run, waits_only)
+    link, detail = _in_the_network(late, first, evidence, means[stage], waits_only)
     return Blame(stage, link, f"{text}, {detail}")

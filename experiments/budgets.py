@@ -1,24 +1,21 @@
-"""Judges budgets. A latency percentile passes or fails only at 95% confidence, whatever its distribution."""
+"""Judges a run's budgets."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
-from typing import Literal
-
-from scipy.special import bdtr, bdtrc
+from functools import cached_property
 
 from ..topologies.units import RATE, SHARE, TIME
-from .blame import blame
+from .blame import Blame, blame
+from .confidence import Sample, Verdict, fewest_to_pass, order_test, percentile_ms, worst_of
+from .evidence import Evidence
+from .notes import missed_events
 from .parts import Budget
-from .records import STAGES, Request, Run
-from .scenario import MAX_CAPTURES, Scenario
+from .records import Request
+from .scenario import MAX_CAPTURES
 
-Verdict = Literal["pass", "fail", "inconclusive"]
-
-_DOUBT = 0.05
-_ROUNDINGS = math.floor, math.ceil
+MOST_REJECTED = 0.25  # of a budget's images, unless a budget allows more
+_ROUNDING_SLACK = 1e-9  # a fixed time is the difference of two clock readings, and must not fail by rounding
 
 
 @dataclass(frozen=True)
@@ -32,157 +29,198 @@ class Judgement:
     verdict: Verdict
     reason: str
     settling_duration_s: float | None = None  # where it is inconclusive
-    stage: str | None = None  # where it fails: what took the most time,
+    stage: str | None = None  # where it fails or is overloaded: what took the most time,
     place: str | None = None  # and on which link, cell or node
 
+    def because(self, verdict: Verdict, reason: str) -> "Judgement":
+        """Return a copy with that verdict, and one more reason."""
+        return replace(self, verdict=verdict, reason=f"{self.reason}; {reason}")
 
-def percentile_ms(latencies: Sequence[float], statistic: str) -> float | None:
-    """The nearest rank, so it is always a latency that occurred. None when that is infinite, or there are none."""
-    if not latencies:
-        return None
-    share = 1 if statistic == "max" else Fraction(statistic[1:]) / 100
-    value = sorted(latencies)[math.ceil(share * len(latencies)) - 1]
-    return round(value * 1000, 3) if math.isfinite(value) else None
+    def blaming(self, verdict: Verdict, found: Blame) -> "Judgement":
+        return replace(self.because(verdict, found.text), stage=found.stage, place=found.place)
 
 
-def order_test(over: int, count: int, statistic: str) -> Verdict:
-    """If the percentile were exactly at the limit, the number of images over it would be binomial."""
-    if statistic == "max":
-        return "fail" if over else "pass"
-    tail = 1 - float(statistic[1:]) / 100
-    if bdtr(over, count, tail) <= _DOUBT:
-        return "pass"
-    return "fail" if over and bdtrc(over - 1, count, tail) <= _DOUBT else "inconclusive"
-
-
-def percentile_bounds(latencies: Sequence[float], statistic: str) -> tuple[float, float]:
-    """Of sorted latencies: limits below the first would fail, and those from the second on would pass."""
-    count = len(latencies)
-    verdicts = {"fail": 0, "inconclusive": 1, "pass": 2}
-    low, high = (
-        bisect_left(range(count + 1), level, key=lambda within: verdicts[order_test(count - within, count, statistic)])
-        for level in (1, 2)
-    )
-    return latencies[low - 1] if low else 0, latencies[high - 1] if 0 < high <= count else math.inf
-
-
-def fewest_to_pass(statistic: str) -> int:
-    return 1 if statistic == "max" else math.ceil(math.log(_DOUBT) / math.log(float(statistic[1:]) / 100))
-
-
-def _images_to_settle(over: int, count: int, statistic: str) -> int | None:
-    """If the same share stays over the limit."""
-    images = count if over else fewest_to_pass(statistic) - 1
-    while (images := images + 1 + images // 20 * bool(over)) < MAX_CAPTURES:
-        if all(
-            order_test(rounded(over * images / count), images, statistic) != "inconclusive" for rounded in _ROUNDINGS
-        ):
+def _images_to_settle(over: int, count: int, spacing: float, statistic: str) -> int | None:
+    """Return how many images would give a verdict, if the same share stays over the limit."""
+    images = count
+    while images < MAX_CAPTURES:
+        images += 1 + images // 50
+        late = over * images / count
+        counts = math.floor(late), math.ceil(late)
+        if all(order_test(one / spacing, images / spacing, statistic) != "inconclusive" for one in counts):
             return images
     return None
 
 
 def _round_up(seconds: float) -> float:
+    """Round up to two significant digits."""
     step = 10 ** max(math.floor(math.log10(seconds)) - 1, 0)
     return float(math.ceil(seconds / step) * step)
 
 
-def times_of(requests: Sequence[Request], stage: str | None) -> list[float]:
-    """A stage that was not seen to end is infinite."""
-    if stage is None:
-        return [request.latency for request in requests]
-    index = STAGES.index(stage)
-    return [request.stages[index] if len(request.stage_ends) > index else math.inf for request in requests]
-
-
-def graded_under(budget: Budget, scenario: Scenario, requests: Sequence[Request]) -> list[Request]:
-    cameras = set(scenario.cameras_under(budget))
-    return [request for request in requests if request.camera in cameras and request.status != "rejected"]
-
-
 class _Judge:
-    def __init__(self, budget: Budget, scenario: Scenario, run: Run) -> None:
-        self._budget, self._scenario, self._run = budget, scenario, run
-        self._graded = graded_under(budget, scenario, run.requests)
+    def __init__(self, budget: Budget, evidence: Evidence) -> None:
+        self._budget = budget
+        self._evidence = evidence
+        self._scenario = evidence.scenario
+        self._groups = evidence.scenario.groups_under(budget)
+        self._graded = evidence.graded(self._groups)
+        self._captured = evidence.count_captured(self._groups)
+        self._rejected = self._captured - len(self._graded)
 
     def _judgement(self, title: str, metric: str, limit: float, observed: float | None) -> Judgement:
         unseen = "no gradable image was captured"
-        return Judgement(
-            self._budget.slice, self._budget.cameras, title, metric, limit, observed, "inconclusive", unseen
-        )
+        budget = self._budget
+        return Judgement(budget.slice, budget.cameras, title, metric, limit, observed, "inconclusive", unseen)
 
-    def _blamed(self, judgement: Judgement, late: Sequence[Request]) -> Judgement:
-        found = blame(late, self._graded, self._scenario, self._run, self._budget.stage)
-        return replace(judgement, reason=f"{judgement.reason}; {found.text}", stage=found.stage, place=found.place)
+    def _failed(self, judgement: Judgement, late: Sequence[Request]) -> Judgement:
+        return judgement.blaming("fail", blame(late, self._graded, self._evidence, self._budget.stage))
 
-    def _undecided(self, judgement: Judgement, over: int, statistic: str) -> Judgement:
-        count, fewest = len(self._graded), fewest_to_pass(statistic)
-        why = f"a pass needs at least {fewest} images" if count < fewest else "too close to call"
-        if (images := _images_to_settle(over, count, statistic)) is None:
-            return replace(
-                judgement, reason=f"{judgement.reason}; {why}, and no length of run would settle so close a case"
-            )
+    def _undecided(self, judgement: Judgement, sample: Sample, limit: float, statistic: str) -> Judgement:
+        count = len(sample)
+        spacing = sample.correlation_time(limit, statistic)
+        fewest = fewest_to_pass(statistic)
+        why = "too close to call"
+        if count < fewest:
+            why = f"a pass needs at least {fewest} images"
+        elif count / spacing < fewest:
+            independent = int(count / spacing)
+            why = f"late images come in bursts, so these count as {independent} of the {fewest} that a pass needs"
+            if busiest := self._evidence.busiest(self._groups):
+                why += f" ({busiest.place} is {busiest.model.load:.0%} busy)"
+        images = _images_to_settle(sample.count_over(limit), count, spacing, statistic)
+        if images is None:
+            return judgement.because("inconclusive", f"{why}, and no length of run would settle so close a case")
         # Two standard deviations more, as the arrivals are random too.
         duration = _round_up(self._scenario.duration * (images + 2 * math.sqrt(images)) / count)
-        advice = f"at this rate, a duration of {duration:g}s would settle it"
-        return replace(judgement, reason=f"{judgement.reason}; {why}; {advice}", settling_duration_s=duration)
+        advice = f"{why}; at this rate, a duration of {duration:g}s would settle it"
+        return replace(judgement.because("inconclusive", advice), settling_duration_s=duration)
+
+    @cached_property
+    def _overload(self) -> tuple[Verdict, Blame] | None:
+        """Return what an overload makes of a latency budget. It fails only if load and backlog both show it."""
+        busiest = self._evidence.busiest(self._groups)
+        growth = self._evidence.growing_backlog(self._groups)
+        backlog = ""
+        if growth:
+            backlog = (
+                f"the backlog was still growing as captures stopped, from {growth[1]:.0f} to {growth[2]:.0f} images"
+            )
+        if busiest and busiest.model.is_overloaded:
+            text = f"{busiest.place} is overloaded, at {busiest.model.load:.1%} of its capacity"
+            if not growth:
+                return "inconclusive", Blame(busiest.stage, busiest.place, f"{text}, so its backlog will grow")
+            verdict: Verdict = "fail" if self._budget.stage in (None, busiest.stage) else "inconclusive"
+            return verdict, Blame(busiest.stage, busiest.place, f"{text}, and {backlog}")
+        if not growth:
+            return None
+        rows = self._evidence.graded(growth[0])
+        waiting = [row for row in rows if row.captured + row.latency > self._scenario.duration] or rows[-1:]
+        found = blame(waiting, rows, self._evidence, waits_only=True)
+        return "inconclusive", found._replace(text=f"{backlog}; {found.text}")
+
+    def _broken_latency(self, judgement: Judgement, sample: Sample, limit: float, statistic: str) -> Judgement:
+        late = [(row, time) for row, time in zip(self._graded, sample.times.tolist(), strict=True) if time > limit]
+        regardless = sum(time - row.held_up > limit for row, time in late)
+        spacing = sample.correlation_time(limit, statistic)
+        if order_test(regardless / spacing, len(sample) / spacing, statistic) != "fail":
+            doubt = f"{len(late) - regardless} of them were late perhaps only because nodes waited for a CPU"
+            return judgement.because("inconclusive", doubt)
+        judgement = self._failed(judgement, [row for row, _ in late])
+        if self._overload and self._overload[0] == "fail":
+            return judgement.because("fail", self._overload[1].text)
+        return judgement
 
     def _latency(self, statistic: str, limit: float) -> Judgement:
-        stage, count = self._budget.stage, len(self._graded)
-        times, title = times_of(self._graded, stage), f"{stage or ''} {statistic} at most {TIME.write(limit)}".strip()
+        stage = self._budget.stage
+        sample = self._evidence.sample(self._groups, stage)
+        title = f"{stage or ''} {statistic} at most {TIME.write(limit)}".strip()
         metric = f"{stage or 'latency'}_ms.{statistic}"
-        judgement = self._judgement(title, metric, round(limit * 1000, 6), percentile_ms(times, statistic))
-        if not count:
+        judgement = self._judgement(title, metric, round(limit * 1000, 6), percentile_ms(sample.times, statistic))
+        if not len(sample):
             return judgement
-        limit += 1e-9  # a fixed time is the difference of two clock readings, and must not fail by rounding
-        late = [(request, time) for request, time in zip(self._graded, times, strict=True) if time > limit]
-        verdict = order_test(len(late), count, statistic)
-        judgement = replace(judgement, verdict=verdict, reason=f"{len(late)} of {count} images were over the limit")
-        if verdict != "fail":
-            return judgement if verdict == "pass" else self._undecided(judgement, len(late), statistic)
-        regardless = sum(
-            time - request.held_up * (stage not in ("uplink", "downlink")) > limit for request, time in late
-        )
-        if order_test(regardless, count, statistic) != "fail":
-            doubt = f", but {len(late) - regardless} of them perhaps only because nodes waited for a CPU"
-            return replace(judgement, verdict="inconclusive", reason=judgement.reason + doubt)
-        return self._blamed(judgement, [request for request, _ in late])
+        limit += _ROUNDING_SLACK
+        verdict = sample.verdict(limit, statistic)
+        reason = f"{sample.count_over(limit)} of {len(sample)} images were over the limit"
+        judgement = replace(judgement, verdict=verdict, reason=reason)
+        if verdict == "fail":
+            return self._broken_latency(judgement, sample, limit, statistic)
+        if self._overload:
+            return judgement.blaming(*self._overload)
+        if verdict == "inconclusive":
+            return self._undecided(judgement, sample, limit, statistic)
+        return judgement
 
     def _answered(self, least: float) -> Judgement:
-        missing, count = [request for request in self._graded if request.status != "answered"], len(self._graded)
+        missing = [row for row in self._graded if row.status != "answered"]
+        count = len(self._graded)
         share = (count - len(missing)) / count if count else None
         judgement = self._judgement(f"at least {SHARE.write(least)} answered", "answered", least, share)
         if share is None:
             return judgement
         judgement = replace(judgement, verdict="pass", reason=f"{count - len(missing)} of {count} images were answered")
-        return judgement if share >= least else self._blamed(replace(judgement, verdict="fail"), missing)
+        return judgement if share >= least else self._failed(judgement, missing)
+
+    def _rejections(self, most: float) -> Judgement:
+        share = self._rejected / self._captured if self._captured else None
+        judgement = self._judgement(f"at most {SHARE.write(most)} rejected", "rejected", most, share)
+        if share is None:
+            return replace(judgement, reason="no image was captured")
+        reason = f"{self._rejected} of {self._captured} images were rejected"
+        return replace(judgement, verdict="pass" if share <= most else "fail", reason=reason)
 
     def _bandwidth(self, bound: str, limit: float) -> Judgement:
-        budget, run = self._budget, self._run
-        if budget.cameras:
-            size = sum(run.delivered_by.get(camera, 0) for camera in self._scenario.cameras_under(budget))
+        run = self._evidence.run
+        if self._budget.cameras:
+            group_of = self._scenario.group_of
+            size = sum(sent for name, sent in run.delivered_by.items() if group_of.get(name) == self._budget.cameras)
         else:
-            size = sum(run.delivered[str(budget.slice)])
+            size = sum(run.delivered[str(self._budget.slice)])
         rate = size * 8 / self._scenario.duration
         title = f"uplink at {'least' if bound == 'min' else 'most'} {RATE.write(limit)}"
         judgement = self._judgement(title, f"uplink_mbps.{bound}", limit / 1e6, round(rate / 1e6, 6))
         met = rate >= limit if bound == "min" else rate <= limit
-        return replace(judgement, verdict="pass" if met else "fail", reason=f"it delivered {RATE.write(rate, 4)}")
+        judgement = replace(judgement, verdict="pass" if met else "fail", reason=f"it delivered {RATE.write(rate, 4)}")
+        if met and bound == "max" and self._graded and not any(row.status == "answered" for row in self._graded):
+            return judgement.because("inconclusive", "none of its images was answered")
+        return judgement
 
-    def judgements(self) -> Iterator[Judgement]:
+    def _limits(self) -> Iterator[Judgement]:
         budget = self._budget
-        yield from (self._latency(statistic, limit) for statistic, limit in (budget.latency or {}).items())
+        for statistic, limit in (budget.latency or {}).items():
+            yield self._latency(statistic, limit)
         if budget.answered is not None:
             yield self._answered(budget.answered)
-        yield from (self._bandwidth(bound, limit) for bound, limit in budget.bandwidth or () if limit is not None)
+        if budget.rejected is not None:
+            yield self._rejections(budget.rejected)
+        for bound, rate in budget.bandwidth or ():
+            if rate is not None:
+                yield self._bandwidth(bound, rate)
+
+    def _hides_rejections(self) -> bool:
+        if self._rejected <= MOST_REJECTED * self._captured:
+            return False
+        stated = (budget for budget in self._scenario.budgets if budget.rejected is not None)
+        return not set(self._groups) <= {group for budget in stated for group in self._scenario.groups_under(budget)}
+
+    def judgements(self) -> Iterator[Judgement]:
+        doubts = missed_events(self._scenario, self._evidence.run)
+        if self._hides_rejections():
+            counts = f"{self._rejected} of {self._captured} images were rejected, and are left out"
+            doubts.append(f"{counts}: if that is expected, give the budget a `rejected` share")
+        for judgement in self._limits():
+            if doubts and judgement.verdict != "fail":
+                judgement = replace(judgement.because("inconclusive", "; ".join(doubts)), settling_duration_s=None)
+            yield judgement
 
 
-def judge(scenario: Scenario, run: Run) -> tuple[Verdict, list[Judgement]]:
-    judgements = [one for budget in scenario.budgets for one in _Judge(budget, scenario, run).judgements()]
-    if not run.fidelity["trustworthy"]:
-        blank = {"settling_duration_s": None, "stage": None, "place": None}
+def judge(evidence: Evidence) -> tuple[Verdict, list[Judgement]]:
+    """Return the run's verdict, and a judgement for each limit of each budget."""
+    judgements = [one for budget in evidence.scenario.budgets for one in _Judge(budget, evidence).judgements()]
+    if not evidence.run.fidelity["trustworthy"]:
+        reason = "the emulation fell behind"
         return "inconclusive", [
-            replace(one, verdict="inconclusive", reason="the emulation fell behind", **blank)  # type: ignore[arg-type]
+            replace(one, verdict="inconclusive", reason=reason, settling_duration_s=None, stage=None, place=None)
             for one in judgements
         ]
-    verdicts = {judgement.verdict for judgement in judgements}
-    return "fail" if "fail" in verdicts else "inconclusive" if "inconclusive" in verdicts else "pass", judgements
+    return worst_of(judgement.verdict for judgement in judgements), judgements

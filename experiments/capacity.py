@@ -8,18 +8,19 @@ from typing import Any
 
 from ..common.errors import InputError
 from .blame import blame
-from .budgets import Judgement, Verdict, fewest_to_pass, graded_under, judge
+from .budgets import Judgement, judge
+from .confidence import Verdict, fewest_to_pass
+from .evidence import Evidence
 from .loading import changed, value_at
 from .options import Options
 from .parts import Budget
-from .records import Run
 from .running import execute
 from .scenario import Scenario
 
 _PRECISION = 0.02  # of a quantity; a whole number is exact
 _MOST_IMAGES = 1_000_000  # in a trial
 _FURTHEST = 2**16  # times the scenario's own value
-_MOST_POOLED, _ENOUGH = 64, 5  # seeds, and times the fewest images that can pass
+_MOST_POOLED, _ENOUGH = 64, 5  # times the duration, and times the fewest images that can pass
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Trial:
     reason: str = ""
     stage: str | None = None
     resource: str | None = None
+    settling_duration_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -44,31 +46,44 @@ class Capacity:
         return f"{self.key}={self.capacity:.12g}{self.unit}"
 
 
-def _judged(scenario: Scenario, options: Options) -> tuple[Run, Verdict, list[Judgement]]:
-    """Further seeds are pooled while it is undecided on so few images that one late one could be the cause."""
+def _judged(scenario: Scenario, options: Options) -> tuple[Evidence, Verdict, list[Judgement]]:
+    """More images are drawn while it is undecided on so few that one late one could be the cause."""
 
     def thin(budget: Budget) -> bool:
         enough = _ENOUGH * max(map(fewest_to_pass, budget.latency or ["max"]))
-        return bool(budget.latency or budget.answered) and len(graded_under(budget, scenario, run.requests)) < enough
+        return bool(budget.latency or budget.answered) and len(evidence.graded(scenario.groups_under(budget))) < enough
 
-    run = execute(scenario, "simulate", options)
-    for step in range(1, _MOST_POOLED):
-        if judge(scenario, run)[0] != "inconclusive" or not any(map(thin, scenario.budgets)):
-            break
-        more = execute(changed(scenario, [f"seed={scenario.seed + step}"]), "simulate", options)
-        run = replace(run, requests=run.requests + more.requests)
-    return run, *judge(scenario, run)
+    evidence = Evidence(scenario, execute(scenario, "simulate", options))
+    verdict, judgements = judge(evidence)
+    runs = 1
+    while verdict == "inconclusive" and runs < _MOST_POOLED and any(map(thin, scenario.budgets)):
+        if scenario.is_steady:  # one long run is better than many short ones, which all start with empty queues
+            runs *= 2
+            longer = changed(scenario, [f"duration={scenario.duration * runs:.12g}s"])
+            evidence = Evidence(longer, execute(longer, "simulate", options))
+        else:
+            more = execute(changed(scenario, [f"seed={scenario.seed + runs}"]), "simulate", options)
+            runs += 1
+            evidence = Evidence(scenario, replace(evidence.run, requests=evidence.run.requests + more.requests))
+        verdict, judgements = judge(evidence)
+    return evidence, verdict, judgements
 
 
-def _ran_out(scenario: Scenario, run: Run, missed: Judgement) -> tuple[str | None, str | None]:
+def _ran_out(evidence: Evidence, missed: Judgement) -> tuple[str | None, str | None]:
     """What made the slowest images wait, which may not be what took them longest."""
+    scenario = evidence.scenario
     budget = next(one for one in scenario.budgets if (one.slice, one.cameras) == (missed.slice, missed.cameras))
     if missed.metric.startswith("uplink_mbps"):
         return "uplink", f"the bandwidth budget of {missed.cameras or missed.slice}"
-    graded = sorted(graded_under(budget, scenario, run.requests), key=lambda request: request.latency)
+    groups = scenario.groups_under(budget)
+    graded = sorted(evidence.graded(groups), key=lambda request: request.latency)
+    if missed.metric == "rejected" or not graded:
+        return None, None
+    if (busiest := evidence.busiest(groups)) and busiest.model.is_overloaded:
+        return busiest.stage, busiest.place
     stage = None if missed.metric.startswith(("latency", "answered")) else missed.metric.partition("_")[0]
-    found = blame(graded[int(0.95 * len(graded)) :], graded, scenario, run, stage, waits_only=True) if graded else None
-    return (found.stage, found.place) if found else (None, None)
+    found = blame(graded[int(0.95 * len(graded)) :], graded, evidence, stage, waits_only=True)
+    return found.stage, found.place
 
 
 def _try(scenario: Scenario, key: str, value: float, unit: str, options: Options) -> Trial:
@@ -76,12 +91,13 @@ def _try(scenario: Scenario, key: str, value: float, unit: str, options: Options
         scenario = changed(scenario, [f"{key}={value:.12g}{unit}"])
     except InputError as error:
         return Trial(value, "invalid", 0, str(error))
-    run, verdict, judgements = _judged(scenario, options)
+    evidence, verdict, judgements = _judged(scenario, options)
+    images = len(evidence.run.requests)
     if verdict == "pass":
-        return Trial(value, verdict, len(run.requests))
+        return Trial(value, verdict, images)
     missed = next(one for one in judgements if one.verdict == verdict)
     reason = f"{missed.cameras or missed.slice}: {missed.budget}: {missed.reason}"
-    return Trial(value, verdict, len(run.requests), reason, *_ran_out(scenario, run, missed))
+    return Trial(value, verdict, images, reason, *_ran_out(evidence, missed), missed.settling_duration_s)
 
 
 def _start(scenario: Scenario, key: str) -> tuple[float, str]:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..common.outputs import new_folder
+from ..common.outputs import new_folder, withdraw_test_reports
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ def claim(out: Path | None, name: str, kind: Kind = RUN) -> Iterator[Path]:
     if not kind.is_all_of(folder):
         raise FileExistsError(errno.EEXIST, f"holds something other than {kind.title}; choose another --out", folder)
     tempfile.TemporaryFile(dir=folder).close()
+    withdraw_test_reports(folder)
     try:
         yield folder
     finally:

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import networkx
 
+from ..topologies.events import Event
 from ..topologies.graph_files import listed
 from ..topologies.network import Network
 from ..topologies.spec import Topology
 from ..topologies.units import RATE, TIME
 from .compute import SHIPPED, Profile
+from .records import Run
 from .scenario import Scenario
 
 
@@ -69,9 +71,34 @@ def _of_profiles(scenario: Scenario) -> Iterator[str]:
 
 def notes_on(scenario: Scenario, network: Network) -> list[str]:
     notes = [*_of_topology(scenario.topology, network), *_of_traces(network), *_of_profiles(scenario)]
-    if late := sum(event.at >= scenario.duration for event in scenario.events):
-        notes.append(f"a run may be over before {late} of the events, as they come after `duration`")
-    return notes
+    late = [event for event in scenario.events if event.at >= scenario.duration]
+    if late:
+        notes.append(f"{_first_of(late)} comes after captures stop at {TIME.write(scenario.duration)}")
+    return notes + _idle_traffic(scenario)
+
+
+def _first_of(events: Sequence[Event]) -> str:
+    first = min(events, key=lambda event: event.at)
+    others = f", like {len(events) - 1} more," if len(events) > 1 else ""
+    return f"the event at {TIME.write(first.at)} ({next(first.changes())}){others}"
+
+
+def _idle_traffic(scenario: Scenario) -> list[str]:
+    return [
+        f"traffic {name} would start at {TIME.write(spec.start)}, past the run's end, and so sends nothing"
+        for name, spec in scenario.traffic.items()
+        if spec.start >= scenario.duration
+    ]
+
+
+def missed_events(scenario: Scenario, run: Run) -> list[str]:
+    """Return what the scenario asked for that the run ended too soon to try."""
+    played = {moment.at_s for moment in run.timeline if moment.source == "event"}
+    late = [event for event in scenario.events if event.at >= scenario.duration and event.at not in played]
+    reasons = _idle_traffic(scenario)
+    if missed := [event for event in late if not event.restore_link]:
+        reasons.append(f"{_first_of(missed)} is past the run's end and never happened: move it, or raise `duration`")
+    return reasons
 
 
 def notes_on_foreign_controller(network: Network, unmarked_share: float) -> list[str]:

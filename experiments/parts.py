@@ -171,14 +171,15 @@ class Budget(Spec):
     stage: Annotated[str, one_of("stage", *STAGES)] | None = None
     latency: Annotated[Mapping[str, Time], AfterValidator(_statistics)] | None = None
     answered: Share | None = None
+    rejected: Share | None = None
     bandwidth: Bandwidth | None = None
 
     @model_validator(mode="after")
     def _limits_something(self) -> Self:
         if (self.slice is None) == (self.cameras is None):
             raise SpecError("give either `slice`, or `cameras` for a group of them")
-        if not self.latency and self.answered is None and not self.bandwidth:
-            raise SpecError("give `latency`, `answered` or `bandwidth`")
+        if not self.latency and self.answered is None and self.rejected is None and not self.bandwidth:
+            raise SpecError("give `latency`, `answered`, `rejected` or `bandwidth`")
         if self.stage and not self.latency:
             raise SpecError("only `latency` goes by stage", "stage")
         return self

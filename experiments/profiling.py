@@ -2,7 +2,6 @@
 
 import datetime
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib.metadata import version
@@ -27,6 +26,7 @@ from ..retina.segmenter import Segmenter
 from ..trust.authority import Authority
 from ..trust.identity import Holder, Identity
 from .compute import Measured, Node, work_of
+from .cpu_time import Usage, UsageTimer
 from .machine import processor
 
 _MOST_PHOTOGRAPHS = 16
@@ -82,17 +82,19 @@ def _cloud_cases(photographs: Sequence[bytes], catalogue: Catalogue, cloud: Iden
 
 
 def _time(cases: Cases, repeats: int, on_step: Callable[[int, int], None]) -> dict[str, Any]:
-    times: dict[str, dict[str, dict[int, list[float]]]] = {node: {} for node, _, _ in cases}
+    """Take each step's CPU time, to which other programs add nothing, and the least that its case was blocked."""
+    usages: dict[tuple[Node, str, int], list[Usage]] = {key: [] for key in cases}
     # In turns, so that a slow spell falls on all cases alike. The first round only warms up.
     for done in range(repeats + 1):
-        for (node, split, size), case in cases.items():
-            start = time.perf_counter()
+        for key, case in cases.items():
+            timer = UsageTimer()
             case()
-            if done:
-                times[node].setdefault(split, {}).setdefault(size, []).append(
-                    round(1000 * (time.perf_counter() - start), 2)
-                )
+            usages[key].append(timer.usage())
         on_step(done, repeats)
+    times: dict[str, dict[str, dict[int, list[float]]]] = {node: {} for node, _, _ in cases}
+    for (node, work, size), all_rounds in usages.items():
+        blocked = min(usage.blocked for usage in all_rounds)
+        times[node].setdefault(work, {})[size] = [round(1000 * (usage.cpu + blocked), 2) for usage in all_rounds[1:]]
     return times
 
 

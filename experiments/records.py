@@ -27,6 +27,10 @@ class Request:
     risk: float | None = None
     held_up: float = 0  # at most this much of its latency was the host's fault
     split: str = ""  # once the camera has prepared it
+    edge_service: float = 0  # the time that it took a worker of its camera, without waiting
+    cloud: str = ""  # the last that served it,
+    cloud_service: float = 0  # its share of that worker's time,
+    batch: int = 0  # and the images that shared it
 
     @property
     def latency(self) -> float:
@@ -69,12 +73,13 @@ def bins_for(duration: float) -> int:
 class Run:
     backend: str
     requests: list[Request]
-    delivered: dict[str, list[int]]  # bytes by slice, in equal steps of the duration
+    delivered: dict[str, list[int]]  # bytes of uplink by slice, in equal steps of the duration
     delivered_by: dict[str, int]  # the same bytes, by device
     dropped: dict[str, dict[str, int]]  # frames, by channel and cause
     waits: dict[str, dict[str, float]]  # mean seconds in a queue, by channel and slice
     timeline: list[Moment]
     fidelity: dict[str, Any]
+    downlink: dict[str, list[int]] = field(default_factory=dict)  # like `delivered`, where it is known
     unmarked: int = 0  # of the delivered bytes
     example: dict[str, Any] | None = None
     notes: list[str] = field(default_factory=list)
@@ -89,3 +94,11 @@ class Progress:
     elapsed: float
     finished: int
     images: int
+
+
+@dataclass(frozen=True)
+class Preparing:
+    """Progress with the live nodes' models, before the clock starts."""
+
+    finished: int
+    steps: int

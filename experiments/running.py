@@ -9,14 +9,14 @@ from typing import Any
 
 from ..common.errors import InputError, unknown
 from .options import Options
-from .records import REAL, Progress, Run
+from .records import REAL, Preparing, Progress, Run
 from .results import write_results
 from .scenario import Scenario
 
 BACKENDS = ("emulate", "simulate")
 _OBJECTS_A_COLLECTION = 3_000_000
 
-OnProgress = Callable[[Progress], None]
+OnProgress = Callable[[Progress | Preparing], None]
 
 
 @contextmanager

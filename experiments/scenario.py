@@ -66,13 +66,23 @@ class Scenario(Spec):
     def each_camera(self) -> Iterator[tuple[str, Cameras]]:
         return ((name, spec) for group, spec in self.cameras.items() for name in members(group, spec.count))
 
-    def cameras_under(self, budget: Budget) -> list[str]:
-        return [
-            name
-            for group, spec in self.cameras.items()
-            if group == budget.cameras or (spec.slice or DEFAULT_SLICE) == budget.slice
-            for name in members(group, spec.count)
-        ]
+    @property
+    def is_steady(self) -> bool:
+        """Whether nothing is scheduled to change, so that a longer run is only more of the same."""
+        return not self.events and not any(spec.start or spec.stop for spec in self.traffic.values())
+
+    @cached_property
+    def group_of(self) -> dict[str, str]:
+        """The group of each camera."""
+        return {name: group for group, spec in self.cameras.items() for name in members(group, spec.count)}
+
+    def groups_in(self, slice_name: str) -> list[str]:
+        """Return the groups of cameras in a slice."""
+        return [group for group, spec in self.cameras.items() if (spec.slice or DEFAULT_SLICE) == slice_name]
+
+    def groups_under(self, budget: Budget) -> list[str]:
+        """Return the groups of cameras whose images a budget judges."""
+        return [budget.cameras] if budget.cameras else self.groups_in(str(budget.slice))
 
     def requests(self) -> dict[str, list[Request]]:
         """By camera, a row for each capture."""
@@ -121,7 +131,8 @@ class Scenario(Spec):
             (name, spec.to, None) for group, spec in self.traffic.items() for name in members(group, spec.devices)
         ]
         talks += [(a, b, None) for a, b in combinations(self.hosts, 2) if devices[a].slice == devices[b].slice]
-        return lay_out(self.topology, self.cells, slices, devices, talks, self.slicing, in_order(self.events))
+        changes = in_order(self.events, self.topology.links_called)
+        return lay_out(self.topology, self.cells, slices, devices, talks, self.slicing, changes)
 
     def _check_size(self) -> None:
         cameras = self.cameras.values()
@@ -181,7 +192,7 @@ class Scenario(Spec):
                 require_known("camera group", str(budget.cameras), self.cameras, "budgets", index, "cameras")
                 continue
             require_known("slice", budget.slice, [*self.slices, DEFAULT_SLICE], "budgets", index, "slice")
-            only_bandwidth = not budget.latency and budget.answered is None
+            only_bandwidth = not budget.latency and budget.answered is None and budget.rejected is None
             if budget.slice not in with_cameras and not (only_bandwidth and budget.slice in with_traffic):
                 raise SpecError(
                     f"no camera{' or traffic' * only_bandwidth} is in slice {budget.slice!r}", "budgets", index, "slice"

@@ -14,7 +14,7 @@ from .records import STAGES
 if TYPE_CHECKING:
     import pandas
 
-FORMAT = 1
+FORMAT = 2
 _TEXT = ("id", "camera", "slice", "status", "split")
 _NUMBERS = ("captured_s", "latency_ms", "risk", *(f"{stage}_ms" for stage in STAGES))
 
@@ -59,19 +59,31 @@ def milliseconds(row: Mapping[str, Mapping[str, float | None]]) -> list[str]:
     return [missing if value is None else f"{value:.1f}" for value in row["latency_ms"].values()]
 
 
+def megabits(row: Mapping[str, float | None]) -> list[str]:
+    """Return a slice's uplink and downlink rates, from a summary."""
+    return ["-" if rate is None else f"{rate:.2f}" for rate in (row["uplink_mbps"], row["downlink_mbps"])]
+
+
 def read_versioned(path: Path, what: str, version: int) -> dict[str, Any]:
     try:
         stored: dict[str, Any] = json.loads(read_bytes(path, 256))
         found = stored["format"]
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path.parent}: not {what}: {error}") from None
-    if found != version:
-        raise InputError(f"{path.parent}: its results are of format {found}, and this opticnerve reads only {version}")
+    if found not in range(1, version + 1):
+        raise InputError(f"{path.parent}: its results are of format {found}, and this opticnerve reads up to {version}")
     return stored
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
-    return {"timeline": [], "notes": []} | read_versioned(folder / "summary.json", "a run's results", FORMAT)
+    """Return a run's summary in today's format. What an earlier format did not measure is None."""
+    summary: dict[str, Any] = {"timeline": [], "notes": []}
+    summary |= read_versioned(folder / "summary.json", "a run's results", FORMAT)
+    if summary["format"] == 1:
+        summary["format"] = 2
+        for row in summary["slices"].values():
+            row.update(latency_bounds_ms=None, busiest=None, downlink_mbps=None, downlink_mbps_over_time=[])
+    return summary
 
 
 def read(folder: str | Path) -> Results:

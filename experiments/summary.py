@@ -14,8 +14,10 @@ import loky
 import numpy as np
 
 from . import compute
-from .budgets import judge, percentile_ms
+from .budgets import judge
+from .confidence import BOUNDED, bounds_ms, percentile_ms
 from .describe import describe
+from .evidence import Evidence
 from .machine import processor
 from .notes import notes_on_foreign_controller
 from .options import Options
@@ -29,17 +31,37 @@ def _counts(requests: Sequence[Request]) -> dict[str, int]:
     return {"captured": len(requests)} | {name: statuses[name] for name in ("answered", "rejected", "unanswered")}
 
 
-def _slice(requests: Sequence[Request], delivered: Sequence[int], duration: float) -> dict[str, Any]:
-    latencies = sorted(request.latency for request in requests if request.status != "rejected")
+def _mbps(sizes: Sequence[int], duration: float) -> float:
+    return round(sum(sizes) * 8e-6 / duration, 6)
+
+
+def _mbps_over_time(sizes: Sequence[int], duration: float) -> list[float]:
+    return [round(size * 8e-6 * len(sizes) / duration, 4) for size in sizes]
+
+
+def _busiest(evidence: Evidence, groups: Sequence[str]) -> dict[str, Any] | None:
+    resource = evidence.busiest(groups)
+    return {"place": resource.place, "load": round(resource.model.load, 4)} if resource else None
+
+
+def _slice(name: str, evidence: Evidence) -> dict[str, Any]:
+    run, duration = evidence.run, evidence.scenario.duration
+    requests = [request for request in run.requests if request.slice == name]
+    groups = evidence.scenario.groups_in(name)
+    sample = evidence.sample(groups)
     moments = np.array([(row.captured, *row.stage_ends) for row in requests if row.status == "answered"])
     means = np.diff(moments).mean(axis=0).tolist() if len(moments) else []
     return {
         "requests": _counts(requests),
-        "latency_ms": {name: percentile_ms(latencies, name) for name in ("p50", "p95", "p99", "max")},
+        "latency_ms": {statistic: percentile_ms(sample.times, statistic) for statistic in (*BOUNDED, "max")},
+        "latency_bounds_ms": bounds_ms(sample),
+        "busiest": _busiest(evidence, groups),
         "splits": Counter(request.split for request in requests if request.split),
-        "mean_stage_ms": {name: round(mean * 1000, 3) for name, mean in zip(STAGES, means, strict=False)},
-        "uplink_mbps": round(sum(delivered) * 8e-6 / duration, 6),
-        "uplink_mbps_over_time": [round(size * 8e-6 * len(delivered) / duration, 4) for size in delivered],
+        "mean_stage_ms": {stage: round(mean * 1000, 3) for stage, mean in zip(STAGES, means, strict=False)},
+        "uplink_mbps": _mbps(run.delivered[name], duration),
+        "uplink_mbps_over_time": _mbps_over_time(run.delivered[name], duration),
+        "downlink_mbps": _mbps(run.downlink[name], duration) if name in run.downlink else None,
+        "downlink_mbps_over_time": _mbps_over_time(run.downlink.get(name, ()), duration),
     }
 
 
@@ -71,9 +93,10 @@ def _provenance(scenario: Scenario, run: Run) -> dict[str, Any]:
 
 
 def summarise(scenario: Scenario, options: Options, run: Run) -> dict[str, Any]:
-    verdict, judgements = judge(scenario, run)
+    evidence = Evidence(scenario, run)
+    verdict, judgements = judge(evidence)
     network = describe(scenario)
-    unmarked_share = run.unmarked / max(sum(map(sum, run.delivered.values())), 1)
+    unmarked_share = run.unmarked / max(sum(map(sum, [*run.delivered.values(), *run.downlink.values()])), 1)
     notes = network["notes"] + run.notes
     if not options.own_controller:
         network["paths"] = []
@@ -86,10 +109,7 @@ def summarise(scenario: Scenario, options: Options, run: Run) -> dict[str, Any]:
         "verdict": verdict,
         "duration_s": scenario.duration,
         "requests": _counts(run.requests),
-        "slices": {
-            name: _slice([request for request in run.requests if request.slice == name], delivered, scenario.duration)
-            for name, delivered in run.delivered.items()
-        },
+        "slices": {name: _slice(name, evidence) for name in run.delivered},
         "records": run.records,
         "budgets": [asdict(judgement) for judgement in judgements],
         "dropped_frames": {name: causes for name, causes in run.dropped.items() if any(causes.values())},

@@ -16,7 +16,7 @@ from ..edge.chooser import Trial
 from ..edge.images import built_in_photograph, built_in_variants, photographs_in
 from ..edge.patient_table import Patient
 from ..edge.patients import synthetic_patient
-from ..edge.splits import read_by, submission_for
+from ..edge.splits import read_by, split_of, submission_for
 from ..proto import RISK, name_of
 from ..proto import wire_pb2 as wire
 from ..retina import files
@@ -154,15 +154,25 @@ class Workload:
             return [partial(prepare, read, split, model) for read in readers]
         return [_ready_made(read, split, model) for read in readers[:POOL]]
 
-    def capture(self, camera: str, request: int, split: str) -> wire.Submission:
-        model, by_split, patients, volume = self._cameras[camera]
-        sources, visit = by_split[split], f"{self._seed} {camera} {request}"
-        turn = first_turn(self._seed, camera, len(sources)) + request
-        submission = sources[turn % len(sources)]()
-        submission.MergeFrom(
-            about(model, patients[turn % len(patients)] if patients else synthetic_patient(visit), visit)
-        )
+    def _turn(self, camera: str, request: int, split: str) -> int:
+        return first_turn(self._seed, camera, len(self._cameras[camera][1][split])) + request
+
+    def eye(self, camera: str, request: int, split: str) -> wire.Submission:
+        """Return what a camera makes of its next photograph. For a live camera, this runs the pipeline."""
+        sources = self._cameras[camera][1][split]
+        return sources[self._turn(camera, request, split) % len(sources)]()
+
+    def add_patient(self, submission: wire.Submission, camera: str, request: int) -> None:
+        model, _, patients, volume = self._cameras[camera]
+        visit = f"{self._seed} {camera} {request}"
+        turn = self._turn(camera, request, split_of(submission))
+        patient = patients[turn % len(patients)] if patients else synthetic_patient(visit)
+        submission.MergeFrom(about(model, patient, visit))
         submission.MergeFrom(volume)
+
+    def capture(self, camera: str, request: int, split: str) -> wire.Submission:
+        submission = self.eye(camera, request, split)
+        self.add_patient(submission, camera, request)
         return submission
 
     def try_split(self, camera: str, split: str) -> Trial:

@@ -1,11 +1,10 @@
-import math
+from collections import Counter
 
-import numpy as np
 import pytest
 from support import small, twin
 
 from opticnerve.experiments import budgets
-from opticnerve.experiments.budgets import order_test, percentile_bounds, percentile_ms
+from opticnerve.experiments.evidence import Evidence
 from opticnerve.experiments.records import Request, Run
 
 P95 = {"slice": "urgent", "latency": {"p95": "500ms"}}
@@ -17,8 +16,12 @@ def images(count, latency=0.1, status="answered", **fields):
 
 
 def judge(given, requests, trustworthy):
-    run = Run("emulate", requests, {}, {}, {}, {}, [], {"trustworthy": trustworthy})
-    return budgets.judge(small({"budgets": given}), run)
+    """The kinds of image are spread evenly, so that the late ones form no burst."""
+    counts = Counter(map(id, requests))
+    places = {kind: iter(range(count)) for kind, count in counts.items()}
+    spread = sorted(requests, key=lambda row: (next(places[id(row)]) + 0.5) / counts[id(row)])
+    run = Run("emulate", spread, {}, {}, {}, {}, [], {"trustworthy": trustworthy})
+    return budgets.judge(Evidence(small({"budgets": given}), run))
 
 
 @pytest.mark.parametrize(
@@ -31,7 +34,8 @@ def judge(given, requests, trustworthy):
         (images(91) + images(9, 0.6), "inconclusive"),
         (images(90) + images(10, 0.6), "fail"),
         (images(90) + images(10, status="unanswered"), "fail"),
-        (images(59) + images(50, status="rejected"), "pass"),
+        (images(60) + images(20, status="rejected"), "pass"),
+        (images(60) + images(21, status="rejected"), "inconclusive"),
         (images(50, status="rejected"), "inconclusive"),
         (images(100, 0.6, held_up=0.2), "inconclusive"),
         (images(100, 0.9, held_up=0.2), "fail"),
@@ -54,24 +58,12 @@ def test_a_share_is_met_exactly_at_its_limit():
     assert judge([budget], images(999) + images(1, status="unanswered"), trustworthy=True)[0] == "pass"
 
 
-@pytest.mark.parametrize(("statistic", "tail"), [("p50", 0.5), ("p95", 0.05), ("p99", 0.01)])
-def test_at_the_limit_each_verdict_is_wrong_one_time_in_twenty_at_most(statistic, tail):
-    verdicts = [order_test(int(over), 600, statistic) for over in np.random.default_rng(0).binomial(600, tail, 4000)]
-    assert 40 < verdicts.count("pass") < 220
-    assert 40 < verdicts.count("fail") < 220
-
-
-def test_percentiles_are_nearest_ranks_and_unanswered_is_infinite():
-    latencies = [number / 1000 for number in range(1, 99)] + [math.inf] * 2
-    assert [percentile_ms(latencies, name) for name in ("p7", "p50", "p95", "p99", "max")] == [7, 50, 95, None, None]
-
-
-def test_a_percentiles_bounds_are_where_its_verdict_changes():
-    latencies = list(range(1, 201))
-    low, high = percentile_bounds(latencies, "p95")
-    verdicts = [order_test(200 - limit, 200, "p95") for limit in (low - 1, low, high - 1, high)]
-    assert verdicts == ["fail", "inconclusive", "inconclusive", "pass"]
-    assert percentile_bounds(latencies[:58], "p95")[1] == math.inf
+def test_rejected_images_hide_behind_no_budget_unless_one_allows_them():
+    requests = images(110) + images(1650, status="rejected")
+    verdict, (judged,) = judge([ALL], requests, trustworthy=True)
+    assert (verdict, "1650 of 1760 images were rejected" in judged.reason) == ("inconclusive", True)
+    assert judge([ALL | {"rejected": "10%"}], requests, trustworthy=True)[0] == "fail"
+    assert judge([ALL, {"cameras": "ward", "rejected": "95%"}], requests, trustworthy=True)[0] == "pass"
 
 
 @pytest.mark.parametrize(("within", "over"), [(24, 0), (97, 3), (92, 8)])
@@ -123,3 +115,17 @@ def test_a_broken_budget_names_the_stage_and_the_place_that_took_the_time(change
     (judged,) = twin(changes | {"budgets": [{"slice": "urgent", "latency": {"p95": "150ms"}}]}).summary["budgets"]
     assert (judged["verdict"], judged["stage"], judged["place"]) == ("fail", stage, place)
     assert place in judged["reason"]
+
+
+@pytest.mark.parametrize(
+    ("slow", "stage", "place"),
+    [({"compute": {"fixed": "200ms"}}, "edge", "5 groups of cameras"), ({"cqi": 2}, "uplink", "5 cells")],
+)
+def test_a_fault_that_every_site_shares_is_not_put_down_to_the_worst(slow, stage, place):
+    site = {"slice": "public", "arrivals": {"every": "500ms"}, "compute": {"fixed": "1ms"}} | slow
+    sites = {f"site{number}_": site | {"cell": f"c{number}"} for number in range(5)}
+    sites["site0_"] |= {"count": 2}
+    changes = {"cells": {f"c{number}": {"at": "access"} for number in range(5)}, "cameras": sites}
+    (judged,) = twin(changes | {"budgets": [{"slice": "public", "latency": {"p95": "150ms"}}]}).summary["budgets"]
+    assert (judged["verdict"], judged["stage"], judged["place"]) == ("fail", stage, place)
+    assert "for only 12 of 36" in judged["reason"]

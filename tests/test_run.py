@@ -30,7 +30,7 @@ def junit(folder):
 
 def test_the_demo_passes_with_every_file_in_agreement(tmp_path):
     done, summary, rows = run(tmp_path, scenario="rural-clinic", alone=True)
-    assert (done.returncode, summary["verdict"], summary["format"]) == (0, "pass", 1)
+    assert (done.returncode, summary["verdict"], summary["format"]) == (0, "pass", 2)
     assert summary["requests"] == {"captured": len(rows), "answered": len(rows), "rejected": 0, "unanswered": 0}
     for row in rows:
         assert sum(float(row[stage]) for stage in STAGES) == pytest.approx(float(row["latency_ms"]), abs=1e-6)
@@ -41,14 +41,16 @@ def test_the_demo_passes_with_every_file_in_agreement(tmp_path):
     slowest = summary["slices"]["urgent"]["latency_ms"]["max"]
     assert slowest == pytest.approx(max(float(row["latency_ms"]) for row in urgent), abs=0.002)
     assert f"{slowest:.1f}" in done.stdout
-    sent = sum(int(row["bytes_up"]) for row in urgent) * 8e-6 / 30
+    sent = sum(int(row["bytes_up"]) for row in urgent) * 8e-6 / 60
     assert sent < summary["slices"]["urgent"]["uplink_mbps"] < 1.2 * sent
-    assert 12.5 < summary["slices"]["public"]["uplink_mbps"] < 18 * 27 / 30
+    assert 14.5 < summary["slices"]["public"]["uplink_mbps"] < 18 * 57 / 60
+    answers = sum(int(row["bytes_down"]) for row in urgent) * 8e-6 / 60
+    assert answers < summary["slices"]["urgent"]["downlink_mbps"] < 1.4 * answers
     assert junit(tmp_path) == [4, 0, 0]
     assert load(tmp_path / "out/scenario.yaml") == load("rural-clinic")
     assert "ward1 connected" in (tmp_path / "out/logs/region.log").read_text()
     page = (tmp_path / "out/report.html").read_text()
-    assert page.count("<svg") == 5
+    assert page.count("<svg") == 5 + 11  # with a bar for the eye and for each clinical value
     assert not re.search(r'(src|href)="(?!#|data:)', page)
     assert not any(b"PRIVATE KEY" in path.read_bytes() for path in (tmp_path / "out").rglob("*.*"))
 
@@ -111,7 +113,7 @@ def test_users_photographs_are_graded_or_rejected_and_stay_out_of_the_results(tm
     (photos / "Jane Doe.jpg").write_bytes(built_in_photograph())
     Image.new("RGB", (600, 600)).save(photos / "lens cap.png")
     settings = [*LIVE, f"cameras.ward.images={photos}", f"cameras.ward.split={split}", "duration=2s"]
-    done, summary, _ = run(tmp_path, *settings, "budgets=[{slice: urgent, answered: 100%}]")
+    done, summary, _ = run(tmp_path, *settings, "budgets=[{slice: urgent, answered: 100%, rejected: 50%}]")
     assert done.returncode == 0
     assert summary["requests"] == {"captured": 4, "answered": 2, "rejected": 2, "unanswered": 0}
     assert "no field of view" in (tmp_path / "out/logs/ward1.log").read_text()
@@ -155,3 +157,33 @@ def test_a_report_shows_a_users_own_eye_only_when_asked(tmp_path):
     for asked in ([], ["--example-eye", eye]):
         run(tmp_path, *settings, flags=["--backend", "simulate", *asked])
         assert ("187 mmHg" in (tmp_path / "out/report.html").read_text()) == bool(asked)
+
+
+def test_live_nodes_that_share_one_core_each_take_what_a_core_of_their_own_would(tmp_path):
+    settings = [*LIVE, "cameras.ward.count=24", "cameras.ward.arrivals.every=3s", "cells.town.bandwidth=40MHz"]
+    _, summary, rows = run(tmp_path, *settings, prefix=["taskset", "--cpu-list", "0"], alone=True)
+    assert (summary["fidelity"]["reasons"], len({row["risk"] for row in rows})) == ([], 24)
+    charged = sum(float(row["edge_ms"]) + float(row["cloud_ms"]) for row in rows) / 1000
+    assert charged == pytest.approx(summary["fidelity"]["live_cpu_s"], rel=0.05)
+
+
+def test_a_camera_takes_its_time_over_an_image_that_it_rejects(tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    (photos / "eye.jpg").write_bytes(built_in_photograph())
+    Image.new("RGB", (600, 600)).save(photos / "lens cap.png")
+    settings = [f"cameras.ward.images={photos}", "cameras.ward.count=1", "cameras.ward.compute.fixed=300ms"]
+    _, summary, _ = run(tmp_path, *settings, "duration=2s")
+    assert summary["slices"]["urgent"]["busiest"] == {"place": "cameras ward", "load": 1.2}
+    assert summary["slices"]["urgent"]["mean_stage_ms"]["edge"] > 400
+
+
+@pytest.mark.parametrize("backend", ["emulate", "simulate"])
+def test_traffic_counts_in_the_direction_that_it_takes(tmp_path, backend):
+    traffic = (
+        "traffic={video: {at: core, slice: public, to: phone, rate: 20Mbit/s},"
+        " call: {cell: town, slice: urgent, to: phone, rate: 2Mbit/s}}"
+    )
+    settings = [traffic, "hosts.phone={cell: town}", "cameras={}", "duration=2s"]
+    _, summary, _ = run(tmp_path, *settings, flags=["--backend", backend])
+    rates = [row[key] for row in summary["slices"].values() for key in ("uplink_mbps", "downlink_mbps")]
+    assert rates == pytest.approx([2, 2, 0, 20, 0, 0], rel=0.03)

@@ -121,7 +121,7 @@ def test_settings_reach_any_key():
     assert scenario.cameras["ward"].count == 8
     assert [(link.rate, link.delay) for link in scenario.topology.links[:2]] == [(1e9, 0.004), (2e8, 0.002)]
     assert scenario.clouds["region"].compute.fixed == 0.005
-    assert scenario.budgets[0].latency == {"p95": 4, "p99.9": 3}
+    assert scenario.budgets[0].latency == {"p95": 0.5, "p99.9": 3}
     assert scenario.cameras["ward"].arrivals.every == 60
     assert scenario.slices["screening"].limit is None
     assert scenario.name == "ward #2: trial"

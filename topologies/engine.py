@@ -90,8 +90,8 @@ class Engine:
             self._in_switch.update(zip(map(_IDENTITY, frames), dues, strict=True))
             return
         self._tally.time(time.monotonic(), dues)
-        if plug.counted:
-            self._tally.count(dues, frames)
+        if plug.receiver:
+            self._tally.count(plug.receiver, dues, frames)
 
     def _deliver(self, arrivals: Iterable[tuple[float, bytes, Plug]]) -> None:
         for plug, batch in groupby(arrivals, itemgetter(2)):

@@ -1,6 +1,7 @@
 """What a scenario makes happen, and when."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
@@ -45,6 +46,8 @@ class Change:
     to: str = ""
     interruption: float = 0
     rate: float = 0
+    ends: str = ""  # the kind of event whose `for` is over
+    links: tuple[int, ...] = ()  # the places in the topology's list of the links whose state it changes
 
     @property
     def name(self) -> str:
@@ -102,10 +105,54 @@ class Event(Spec):
         subject = getattr(self, self.kind)
         yield (first := Change(self.at, self.kind, subject, self.to or "", interruption, self.rate or DEFAULT_FLOOD))
         if self.lasting:
-            yield replace(first, at=self.at + self.lasting, kind=_KINDS[self.kind][1])
+            yield replace(first, at=self.at + self.lasting, kind=_KINDS[self.kind][1], ends=self.kind)
 
 
-def in_order(events: Iterable[Event]) -> tuple[Change, ...]:
-    """What ends at some moment does so before anything begins at it."""
-    changes = [(change.at, -ends, change) for event in events for ends, change in enumerate(event.changes())]
-    return tuple(change for *_, change in sorted(changes, key=lambda entry: entry[:2]))
+def _state_of(outages: Iterable[Event]) -> str:
+    """Return the kind of change that gives a link its state. Losing the carrier outweighs going silent."""
+    kinds = {outage.kind for outage in outages}
+    return next((kind for kind in ("fail_link", "blackhole_link") if kind in kinds), "restore_link")
+
+
+def _change_links(
+    change: Change, event: Event, outages: dict[int, list[Event]], links: Iterable[int]
+) -> Iterator[Change]:
+    moves = defaultdict(list)
+    for link in links:
+        before = _state_of(outages[link])
+        if change.kind != "restore_link":
+            outages[link].append(event)
+        elif change.ends:
+            outages[link] = [other for other in outages[link] if other is not event]
+        else:
+            outages[link].clear()
+        after = _state_of(outages[link])
+        if (before, after) == ("fail_link", "blackhole_link"):  # its carrier returns first
+            moves["restore_link"].append(link)
+        if before != after:
+            moves[after].append(link)
+    if not moves and change.kind != "restore_link":
+        yield change  # it stands on the timeline, though the links were down already
+    for kind in sorted(moves, key=lambda kind: kind != "restore_link"):
+        yield replace(change, kind=kind, links=tuple(moves[kind]))
+
+
+def in_order(events: Iterable[Event], links_called: Callable[[str | tuple[str, str]], list[int]]) -> tuple[Change, ...]:
+    """Return what happens, by time. A link or node stays down until the last of its overlapping outages is over."""
+    entries = [(change, event) for event in events for change in event.changes()]
+    # What ends at some moment does so before anything begins at it.
+    entries.sort(key=lambda entry: (entry[0].at, not entry[0].ends))
+    outages: dict[int, list[Event]] = defaultdict(list)
+    kills = Counter[str]()
+    changes: list[Change] = []
+    for change, event in entries:
+        if change.kind in LINK_EVENTS:
+            changes += _change_links(change, event, outages, links_called(change.subject))
+            continue
+        if change.kind == "kill":
+            kills[change.name] += 1
+        elif change.kind == "restart":
+            kills[change.name] -= 1
+        if change.kind != "restart" or not kills[change.name]:
+            changes.append(change)
+    return tuple(changes)

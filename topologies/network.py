@@ -4,6 +4,7 @@ import ipaddress
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from .events import LINK_EVENTS, Change
@@ -82,6 +83,19 @@ class Network:
     changes: tuple[Change, ...]
     trunks_of: Mapping[Change, tuple[Trunk, ...]]  # for each change to a link
 
+    @cached_property
+    def _cameras(self) -> set[Endpoint]:
+        return {talk.client for talk in self.conversations if talk.service}
+
+    def is_downlink(self, receiver: Endpoint) -> bool:
+        """Return whether what reaches that device counts as downlink."""
+        return bool(receiver.cells) or receiver in self._cameras
+
+    @staticmethod
+    def is_uplink(client: Endpoint, server: Endpoint) -> bool:
+        """Return whether what a client sends to its server counts as uplink. Between two cells' devices it is both."""
+        return bool(client.cells) or not server.cells
+
 
 def lay_out(
     topology: Topology,
@@ -99,7 +113,7 @@ def lay_out(
         used[switch] += 1
         return Port(switch, used[switch])
 
-    touched = {change: topology.links_called(change.subject) for change in changes if change.kind in LINK_EVENTS}
+    touched = {change: change.links for change in changes if change.kind in LINK_EVENTS}
     silenced = {index for change, indexes in touched.items() if change.kind == "blackhole_link" for index in indexes}
     labels: Counter[str] = Counter()
     trunks = []

@@ -27,12 +27,35 @@ class Tally:
     def __init__(self, network: Network, window: Window) -> None:
         self.window, self.since = window, time.monotonic()
         self.delivered = {name: [0] * window.bins for name, endpoint in network.endpoints.items() if endpoint.slice}
-        self._bins_of = {network.endpoints[name].address.packed: bins for name, bins in self.delivered.items()}
+        self.downlink = {name: [0] * window.bins for name in network.slices}
+        self._counters = self._find_counters(network)
         self.unmarked = self.spilled = 0
         self.lateness = [0] * (_STEPS // 10)
         self.latest = self.stalled = 0.0
         self.dropped: dict[str, dict[str, int]] = {}
         self.waits: dict[str, dict[str, float]] = {}
+
+    def _find_counters(self, network: Network) -> dict[str, list[dict[bytes, list[int]]]]:
+        """Return, by receiver, the bins for each source address in each direction that its frames count in.
+
+        A frame belongs to its client's slice. Receivers share these tables, as there may be hundreds.
+        """
+        devices = {one.address.packed: one for one in network.endpoints.values() if one.slice}
+        from_clients = {address: self.downlink[str(device.slice)] for address, device in devices.items()}
+        addresses = [one.address.packed for one in network.endpoints.values()]
+        from_servers = {name: dict.fromkeys(addresses, bins) for name, bins in self.downlink.items()}
+        uplinks: dict[bool, dict[bytes, list[int]]] = {}
+        servers = {talk.server for talk in network.conversations}
+        counters: dict[str, list[dict[bytes, list[int]]]] = {name: [] for name in network.endpoints}
+        for name, receiver in network.endpoints.items():
+            if network.is_downlink(receiver):
+                counters[name].append(from_clients if receiver in servers else from_servers[str(receiver.slice)])
+            if receiver in servers:
+                if (on_cell := bool(receiver.cells)) not in uplinks:
+                    senders = (one for one in devices.values() if network.is_uplink(one, receiver))
+                    uplinks[on_cell] = {one.address.packed: self.delivered[one.name] for one in senders}
+                counters[name].append(uplinks[on_cell])
+        return counters
 
     def time(self, now: float, dues: Sequence[float]) -> None:
         """Frames well within the tolerance count as being as late as the earliest due, which saves looking at each."""
@@ -48,18 +71,19 @@ class Tally:
         self.stalled += seconds - TOLERANCE
         self.latest = max(self.latest, seconds)
 
-    def count(self, dues: Sequence[float], frames: Sequence[bytes]) -> None:
-        window, bins_of = self.window, self._bins_of.get
-        start, count, scale = window.start, window.bins, window.bins / window.duration
-        for due, frame in zip(dues, frames, strict=True):
-            if (
-                due >= start
-                and (at := int((due - start) * scale)) < count
-                and (bins := bins_of(frame[_SOURCE_ADDRESS]))
-            ):
-                bins[at] += len(frame)
-                if frame[_TYPE_OF_SERVICE] < 4:
-                    self.unmarked += len(frame)
+    def count(self, receiver: str, dues: Sequence[float], frames: Sequence[bytes]) -> None:
+        """Count frames that have reached an endpoint."""
+        start, count, scale = self.window.start, self.window.bins, self.window.bins / self.window.duration
+        for bins_of in self._counters[receiver]:
+            for due, frame in zip(dues, frames, strict=True):
+                if (
+                    due >= start
+                    and (at := int((due - start) * scale)) < count
+                    and (bins := bins_of.get(frame[_SOURCE_ADDRESS]))
+                ):
+                    bins[at] += len(frame)
+                    if frame[_TYPE_OF_SERVICE] < 4:
+                        self.unmarked += len(frame)
 
 
 @dataclass(frozen=True)
@@ -72,8 +96,9 @@ class EngineReport:
     lateness_p99: float
     lateness_max: float
     stalled_share: float  # of the time, in which a new frame would have waited longer than TOLERANCE
-    delivered: dict[str, list[int]]  # bytes, by their sender and by bin
-    unmarked: int  # of those bytes
+    delivered: dict[str, list[int]]  # bytes of uplink, by their sender and by bin
+    downlink: dict[str, list[int]]  # bytes, by slice and by bin
+    unmarked: int  # of the bytes of both
     dropped: dict[str, dict[str, int]]  # frames, by channel and cause
     waits: dict[str, dict[str, float]]  # mean seconds in a queue, by channel and slice
 
@@ -95,6 +120,7 @@ def report_on(tallies: Sequence[Tally], real_time: bool, spilled_elsewhere: int)
         lateness_max=latest,
         stalled_share=max(tally.stalled / (time.monotonic() - tally.since) for tally in tallies),
         delivered={name: _add([tally.delivered[name] for tally in tallies]) for name in tallies[0].delivered},
+        downlink={name: _add([tally.downlink[name] for tally in tallies]) for name in tallies[0].downlink},
         unmarked=sum(tally.unmarked for tally in tallies),
         dropped={
             name: {cause: sum(tally.dropped[name][cause] for tally in tallies) for cause in causes}

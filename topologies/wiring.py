@@ -28,7 +28,7 @@ class Plug:
 
     descriptor: int
     on_switch: bool
-    counted: bool = False  # frames that reach it are delivered uplink traffic
+    receiver: str = ""  # the endpoint's name, for which the frames that reach it are counted
     capture: Capture | None = None  # of the frames that reach it
     peer: "Plug | None" = None  # a plain wire, with no channel
     selector: slice = field(default_factory=lambda: slice(0))
@@ -57,14 +57,13 @@ class Wiring:
         self._bearers: dict[tuple[Endpoint, str, Direction], Bearer[Plug]] = {}
         self._cell_of: dict[Endpoint, str] = {}
         self._barred: set[Endpoint] = set()
-        for server in {conversation.server for conversation in network.conversations}:
-            self.plugs[server].counted = True
         for trunk in network.trunks:
             self._lay_cables(trunk)
         for name in network.cells:
             self._raise_mast(name)
         for endpoint in network.endpoints.values():
             plug, port = self.plugs[endpoint], self.plugs[endpoint.port]
+            plug.receiver = endpoint.name
             if endpoint.cell:
                 self._attach(endpoint, endpoint.cell)
             else:

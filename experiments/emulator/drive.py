@@ -16,7 +16,8 @@ from ..scenario import Scenario
 from ..workload import Workload
 from .fidelity import judge_fidelity
 from .fleet import Fleet
-from .steps import Step
+from .precompute import Precomputed
+from .steps import HostDelay, Step
 from .testbed import Testbed
 from .traffic import Offered
 
@@ -43,7 +44,9 @@ class _Ledger:
                 self.offered[event.group] = event.share
             case Step():
                 self.steps.append(event)
-                self.requests[event.camera][event.request].held_up += event.held_up
+                self._note_step(node, event)
+            case HostDelay():
+                self.requests[event.camera][event.request].held_up += event.seconds
             # A camera that was killed may say either of these again.
             case Spooled() if not (request := self.requests[node][event.request]).stage_ends:
                 request.stage_ends = [event.at - self.zero]
@@ -51,6 +54,14 @@ class _Ledger:
             case Finished() if event.at <= deadline and (node, event.request) not in self._closed:
                 self._closed.add((node, event.request))
                 self._close(self.requests[node][event.request], event)
+
+    def _note_step(self, node: str, step: Step) -> None:
+        request = self.requests[step.camera][step.request]
+        request.held_up += step.host_delay
+        if node == step.camera:
+            request.edge_service = step.worked
+        else:
+            request.cloud, request.cloud_service, request.batch = node, step.worked, step.batch
 
     def _close(self, request: Request, event: Finished) -> None:
         answer = wire.Answer.FromString(event.answer)
@@ -67,7 +78,9 @@ class _Ledger:
 def drive(scenario: Scenario, testbed: Testbed, tell: Tell) -> Run:
     emulation, network, workload = testbed.emulation, testbed.network, Workload(scenario)
     requests, bins = scenario.requests(), bins_for(scenario.duration)
-    fleet = Fleet(scenario, testbed, workload, {name: [row.captured for row in own] for name, own in requests.items()})
+    schedules = {name: [row.captured for row in own] for name, own in requests.items()}
+    ahead = Precomputed(scenario, workload, {name: len(own) for name, own in requests.items()}, tell)
+    fleet = Fleet(scenario, testbed, workload, ahead, schedules)
     zero = testbed.start_clock(0.2 + 0.005 * len(fleet.workers), scenario.duration, bins)
     ledger = _Ledger(requests, zero)
     fleet.start_clock(zero)
@@ -104,16 +117,18 @@ def drive(scenario: Scenario, testbed: Testbed, tell: Tell) -> Run:
     for device, sizes in report.delivered.items():
         total = delivered[str(network.endpoints[device].slice)]
         total[:] = map(add, total, sizes)
+    in_order = sorted((row for rows in requests.values() for row in rows), key=lambda row: row.captured)
     return Run(
         backend="emulate",
-        requests=sorted((row for rows in requests.values() for row in rows), key=lambda row: row.captured),
+        requests=in_order,
         delivered=delivered,
         delivered_by={device: sum(sizes) for device, sizes in report.delivered.items()},
+        downlink=report.downlink,
         waits=report.waits,
         unmarked=report.unmarked,
         timeline=testbed.timeline(),
         dropped=report.dropped,
-        fidelity=judge_fidelity(report, ledger.steps, ledger.offered),
+        fidelity=judge_fidelity(report, ledger.steps, ledger.offered, in_order, records["missing"]),
         versions={name: version(name) for name in ("grpcio", "os-ken", "mininet")}
         | {"openvswitch": command("ovsdb-tool", "--version").split()[3]},
         runtimes=fleet.runtimes,

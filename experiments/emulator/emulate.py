@@ -9,7 +9,7 @@ from ...common.errors import HostError
 from ...topologies.host import require_host
 from ...topologies.sandbox import Tell, in_sandbox
 from ..options import Options
-from ..records import Progress, Run
+from ..records import Preparing, Progress, Run
 from ..scenario import Scenario
 from .fidelity import judge_fidelity
 
@@ -34,7 +34,7 @@ def _shell(scenario: Scenario, options: Options, scratch: Path, _: Tell) -> dict
     testbed.start_clock()
     prompt(testbed.emulation.mininet, partial(testbed.timeline, nodes_run=False))
     testbed.timeline()  # which fails if the controller has
-    return judge_fidelity(testbed.emulation.report(), [], {})
+    return judge_fidelity(testbed.emulation.report(), [], {}, [])
 
 
 def _require_room(scenario: Scenario) -> None:
@@ -44,7 +44,9 @@ def _require_room(scenario: Scenario) -> None:
     require_host()
 
 
-def emulate(scenario: Scenario, options: Options, on_progress: Callable[[Progress], None] = lambda _: None) -> Run:
+def emulate(
+    scenario: Scenario, options: Options, on_progress: Callable[[Progress | Preparing], None] = lambda _: None
+) -> Run:
     _require_room(scenario)
     return in_sandbox(partial(_run, scenario, options), on_progress)
 

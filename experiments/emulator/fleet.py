@@ -5,7 +5,6 @@ import math
 from collections import Counter, deque
 from collections.abc import Callable
 from functools import partial
-from multiprocessing.connection import Connection
 
 from ...cloud.backlog import Service
 from ...cloud.store import FILE, Store
@@ -16,15 +15,21 @@ from ..scenario import DEFAULT_SLICE, Scenario, members
 from ..workload import Workload
 from .mischief import misbehave
 from .nodes import EmulatedCamera, run_cloud
+from .precompute import Precomputed
 from .testbed import Testbed
 from .traffic import run_traffic
 
-Job = Callable[[Connection], None]
+Job = Callable[..., None]
 
 
 class Fleet:
     def __init__(
-        self, scenario: Scenario, testbed: Testbed, workload: Workload, schedules: dict[str, list[float]]
+        self,
+        scenario: Scenario,
+        testbed: Testbed,
+        workload: Workload,
+        ahead: Precomputed,
+        schedules: dict[str, list[float]],
     ) -> None:
         """All are ready on return."""
         self._emulation, issue, services = testbed.emulation, testbed.authority.issue, scenario.services()
@@ -34,14 +39,16 @@ class Fleet:
         self._jobs: dict[str, Job] = {}  # of the nodes that can be killed and restarted
         for name in dict.fromkeys(cloud for spec in scenario.cameras.values() for cloud in scenario.clouds_of(spec)):
             self._clouds.append(identity := issue(Holder(name, "cloud"), [addresses[name]]))
-            self._jobs[name] = partial(run_cloud, f"{addresses[name]}:{PORT}", identity, scenario, workload)
+            self._jobs[name] = partial(run_cloud, f"{addresses[name]}:{PORT}", identity, scenario, workload, ahead)
         self._nodes = {name: self._start(name, job) for name, job in self._jobs.items()}
         self.runtimes = {name: runtime for name, cloud in self._nodes.items() if (runtime := cloud.receive())}
         self._cameras: dict[str, EmulatedCamera] = {}
         for name, spec in scenario.each_camera():
             identity = issue(Holder(name, "camera", spec.slice or DEFAULT_SLICE, **vars(services.get(name, Service()))))
             targets = [f"{addresses[cloud]}:{PORT}" for cloud in scenario.clouds_of(spec)]
-            self._cameras[name] = EmulatedCamera(targets, identity, spec, scenario.seed, schedules[name], workload)
+            self._cameras[name] = EmulatedCamera(
+                targets, identity, spec, scenario.seed, schedules[name], workload, ahead
+            )
             self._nodes[name] = self._start(name, self._cameras[name].run)
         self._kills = deque(
             change
@@ -70,8 +77,9 @@ class Fleet:
         return [*(self._nodes[name] for name in self._cameras), *self._others]
 
     def start_clock(self, zero: float) -> None:
+        self._jobs = {name: partial(job, restarted=True) for name, job in self._jobs.items()}
         self._jobs |= {name: partial(camera.run, zero=zero) for name, camera in self._cameras.items()}
-        for worker in self._timed():
+        for worker in self.workers:
             worker.send(zero)
 
     @property

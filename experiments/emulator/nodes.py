@@ -1,6 +1,6 @@
 """The camera and cloud processes of an emulated run.
 
-Each tells its parent when it is ready, and from then on reports what happens. A camera is told when the clock starts.
+Each tells its parent when it is ready, and from then on reports what happens. Each is told when the clock starts.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from ...cloud.server import Cloud
 from ...cloud.store import FILE, Job, Store
 from ...cloud.workers import Workers
 from ...edge import retry
-from ...edge.camera import Camera, Capture
+from ...edge.camera import Camera, Capture, Finished, Spooled
 from ...edge.chooser import Chooser
 from ...edge.splits import split_of
 from ...edge.spool import Spool
@@ -31,7 +31,8 @@ from ..compute import work_of
 from ..parts import Cameras
 from ..scenario import Scenario
 from ..workload import Workload, catalogue
-from .steps import Stopwatch
+from .precompute import Precomputed
+from .steps import HostDelay, LoopDelay, Stopwatch
 
 _CONNECT_WITHIN = 15  # seconds; after that the run starts anyway, and the images that wait show it
 
@@ -46,29 +47,46 @@ def _reporter(parent: Connection) -> Callable[[object], None]:
     return report
 
 
-def run_cloud(address: str, identity: Identity, scenario: Scenario, workload: Workload, parent: Connection) -> None:
+def run_cloud(
+    address: str,
+    identity: Identity,
+    scenario: Scenario,
+    workload: Workload,
+    ahead: Precomputed,
+    parent: Connection,
+    restarted: bool = False,
+) -> None:
     compute, stopwatch = scenario.clouds[identity.holder.name].compute, Stopwatch(report := _reporter(parent))
-    risk = catalogue().entries.get(RISK)
+    risk, gpu = catalogue().entries.get(RISK), None
     if compute == "live" and risk and isinstance(risk.model, Assessor) and (gpu := gpu_runtime(WEIGHTS.read_bytes())):
         risk.model.model.runtime = gpu
     runtime, store = catalogue().runtime, Store(identity.folder / FILE, identity)
+    loop_delay = LoopDelay()
 
     def step(jobs: Sequence[Job]) -> AbstractContextManager[None]:
         images = [(job.camera.name, job.request) for job in jobs]
         work = [work_of(job.submission.model or RISK, split_of(job.submission)) for job in jobs]
         planned = None if compute == "live" else compute.seconds("cloud", work, scenario.seed, *images[0])
+        report(HostDelay(*images[0], loop_delay.since_last_asked()))
         return stopwatch.step(images, max(job.received_at for job in jobs), planned)
 
     def from_stock(submissions: Sequence[wire.Submission]) -> list[wire.Answer]:
         return [copy.copy(workload.stock[one.model or RISK][one.WhichOneof("eye")]) for one in submissions]
 
+    def precomputed(submissions: Sequence[wire.Submission]) -> list[wire.Answer]:
+        return [ahead.answer(one, stopwatch.charge) for one in submissions]
+
     async def main() -> None:
         if compute == "live":
-            workers = Workers(catalogue(), store, 1, runtime.largest_batch, step)
+            # A GPU is the cloud's alone, and its batches depend on when images arrive.
+            workers = Workers(catalogue() if gpu else precomputed, store, 1, runtime.largest_batch, step)
         else:
             workers = Workers(from_stock, store, compute.workers, compute.largest_batch, step)
         await (cloud := Cloud(identity, store, workers)).listen(address)
         report(runtime.name if compute == "live" else "")  # it is ready
+        if not restarted:
+            await asyncio.to_thread(parent.recv)  # the clock starts
+        loop_delay.since_last_asked()
         await cloud.server.wait_for_termination()
 
     sys.setswitchinterval(SWITCH_INTERVAL)
@@ -83,6 +101,7 @@ class EmulatedCamera:
     seed: int
     schedule: list[float]
     workload: Workload
+    ahead: Precomputed
 
     @property
     def _workers(self) -> int:
@@ -102,20 +121,28 @@ class EmulatedCamera:
         name, stopwatch = self.identity.holder.name, Stopwatch(report := _reporter(parent))
         spool = Spool(self.identity.folder / "spool", self.identity.vault("spool"), retry.SPOOL_BYTES)
         split = self._try_splits() if self.spec.split == "auto" else self.spec.split
-        camera = Camera(self.targets, self.identity, spool, report, split)
+        loop_delay = LoopDelay()
+
+        def on_event(event: Spooled | Finished) -> None:
+            if isinstance(event, Finished):
+                report(HostDelay(name, event.request, loop_delay.since_last_asked()))
+            report(event)
+
+        camera = Camera(self.targets, self.identity, spool, on_event, split)
         streaming, born = asyncio.create_task(camera.stream()), time.monotonic()
         if zero is None:
             while not camera.client.connected and time.monotonic() < born + _CONNECT_WITHIN:
                 await asyncio.sleep(0.05)
             report("ready")
             zero = await asyncio.to_thread(parent.recv)
+        loop_delay.since_last_asked()  # starting up delays no image
         # Shared by the workers: taking the next of a list is atomic.
         untaken = iter([(request, zero + due) for request, due in enumerate(self.schedule) if request not in spool])
 
         def next_capture() -> Capture | None:
             for request, due in untaken:
                 time.sleep(max(due - time.monotonic(), 0))
-                return Capture(request, due, partial(self.workload.capture, name, request))
+                return Capture(request, due, partial(self.ahead.capture, name, request, stopwatch.charge))
             return None
 
         def step(capture: Capture, split: str) -> AbstractContextManager[None]:

@@ -39,7 +39,9 @@ def _bandwidth(axes: Axes, summary: Summary) -> None:
         rates = summary["slices"][name]["uplink_mbps_over_time"]
         edges = np.linspace(0, summary["duration_s"], len(rates) + 1)
         axes.stairs(rates, edges, baseline=None, color=shade, label=name, linewidth=1.5)
-    axes.set(xlabel="time (s)", ylabel="delivered uplink (Mbit/s)", xlim=(0, summary["duration_s"]), ylim=(0, None))
+        if any(down := summary["slices"][name]["downlink_mbps_over_time"]):
+            axes.stairs(down, edges, baseline=None, color=shade, label=f"{name}, downlink", linestyle=":")
+    axes.set(xlabel="time (s)", ylabel="delivered (Mbit/s)", xlim=(0, summary["duration_s"]), ylim=(0, None))
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 

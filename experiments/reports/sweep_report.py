@@ -18,7 +18,7 @@ from .tables import Interval, Table, interval
 
 _MOST_NOTES = 10
 _PLOTTED = ("p50_ms", "p95_ms")
-_TITLES = {"answered_share": "share answered", "uplink_mbps": "uplink (Mbit/s)"}
+_TITLES = {"answered_share": "share answered", "uplink_mbps": "uplink (Mbit/s)", "downlink_mbps": "downlink (Mbit/s)"}
 
 
 def _metrics(summary: Mapping[str, Any]) -> Iterator[tuple[tuple[str, str], float]]:
@@ -30,6 +30,8 @@ def _metrics(summary: Mapping[str, Any]) -> Iterator[tuple[tuple[str, str], floa
                 ((name, f"mean_{stage}_ms"), row["mean_stage_ms"][stage]) for stage in STAGES if row["mean_stage_ms"]
             )
         yield (name, "uplink_mbps"), row["uplink_mbps"]
+        if row["downlink_mbps"] is not None:
+            yield (name, "downlink_mbps"), row["downlink_mbps"]
 
 
 def _title(metric: str) -> str:

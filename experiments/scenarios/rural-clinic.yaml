@@ -1,7 +1,7 @@
 # A clinic shares its town's one small cell with the public, who flood it to about three times its capacity.
 version: 1
 name: rural-clinic
-duration: 30s
+duration: 60s
 
 topology:
   switches: [access, north, south, core]
@@ -27,14 +27,13 @@ cameras:
   van: {cell: town, cqi: 8, slice: screening, arrivals: {every: 2s}, split: shrink}
 
 traffic:
-  crowd: {cell: town, slice: public, to: region, kind: udp, rate: 60Mbit/s, devices: 20, start: 2s, stop: 28s}
+  crowd: {cell: town, slice: public, to: region, kind: udp, rate: 60Mbit/s, devices: 20, start: 2s, stop: 58s}
 
 hosts:
   probe: {cell: town, cqi: 9, slice: public}
   server: {at: core, slice: public}
 
-# Loose enough for a slow, busy two-core machine.
 budgets:
-  - {slice: urgent, latency: {p95: 4s}}
+  - {slice: urgent, latency: {p95: 500ms}}
   - {slice: urgent, answered: 100%}
   - {slice: screening, answered: 100%}

@@ -94,7 +94,7 @@ class Camera:
             yield clock.timeout(wait + seconds)
             if life != self._life:
                 return
-            row.split, turn = split, self._turn + row.number
+            row.split, row.edge_service, turn = split, seconds, self._turn + row.number
             up, down, graded = payloads.payload(turn % payloads.count, split)
             if not up or self._held + up > retry.SPOOL_BYTES:
                 row.status = "unanswered" if up else "rejected"

@@ -23,7 +23,8 @@ class Job:
 
 
 class Cloud:
-    def __init__(self, clock: Clock, compute: Compute, seed: int) -> None:
+    def __init__(self, name: str, clock: Clock, compute: Compute, seed: int) -> None:
+        self._name = name
         self._clock, self._compute, self._seed = clock, compute, seed
         self._largest_batch = compute.largest_batch
         self.on_kill: list[Callable[[], None]] = []
@@ -68,4 +69,5 @@ class Cloud:
             self._idle += 1
         for job in batch:
             job.times += began, now
+            job.row.cloud, job.row.cloud_service, job.row.batch = self._name, (now - began) / len(batch), len(batch)
             job.link.answer(job, job.image.down)

@@ -11,10 +11,12 @@ from ...topologies.radio import FULL_FRAME
 from .clock import Clock
 from .deliveries import Deliveries
 from .fabric import Fabric
+from .flight import HEADERS
 from .flow import Flow
 from .path import Path
 
 _WIRE_RATE = 1e9  # bits a second, for a path with no link or cell on it
+_ACKNOWLEDGED = HEADERS / (2 * FULL_FRAME)  # bytes back for each byte sent, with one ACK for two segments
 
 Arrival = Callable[[float, Any], None]
 
@@ -52,11 +54,15 @@ class Connection:
     def alive(self) -> bool:
         return self.paths[0].alive and self.paths[1].alive
 
+    def _book(self, size: float, start: float, end: float) -> None:
+        self._world.deliveries.book(self._client, self._server, size, start, end)
+        self._world.deliveries.book_reply(self._client, size * _ACKNOWLEDGED, start, end)
+
     def open(self) -> None:
         world, (there, back) = self._world, self.paths
-        book = partial(world.deliveries.book, self._client)
-        self.up = Flow(world.clock, world.draw.random, (there, back), world.bbr, self._arrivals[0], book)
-        self.down = Flow(world.clock, world.draw.random, (back, there), world.bbr, self._arrivals[1])
+        book_reply = partial(world.deliveries.book_reply, self._client)
+        self.up = Flow(world.clock, world.draw.random, (there, back), world.bbr, self._arrivals[0], self._book)
+        self.down = Flow(world.clock, world.draw.random, (back, there), world.bbr, self._arrivals[1], book_reply)
         self.down.behind = self.up if there.radio else None
         if not there.hops:  # only the meter at its port holds it to its slice's limit
             network = world.fabric.network

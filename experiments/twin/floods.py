@@ -22,6 +22,7 @@ class _Group:
 
     path: Path
     each: float  # bytes a second
+    server: Endpoint
     devices: list[Endpoint] = field(default_factory=list)
     rates: list[float] = field(default_factory=list)  # of all of them, into each hop and out of the last
     loads: list[float] = field(default_factory=list)  # what each hop has been told
@@ -99,11 +100,11 @@ class Floods:
         self.settle()
         for group in self._groups:
             self._load(group, [0] * len(group.loads))
-        groups: dict[tuple[Path, float], _Group] = {}
+        groups: dict[tuple[Path, float, Endpoint], _Group] = {}
         for (device, _reason), (server, each) in self._senders.items():
             if device not in self._world.fabric.barred:
                 path = self._world.fabric.path(device, server, str(device.slice))
-                groups.setdefault((path, each), _Group(path, each)).devices.append(device)
+                groups.setdefault((path, each, server), _Group(path, each, server)).devices.append(device)
         self._groups, self._lanes = list(groups.values()), defaultdict(lambda: defaultdict(list))
         for group in self._groups:
             group.rates = [group.each * len(group.devices)] * (len(group.path.hops) + 1)
@@ -171,7 +172,7 @@ class Floods:
             path, arriving = group.path, group.rates[-1] * span / len(group.devices)
             self._started[path] += group.rates[bool(group.devices[0].cell)] * span
             for device in group.devices:
-                self._world.deliveries.book(device, arriving, start + path.delay, now + path.delay)
+                self._world.deliveries.book(device, group.server, arriving, start + path.delay, now + path.delay)
             for hop, entering, leaving in zip(path.hops, group.rates, group.rates[1:], strict=False):
                 self._offered[hop] += entering * span
                 _count_drops(path, hop, entering * span / FULL_FRAME, leaving * span / FULL_FRAME)

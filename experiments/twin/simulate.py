@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator
 from functools import cache, partial
 from importlib.metadata import version
@@ -50,10 +51,11 @@ class _Simulation:
             self._world, scenario.controller, partial(State, network, scenario.controller), self._floods
         )
         self._clouds = {
-            name: Cloud(self._clock, live if spec.compute == "live" else spec.compute, scenario.seed)
+            name: Cloud(name, self._clock, live if spec.compute == "live" else spec.compute, scenario.seed)
             for name, spec in scenario.clouds.items()
         }
         self._cameras = self._make_cameras()
+        self._mischief: dict[str, Counter[tuple[str, float]]] = defaultdict(Counter)  # floods and scans may overlap
 
     def _make_cameras(self) -> dict[str, Camera]:
         scenario, endpoints, cameras = self._scenario, self._network.endpoints, {}
@@ -101,10 +103,13 @@ class _Simulation:
 
     def _misbehave(self, change: Change) -> None:
         camera, scenario = self._network.endpoints[change.name], self._scenario
-        self._control.misbehaving(camera, scanning=change.kind == "scan")
-        if change.kind != "scan":
-            cloud = self._network.endpoints[scenario.cloud_of(dict(scenario.each_camera())[change.name])]
-            self._floods.set([camera], cloud, change.rate / 8 * (change.kind == "flood"), "mischief")
+        kind, under_way = change.ends or change.kind, self._mischief[change.name]
+        under_way[kind, change.rate] += -1 if change.ends else 1
+        self._control.misbehaving(camera, scanning=any(one == "scan" for one, _ in under_way.elements()))
+        if kind == "flood":
+            cloud = self._network.endpoints[scenario.cloud_of(scenario.cameras[scenario.group_of[change.name]])]
+            flooded = sum(rate for one, rate in under_way.elements() if one == "flood")
+            self._floods.set([camera], cloud, flooded / 8, "mischief")
             sent, through = self._floods.getting_through(camera)
             self._cameras[change.name].links[0].connection.up.own_loss = (
                 1 - through / sent if sent else 0
@@ -162,6 +167,7 @@ class _Simulation:
             requests=sorted((row for own in rows.values() for row in own), key=lambda row: row.captured),
             delivered={name: list(map(round, bins)) for name, bins in deliveries.by_slice.items()},
             delivered_by={name: round(size) for name, size in deliveries.by_device.items()},
+            downlink={name: list(map(round, bins)) for name, bins in deliveries.downlink.items()},
             dropped=dropped_frames(fabric),
             waits=waits(fabric, clock.now),
             timeline=timeline_of(self._network.changes, self._control.decisions, clock.now),
