@@ -19,6 +19,14 @@ Waiting = tuple[Job, Callable[[wire.Answer], None], Callable[[], bool]]
 log = logging.getLogger(__name__)
 
 
+def is_served_alone(submission: wire.Submission) -> bool:
+    """Only the risk network is quicker in batches.
+
+    Segmenting, redrawing and grading run on the CPU an image at a time, and an urgent image would wait for them all.
+    """
+    return (submission.model or RISK) != RISK or not submission.HasField("findings") or submission.explain
+
+
 def answer_once(jobs: Sequence[Job], answering: Answering, store: Store) -> list[wire.Answer]:
     answers = list(map(store.answer_to, jobs))
     fresh = [job for job, answer in zip(jobs, answers, strict=True) if answer is None]
@@ -32,11 +40,12 @@ class Workers:
         answering: Answering,
         store: Store,
         count: int = 1,
-        largest_batch: int = 1,
+        largest_batch: int | Callable[[], int] = 1,
         step: Callable[[Sequence[Job]], AbstractContextManager[None]] = lambda _: nullcontext(),
     ) -> None:
-        """`step` surrounds all of the work on a batch."""
-        self._answering, self._store, self.largest_batch, self._step = answering, store, largest_batch, step
+        """`step` surrounds all of the work on a batch. `largest_batch` is a function where it can change."""
+        self._answering, self._store, self._step = answering, store, step
+        self._largest_batch = largest_batch if callable(largest_batch) else lambda: largest_batch
         self._threads, self._count, self._idle = ThreadPoolExecutor(count), count, count
         self.backlog: Backlog[Waiting] = Backlog()
 
@@ -68,7 +77,7 @@ class Workers:
             reply(answer)
 
     def _dispatch(self) -> None:
-        while self._idle and (taken := self.backlog.take(self.largest_batch)):
+        while self._idle and (taken := self.backlog.take(self._largest_batch())):
             if batch := [waiting for waiting in taken if not waiting[2]()]:
                 self._idle -= 1
                 work = asyncio.get_running_loop().run_in_executor(self._threads, self._work, [one[0] for one in batch])
@@ -77,7 +86,7 @@ class Workers:
     def add(self, job: Job, size: int, reply: Callable[[wire.Answer], None], abandoned: Callable[[], bool]) -> None:
         """A job is skipped if it is `abandoned` by its turn: its camera will send it again."""
         service = Service(job.camera.priority, job.camera.deadline)
-        alone = (job.submission.model or RISK) != RISK  # only the risk model is quicker in batches
+        alone = is_served_alone(job.submission)
         waiting = job, reply, abandoned
         for shed, its_reply, _ in self.backlog.add(waiting, size, service, job.received_at, job.camera.name, alone):
             its_reply(wire.Answer(id=shed.request, shed="the cloud's queue is full"))

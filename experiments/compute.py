@@ -72,7 +72,7 @@ class Measured(Spec):
     def _covers_every_batch(self) -> Self:
         for node in ("edge", "cloud"):
             for split, times in getattr(self, node).items():
-                largest = self.largest_batch if node == "cloud" and "/" not in split else 1
+                largest = self.largest_batch if node == "cloud" and split == "segment" else 1
                 if 1 not in times or max(times) < largest:
                     raise ValueError(f"{node}.{split} needs times for batches from 1 to {largest}")
         return self

@@ -13,12 +13,12 @@ import cv2
 
 from ..cloud.catalogue import Catalogue
 from ..cloud.store import FILE, Job, Store
-from ..cloud.workers import answer_once
+from ..cloud.workers import answer_once, is_served_alone
 from ..edge.images import built_in_variants, photographs_in
 from ..edge.patients import synthetic_patient
 from ..edge.splits import read_by, submission_for
 from ..edge.spool import Note, Spool
-from ..proto import RISK, SPLITS
+from ..proto import SPLITS
 from ..proto import wire_pb2 as wire
 from ..retina import files
 from ..retina.photo import UnusablePhotoError
@@ -76,7 +76,8 @@ def _cloud_cases(photographs: Sequence[bytes], catalogue: Catalogue, cloud: Iden
         submissions = [submission_for(data, split, catalogue.segmenter, model) for data in photographs]
         for number, submission in enumerate(submissions):
             submission.patient.update(read_by(model, synthetic_patient(str(number))))
-        for power in range(max(catalogue.runtime.largest_batch, _ALWAYS_UP_TO).bit_length() if model == RISK else 1):
+        largest = 1 if is_served_alone(submissions[0]) else max(catalogue.runtime.largest_batch, _ALWAYS_UP_TO)
+        for power in range(largest.bit_length()):
             cases["cloud", work_of(model, split), 2**power] = partial(serve, cycle(submissions), 2**power)
     return cases
 

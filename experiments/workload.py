@@ -61,6 +61,7 @@ def _stock_answers(model: str | Path, changed: int) -> dict[str, wire.Answer]:
     found, patient = _example().findings, read_by(name_of(model), synthetic_patient(""))
     real = answer(model, wire.Submission(findings=found, model=name_of(model), patient=patient))
     stock: dict[str, Any] = {"scores": real.assessment.scores, "counterfactuals": real.assessment.counterfactuals}
+    stock["contributions"] = real.assessment.contributions
     news: dict[str, Any] = {"graph": found.graph, "biomarkers": found.biomarkers}
     if model != RISK:
         stock, news = {"grading": real.assessment.grading}, {}

@@ -41,19 +41,21 @@ async def serve(
 ) -> None:
     """Until a signal comes."""
     told = until_told_to_stop()
+    catalogue = Catalogue(device)  # first, so that a missing GPU leaves no new store behind
     require_usual_location(state, identity, "store", FILE)
     if not is_vacant(state) and not (state / FILE).exists():
         raise InputError(f"{state} holds something other than a cloud's state; choose another --state")
     lock(state, "cloud")
     cv2.setNumThreads(1)
-    store, catalogue = Store(state / FILE, identity), Catalogue(device)
-    cloud = Cloud(identity, store, working := Workers(catalogue, store, workers or loky.cpu_count()))
+    store = Store(state / FILE, identity)
+    # An installed model may run on the CPU where the last one ran on a GPU, so the size of a batch can change.
+    working = Workers(catalogue, store, workers or loky.cpu_count(), lambda: catalogue.runtime.largest_batch)
+    cloud = Cloud(identity, store, working)
     remember_location(state, identity)
     cloud.door.keeper.keep_copy(state / REVOKED)
     cloud.door.keeper.require_standing(identity.certificate)
     require_current_revocations(state, identity, cloud.door.keeper)
     registry = Registry(state / "models", catalogue, cloud.door, store, Examiner(validation, catalogue.segmenter))
-    working.largest_batch = catalogue.runtime.largest_batch
     cloud.server.add_generic_rpc_handlers(registry.handlers)
     health_pb2_grpc.add_HealthServicer_to_server(checks := health.aio.HealthServicer(), cloud.server)
     for service in calls.SERVICES:

@@ -136,6 +136,7 @@ async def test_a_slow_cloud_is_not_taken_for_a_dead_one(site, monkeypatch):
 @in_loop
 async def test_overload_pushes_back_the_lowest_priority_which_is_kept_and_answered_later(site, monkeypatch):
     monkeypatch.setattr(backlog, "MAX_IMAGES", 7)
+    monkeypatch.setattr("opticnerve.cloud.workers.is_served_alone", lambda _: False)  # as if they were findings
     async with (
         site.cloud(largest_batch=4) as cloud,
         site.camera(cloud.port, name="van1", priority=90) as van,
@@ -152,6 +153,21 @@ async def test_overload_pushes_back_the_lowest_priority_which_is_kept_and_answer
         await until(lambda: van.idle and ward.idle)
     assert cloud.batches[:3] == [[b"van 0"], [b"ward 0", b"ward 1"], [b"van 1", b"van 2", b"van 3", b"van 4"]]
     assert sorted(answer.id for answer in van.answers if answer.HasField("assessment")) == list(range(8))
+
+
+@in_loop
+async def test_raw_images_are_never_batched_as_an_urgent_one_would_wait_for_them_all(site, _):
+    async with (
+        site.cloud(largest_batch=lambda: 64) as cloud,
+        site.camera(cloud.port, name="van1", priority=90) as van,
+    ):
+        cloud.gate.clear()
+        for request in range(4):
+            van.send(request)
+        await until(lambda: len(cloud.workers.backlog) == 3)
+        cloud.gate.set()
+        await until(lambda: van.idle)
+    assert list(map(len, cloud.batches)) == [1, 1, 1, 1]
 
 
 @in_loop

@@ -48,7 +48,8 @@ class Cloud:
             self._idle -= 1
             self._serve([job], now)
             return
-        for shed in self._backlog.add(job, job.row.bytes_up, service, now, job.row.camera, "/" in job.work):
+        alone = job.work != "segment"  # as `cloud.workers.is_served_alone` decides
+        for shed in self._backlog.add(job, job.row.bytes_up, service, now, job.row.camera, alone):
             shed.link.answer(shed, 0)
 
     def _serve(self, batch: list[Job], now: float) -> None:
