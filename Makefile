@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-BENCH ?= demo pipeline batches serving commands twin startup scale links cells slices failover chaos gap
+BENCH ?= demo gate pipeline batches serving commands twin startup scale links cells slices failover chaos gap
 JOBS ?= 3
 DEVICE ?= cuda
 GPU_PROFILE ?= results/gpu.json

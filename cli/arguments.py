@@ -71,7 +71,7 @@ def _add_runs(commands: Any) -> None:
 
 
 def _add_experiments(commands: Any) -> None:
-    _add_out(add_command(commands, "validate", "run", "run both backends and report the gap", scenario=True))
+    _add_out(add_command(commands, "validate", "run", "run both backends and judge the gap", scenario=True))
     sweep = add_command(commands, "sweep", "sweep", "run a grid of scenarios; run it again to resume", scenario=True)
     sweep.add_argument(
         "--vary", action="extend", nargs="+", default=[], metavar="KEY=A,B,C", help="an axis of the grid"
@@ -100,7 +100,7 @@ def _add_experiments(commands: Any) -> None:
     report = add_command(commands, "report", "report", "draw a report again, or compare runs")
     report.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="stored results")
     report.add_argument(
-        "--baseline", type=Path, metavar="DIR", help="exit with 1 on a significant regression from this run"
+        "--baseline", type=Path, metavar="DIR", help="exit with 1 on a regression from this run, or 3 if unsure"
     )
     _add_out(report)
     _add_figures(report)

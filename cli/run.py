@@ -45,7 +45,7 @@ def _print_budgets(summary: dict[str, Any]) -> None:
 
 
 def _distrust(fidelity: dict[str, Any]) -> str:
-    hint = "" if fidelity["real_time_priority"] else " It lacked real-time priority: see `opticnerve doctor`."
+    hint = "" if fidelity.get("real_time_priority", True) else " It lacked real-time priority: see `opticnerve doctor`."
     return f"Untrustworthy: {'; '.join(fidelity['reasons'])}.{hint}"
 
 

@@ -218,7 +218,7 @@ def judge(evidence: Evidence) -> tuple[Verdict, list[Judgement]]:
     """Return the run's verdict, and a judgement for each limit of each budget."""
     judgements = [one for budget in evidence.scenario.budgets for one in _Judge(budget, evidence).judgements()]
     if not evidence.run.fidelity["trustworthy"]:
-        reason = "the emulation fell behind"
+        reason = "the run is untrustworthy"
         return "inconclusive", [
             replace(one, verdict="inconclusive", reason=reason, settling_duration_s=None, stage=None, place=None)
             for one in judgements

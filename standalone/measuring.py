@@ -110,5 +110,5 @@ class Measurement:
         scenario = with_budgets(self._outline | {"duration": f"{duration:.3f}s"}, self._budgets, self._slice)
         if doubts and summarise(scenario, Options(), run)["verdict"] != "fail":  # No doubt could mend a broken budget.
             # A real network needs no real-time priority, so the summary must not advise it.
-            run = replace(run, fidelity={"trustworthy": False, "reasons": list(doubts), "real_time_priority": True})
+            run = replace(run, fidelity={"trustworthy": False, "reasons": list(doubts)})
         return store(folder, scenario, Options(), run, with_report=bool(find_spec("matplotlib")))  # slim images lack it
