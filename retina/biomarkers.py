@@ -40,9 +40,9 @@ def knudtson(widths: Sequence[float], coefficient: float) -> float:
     return left[0]
 
 
-def _calibres(tracing: Tracing) -> Iterator[tuple[str, float]]:
+def _calibres(tracing: Tracing, field: Array) -> Iterator[tuple[str, float]]:
     """Averaged over circles through zone B. On one circle, a single fork can decide which six are the widest."""
-    if not len(tracing.disc):
+    if not len(tracing.whole_disc(field)):
         return
     distance = np.hypot(*(tracing.xy - tracing.disc[:2]).T) / tracing.disc[2]
     if not len(zone := np.flatnonzero((distance > _ZONE_B[0] - 0.1) & (distance < _ZONE_B[-1] + 0.1))):
@@ -112,7 +112,7 @@ def _fractal_dimension(skeleton: Array) -> float:
 
 def biomarkers(tracing: Tracing, field: Array) -> dict[str, float]:
     found = {
-        **dict(_calibres(tracing)),
+        **dict(_calibres(tracing, field)),
         **dict(_tortuosities(tracing)),
         **dict(_branching(tracing)),
         "density": np.count_nonzero(tracing.mask) / np.count_nonzero(field),

@@ -22,6 +22,7 @@ class Findings:
     picture: bytes  # a small JPEG of the eye
     biomarkers: dict[str, float]
     connectivity: float
+    whole_disc: Array  # the graph's disc, but empty if the edge of the field of view cuts it
 
 
 def jpeg(rgb: Array, quality: int) -> bytes:
@@ -45,7 +46,8 @@ def measure(eye: Eye, planes: Array) -> Findings:
     planes, field = at_standard_size(planes), photo.resize(eye.field, SIZE, SIZE)
     connectivity = require_gradable(eye, planes)
     tracing = Tracing(planes)
-    return Findings(vessel_graph(tracing), small_picture(eye), biomarkers(tracing, field), connectivity)
+    measures = biomarkers(tracing, field)
+    return Findings(vessel_graph(tracing), small_picture(eye), measures, connectivity, tracing.whole_disc(field))
 
 
 def examine(data: bytes, segmenter: Segmenter) -> Findings:

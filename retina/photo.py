@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..common.errors import InputError
+from .field import field_outline
 
 Array = NDArray[Any]
 Box = tuple[float, float, float, float]  # left, top, width and height, as shares of the photograph's own
@@ -16,7 +17,7 @@ Box = tuple[float, float, float, float]  # left, top, width and height, as share
 SIZE = 512  # across the field of view: the unit of every length
 _SIDES = (640, 576, SIZE)
 _MOST_SEGMENTED = 640 * 480  # pixels, which bounds the network's time
-_SURVEY = 128  # the field and its lighting are smooth, so both are found on a picture this small
+_SURVEY = 128  # lighting is smooth, so it is found on a picture this small
 
 
 class UnusablePhotoError(InputError):
@@ -49,25 +50,6 @@ def resize(pixels: Array, width: int, height: int) -> Array:
     return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
 
 
-def _field_outline(rgb: Array) -> Array:
-    """The convex outline of whatever differs from the corners, in pixels. Surrounds are black, grey or white."""
-    step = max(1, min(max(rgb.shape[:2]) // (2 * _SURVEY), *rgb.shape[:2]))
-    small = cv2.medianBlur(np.ascontiguousarray(rgb[step // 2 :: step, step // 2 :: step]), 3)
-    height, width = small.shape[:2]
-    inset = min(height, width) // 50
-    surround = np.median(small[np.ix_([inset, -inset - 1], [inset, -inset - 1])], axis=(0, 1))
-    red, green, blue = cv2.split(cv2.absdiff(small, np.array([*surround, 0.0])))
-    contrast = cv2.max(cv2.max(red, green), blue)
-    centre = contrast[height // 4 : height - height // 4, width // 4 : width - width // 4]
-    inside = (contrast > max(4, 0.17 * np.median(centre))).astype(np.uint8)
-    inside = cv2.morphologyEx(inside, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8)).astype(np.uint8)  # captions, notches
-    contours, _ = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    outline = cv2.convexHull(max(contours, key=cv2.contourArea)) if contours else None
-    if outline is None or cv2.contourArea(outline) < max(0.05 * height * width, 100):
-        raise UnusablePhotoError("not a retina: no field of view was found")
-    return outline[:, 0] * step + step // 2
-
-
 def _in_pixels(box: Box, height: int, width: int) -> list[int]:
     return [round(share * side) for share, side in zip(box, (width, height) * 2, strict=True)]
 
@@ -93,7 +75,8 @@ def paste(plane: Array, box: Box, shape: tuple[int, ...]) -> Array:
 
 def crop(rgb: Array, size: int | None = None) -> Eye:
     """Many cameras cut the top and bottom off the field. What that saves the segmenter is spent on a finer scale."""
-    outline = _field_outline(rgb)
+    if (outline := field_outline(rgb)) is None:
+        raise UnusablePhotoError("not a retina: no field of view was found")
     low, high = outline.min(axis=0), outline.max(axis=0)
     side = int((high - low).max()) + 2
     filled = (high - low).min() / side

@@ -12,6 +12,7 @@ _SAME_NODE = 5  # forks joined by fewer pixels are one crossing
 _STEP = 0.5
 _ACROSS = np.outer([-1, 1], np.arange(_STEP / 2, 10, _STEP)).ravel().astype(np.float32)  # outwards, on each side
 _LEAST_DISC = 200  # pixels
+_DISC_MARGIN = 7  # pixels; the segmenter may end a disc this far short of an edge that cuts it
 _ALL = slice(None)
 
 Points = Array | slice
@@ -28,8 +29,7 @@ def disc_outline(plane: Array) -> Array | None:
     return cv2.convexHull(max(contours, key=cv2.contourArea)) if contours else None
 
 
-def _disc(plane: Array) -> Array:
-    outline = disc_outline(plane)
+def _disc(outline: Array | None) -> Array:
     if outline is None or (moments := cv2.moments(outline))["m00"] < _LEAST_DISC:
         return np.empty(0, np.float32)
     area = moments["m00"]
@@ -53,7 +53,9 @@ class Tracing:
         if short.all():
             raise UngradableError("ungradable: no vessels can be seen")
         self.segments = np.flatnonzero(~short)
-        self.skeleton, self.disc = runs.xy, _disc(disc)
+        self.skeleton = runs.xy
+        self._disc_outline = disc_outline(disc)
+        self.disc = _disc(self._disc_outline)
         self.run = np.repeat(np.arange(len(tips)), runs.last - runs.first + 1)
         at = np.arange(len(self.run))
         low, high = runs.first[self.run], runs.last[self.run]
@@ -76,6 +78,15 @@ class Tracing:
         # A fork pulls its centrelines aside, so their directions are read a little way off.
         near, far = (tips + np.minimum(np.diff(tips) // part, most) * (1, -1) for part, most in ((3, 4), (1, 16)))
         self.outward = _unit(xy[far] - xy[near])
+
+    def whole_disc(self, field: Array) -> Array:
+        """Return `disc`, or nothing if the edge of the field of view cuts it, as its centre and size are then wrong."""
+        if self._disc_outline is None:
+            return self.disc
+        contours, _ = cv2.findContours(field, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        edge = max(contours, key=cv2.contourArea)
+        margin = min(cv2.pointPolygonTest(edge, point, True) for point in self._disc_outline[:, 0].tolist())
+        return self.disc if margin >= _DISC_MARGIN - 1 else self.disc[:0]  # the contour is a pixel inside the edge
 
     def _mean(self, values: Array, points: Points = _ALL) -> Array:
         """By run, of values at these points."""

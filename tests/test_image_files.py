@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import struct
 
 import cv2
 import numpy as np
@@ -29,8 +30,8 @@ def exif(turn=1):
     return tags
 
 
-def tiff(pixels, **options):
-    tifffile.imwrite(file := io.BytesIO(), pixels, description=NAME, photometric="rgb", **options)
+def tiff(pixels, photometric="rgb", **options):
+    tifffile.imwrite(file := io.BytesIO(), pixels, description=NAME, photometric=photometric, **options)
     return file.getvalue()
 
 
@@ -55,8 +56,14 @@ FILES = {
     "JPEG in TIFF": saved(WIDE, format="TIFF", compression="jpeg", quality=95, description=NAME),
     "tiled BigTIFF": tiff(RGB, tile=(128, 128), compression="zlib", bigtiff=True),
     "turned 16-bit TIFF": tiff(np.rot90(DEEP * 257), byteorder=">", rowsperstrip=64, extratags=[(274, "H", 1, 6)]),
+    "planar TIFF": tiff(RGB.transpose(2, 0, 1), planarconfig="separate"),
+    "planar 16-bit TIFF": tiff((DEEP * 257).transpose(2, 0, 1), planarconfig="separate", rowsperstrip=50),
+    "planar tiled 12-bit TIFF": tiff(
+        (DEEP * 16).transpose(2, 0, 1), planarconfig="separate", tile=(64, 64), compression="zlib", predictor=True
+    ),
     "BMP": saved(Image.fromarray(RGB), format="BMP") + NAME.encode(),
     "PPM": f"P6\n# {NAME}\n700 640\n255\n".encode() + RGB.tobytes(),
+    "PPM with a trailer": saved(WIDE, format="PPM") + NAME.encode(),
     "16-bit PPM": f"P6 700 640 # {NAME}\n4095\n".encode() + (DEEP * 16).astype(">u2").tobytes(),
     "DICOM": dicom(RGB, PatientName=NAME, PatientID=NAME),
     "16-bit DICOM": dicom(DEEP * 257, PatientName=NAME),
@@ -86,8 +93,106 @@ def test_grey_of_16_bits_is_read_either_way_up():
         dicom(grey),
         dicom(65535 - grey, PhotometricInterpretation="MONOCHROME1"),
         saved(Image.fromarray(grey), format="PNG"),
+        saved(Image.fromarray(grey), format="TIFF"),
+        tiff(65535 - grey, photometric="miniswhite"),
     ):
         assert (files.decode(data) == RGB[..., 1:2]).all()
+
+
+@given(st.sampled_from([10, 12, 14]), st.integers(0, 2**32), st.sampled_from(["pixels", "column", "caption"]))
+def test_hot_pixels_do_not_darken_a_deep_image(bits, seed, kind):
+    random = np.random.default_rng(seed)
+    hot = np.zeros(RGB.shape[:2], bool)
+    if kind == "pixels":
+        hot.flat[random.integers(hot.size, size=random.integers(1, 200))] = True
+    elif kind == "column":
+        hot[:, random.integers(700)] = True
+    else:
+        hot[:60] = True
+    deep = DEEP << (bits - 8)
+    deep[hot] = random.integers(2**bits, 2**16, (hot.sum(), 3)) if kind == "pixels" else 2**16 - 1
+    rgb = files.eight_bits(deep)
+    assert (rgb[~hot] == RGB[~hot]).all()
+    assert (rgb[hot] == 255).all()
+
+
+def with_transparency(kind, hidden):
+    alpha = cv2.circle(np.zeros(RGB.shape[:2], np.uint8), (350, 320), 300, 255, -1)
+    rgba = np.dstack([np.where(alpha[..., None] > 0, RGB, hidden).astype(np.uint8), alpha])
+    deep = rgba.astype(np.uint16) * 257
+    if kind == "16-bit PNG":
+        return cv2.imencode(".png", deep[..., [2, 1, 0, 3]])[1].tobytes(), alpha
+    if kind == "16-bit TIFF":
+        return tiff(deep, extrasamples=["unassalpha"]), alpha
+    if kind == "planar TIFF":
+        return tiff(deep.transpose(2, 0, 1), extrasamples=["unassalpha"], planarconfig="separate"), alpha
+    if kind == "colour key":
+        return saved(Image.fromarray(rgba[..., :3]), format="PNG", transparency=hidden, compress_level=1), alpha
+    return saved(Image.fromarray(rgba), format=kind), alpha
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "16-bit PNG", "16-bit TIFF", "planar TIFF", "colour key"])
+def test_what_is_transparent_is_black(kind):
+    data, alpha = with_transparency(kind, hidden=(0, 200, 255))
+    for copy in (data, without_metadata(data)):
+        assert (files.decode(copy) == RGB * (alpha[..., None] > 0)).all()
+
+
+def test_an_alpha_channel_that_was_never_filled_in_is_ignored():
+    unused = Image.fromarray(np.dstack([RGB, np.zeros_like(RGB[..., 0])]))
+    assert (files.decode(saved(unused, format="TIFF")) == RGB).all()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", FILES)
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.85])
+@pytest.mark.parametrize("full_size", [False, True])
+def test_a_partly_written_file_is_refused_even_if_it_has_its_full_size(kind, share, full_size):
+    whole = FILES[kind]
+    part = whole[: int(share * len(whole))].ljust(len(whole) if full_size else 0, b"\0")
+    for step in (files.decode, without_metadata):
+        with pytest.raises(UnusablePhotoError, match=r"damaged|cut short|cannot be decoded"):
+            step(part)
+
+
+@pytest.mark.parametrize("kind", ["BMP", "PPM", "TIFF"])
+@pytest.mark.parametrize("rows", [(0, 700), (70, 630), (50, 610)])
+def test_a_whole_file_may_end_in_black(kind, rows):
+    field = cv2.circle(np.zeros((700, 700), np.uint8), (350, 350), 335, 1, -1)
+    field[: rows[0]] = field[rows[1] :] = 0
+    rgb = np.asarray(EYE) * field[..., None]
+    assert (files.decode(saved(Image.fromarray(rgb), format=kind)) == rgb).all()
+
+
+def test_a_bmp_loses_its_colour_profile():
+    plain, path = saved(WIDE, format="BMP"), NAME.encode()
+    extension = bytes(16) + b"KNIL" + bytes(52) + struct.pack("<III", 124, len(path), 0)
+    sizes = struct.pack("<I4xII", len(plain) + 84 + len(path), 138 + len(path), 124)
+    data = b"BM" + sizes + plain[18:54] + extension + path + plain[54:]
+    assert path not in (bare := without_metadata(data))
+    assert (files.decode(bare) == RGB).all()
+
+
+def test_a_jpeg_in_a_tiff_loses_its_own_comments():
+    jpeg = saved(WIDE, format="JPEG", comment=NAME)
+    file = io.BytesIO(tiff(RGB, rowsperstrip=len(RGB)) + jpeg)
+    with tifffile.TiffFile(file) as opened:
+        tags = opened.pages[0].tags
+        tags["StripOffsets"].overwrite(len(file.getvalue()) - len(jpeg))
+        tags["StripByteCounts"].overwrite(len(jpeg))
+        tags["Compression"].overwrite(7)
+        tags["PhotometricInterpretation"].overwrite(6)
+    assert NAME.encode() not in (bare := without_metadata(file.getvalue()))
+    assert abs(files.decode(bare).astype(int) - RGB).mean() < 2
+
+
+def test_a_huge_tile_of_a_small_tiff_is_refused():
+    file = io.BytesIO(tiff(RGB[:16, :16], tile=(16, 16), compression="zlib"))
+    with tifffile.TiffFile(file) as opened:
+        for name in ("TileWidth", "TileLength"):
+            opened.pages[0].tags[name].overwrite(20_000)
+    with pytest.raises(UnusablePhotoError, match="megapixels"):
+        files.decode(file.getvalue())
 
 
 @pytest.mark.parametrize("split", SPLITS)

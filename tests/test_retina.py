@@ -81,6 +81,7 @@ def test_the_built_in_eye_has_a_vessel_tree_and_its_disc(findings):
     assert len(graph) > 80
     assert 0.25 < np.average(graph.artery > 0.5, weights=graph.length) < 0.75
     assert np.hypot(*(graph.disc[:2] - (80, 235))) < 15
+    assert findings.whole_disc.tolist() == graph.disc.tolist()
 
 
 def test_format_surround_and_exif_turn_do_not_change_the_eye(segmenter, findings):
@@ -128,12 +129,34 @@ def test_a_picture_of_something_else_is_no_retina(segmenter, name, round_field):
         examine(saved(Image.fromarray(rgb * field[..., None]), format="PPM"), segmenter)
 
 
+def with_atrophy(seed, exposure):
+    """Pale patches with sharp edges over the middle of the eye."""
+    noise = cv2.GaussianBlur(np.random.default_rng(seed).standard_normal((700, 700)), (0, 0), 10)
+    y, x = np.mgrid[-350:350, -350:350]
+    patches = noise / noise.std() > (np.hypot(x + 80, y) - 200) / 50
+    patches &= np.hypot(x, y) < 340
+    return Image.fromarray(np.where(patches[..., None], (240, 225, 170), np.asarray(EYE) * exposure).astype(np.uint8))
+
+
+@pytest.mark.parametrize("side", range(4))
+@pytest.mark.parametrize("column", [85, 107, 135])  # the disc spans columns 53 to 160
+def test_a_disc_that_the_edge_cuts_gives_no_calibres(segmenter, side, column):
+    cut = np.array(EYE)
+    cut[:, :column] = 0
+    found = examine(saved(Image.fromarray(np.rot90(cut, side)), format="PNG", compress_level=1), segmenter)
+    assert found.biomarkers.keys() == set(BIOMARKERS) - {"avr", "crae", "crve"}
+    assert not len(found.whole_disc)
+
+
 @pytest.mark.parametrize(
     ("poor", "reason"),
     [
         (EYE.filter(ImageFilter.GaussianBlur(9)), "blurred"),
         (EYE.point(lambda level: level * 0.05), "too dark"),
         (EYE.getchannel("G"), "colour"),
+        (EYE.convert("L").filter(ImageFilter.GaussianBlur(2.5)), "colour"),
+        (with_atrophy(1, 0.3), "atrophy"),
+        (with_atrophy(2, 0.6), "atrophy"),
     ],
 )
 def test_a_poor_photograph_is_ungradable_for_a_reason(segmenter, poor, reason):
