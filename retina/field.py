@@ -52,7 +52,8 @@ def _unlike_corners(survey: Array, within: Array | None = None) -> Array | None:
     inside: Array = (contrast > max(4, 0.17 * _median(centre))).view(np.uint8)
     if within is not None:
         # Opening alone would keep the thin remains of a frame, where they run along the survey's own edge.
-        inside = cv2.morphologyEx(inside & within, cv2.MORPH_OPEN, np.ones((7, 7), np.uint8), borderValue=(0,))
+        inside &= within
+        inside = cv2.morphologyEx(inside, cv2.MORPH_OPEN, np.ones((7, 7), np.uint8), borderValue=(0,))
     contours, _ = cv2.findContours(_without_thin_parts(inside), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     return max(contours, key=cv2.contourArea) if contours else None
 

@@ -75,7 +75,7 @@ def reading() -> Iterator[None]:
         raise UnusablePhotoError(f"not a {', '.join(_FORMATS)} or DICOM image") from None
     except Image.DecompressionBombError:
         raise UnusablePhotoError(_TOO_MANY_PIXELS) from None
-    except (OSError, ValueError, SyntaxError, TypeError, KeyError, struct.error) as error:
+    except (OSError, ValueError, SyntaxError, TypeError, KeyError, struct.error, cv2.error) as error:
         raise UnusablePhotoError(f"the image is damaged: {error}") from None
 
 

@@ -18,7 +18,7 @@ def ends_in_zeros(data: bytes) -> bool:
 
 
 def _breaks_off(written: Array, widths: Array, widest: int) -> bool:
-    """Return whether a channel stops abruptly. By row, the arrays say if it has anything and how much is picture."""
+    """Return whether a channel stops abruptly. By row, the arrays give its peak and the picture's width."""
     if not widths.any() or (end := np.flatnonzero(written)[-1] + 1) < 3:
         return False
     earlier, previous, last = widths[end - 3 : end]
@@ -41,5 +41,5 @@ def require_finished(stored_rows: Array) -> None:
     widths = [np.count_nonzero(plane > _CONTRAST, axis=1) for plane in planes]
     widest = int(np.max(widths))
     for plane, its_widths in zip(planes, widths, strict=True):
-        if _breaks_off(plane.any(axis=1), its_widths, widest):
+        if _breaks_off(plane.max(axis=1), its_widths, widest):
             raise UnusablePhotoError("the image is damaged: it breaks off into zeros, like a partly written file")
