@@ -36,7 +36,7 @@ def _segment_one(folder: OutputFolder | None, item: Item) -> Row:
     row: Row
     try:
         found = measure(eye, planes)
-        row = {**found.biomarkers, **_disc_on_photograph(found.graph.disc, eye.box, shape)}
+        row = {**found.biomarkers, **_disc_on_photograph(found.whole_disc, eye.box, shape)}
     except photo.UngradableError as error:
         row = {"status": str(error)}
     if folder:
