@@ -5,7 +5,7 @@ BENCH ?= demo gate pipeline batches serving commands twin startup scale links ce
 JOBS ?= 3
 DEVICE ?= cuda
 GPU_PROFILE ?= results/gpu.json
-PACKAGES := cli cloud common controller edge experiments proto retina screening standalone topologies training trust
+PACKAGES := cli cloud common controller dataplane edge experiments proto retina screening security topologies training
 # The folders here install under the name `opticnerve`. A link of that name shows them so to mypy and protoc.
 AS_INSTALLED = view=$$(mktemp -d) && trap 'rm -r "$$view"' EXIT && ln -s "$(CURDIR)" "$$view/opticnerve" && cd "$$view"
 
@@ -36,7 +36,7 @@ demo: .venv/installed
 install: system .venv/installed
 
 system:
-	$(call need,ovs-vswitchd:openvswitch-switch mnexec:mininet ip:iproute2 ethtool:ethtool ifconfig:net-tools)
+	$(call need,ovs-vswitchd:openvswitch-switch mnexec:mininet ip:iproute2 ifconfig:net-tools)
 
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq python3-venv; }

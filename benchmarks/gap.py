@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness import COMMAND, link, row, titles
 
-from opticnerve.experiments.loading import BUILT_IN
+from opticnerve.experiments.scenario.loader import BUILT_IN
 
 PROFILE = "epyc-core"
 

@@ -14,10 +14,10 @@ from harness import link, photograph, row, scenario_file, titles
 
 from opticnerve.common.cores import processes
 from opticnerve.experiments import change, load
-from opticnerve.experiments.budgets import judge
-from opticnerve.experiments.evidence import Evidence
-from opticnerve.experiments.options import Options
-from opticnerve.experiments.running import execute
+from opticnerve.experiments.backends import execute
+from opticnerve.experiments.results.budgets import judge
+from opticnerve.experiments.results.evidence import Evidence
+from opticnerve.experiments.run_options import Options
 
 SEEDS, CAMERAS, TRUTH_IMAGES = 200, 8, 300_000
 FACTORS = 1, 0.8, 1.5

@@ -22,9 +22,9 @@ from opticnerve.cloud.models.features import picture_pixels
 from opticnerve.cloud.models.gpu import load_network
 from opticnerve.cloud.models.resnet import ResNet
 from opticnerve.cloud.models.risk import Subject, network_inputs
-from opticnerve.edge.patients import synthetic_patient
 from opticnerve.edge.splits import read_by, submission_for
 from opticnerve.edge.spool import Note, Spool
+from opticnerve.edge.synthetic_patients import synthetic_patient
 from opticnerve.proto import MODELS, RISK, SPLITS
 from opticnerve.proto import wire_pb2 as wire
 from opticnerve.retina import files, photo
@@ -33,9 +33,9 @@ from opticnerve.retina.findings import examine
 from opticnerve.retina.graph import vessel_graph
 from opticnerve.retina.segmenter import THRESHOLD, at_standard_size, network_input, one_core_session
 from opticnerve.retina.tracing import Tracing
+from opticnerve.security.vault import Vault
 from opticnerve.training.export import export_float_segmenter
 from opticnerve.training.unet import UNet
-from opticnerve.trust.vault import Vault
 
 # The same measures, of the same masks of arteries and veins. Its fractal dimension, which is far slower, is left out.
 PVBM = """

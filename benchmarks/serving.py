@@ -17,7 +17,7 @@ from opticnerve.cloud.catalogue import serving
 from opticnerve.edge.splits import submission_for
 from opticnerve.proto import calls
 from opticnerve.proto import wire_pb2 as wire
-from opticnerve.trust.identity import Identity
+from opticnerve.security.identity import Identity
 
 NUMBERS = count()
 

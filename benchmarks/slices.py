@@ -62,9 +62,9 @@ def guarantees(bottleneck, kind):
 def confinement():
     events = [{"at": f"{1 + 1.07 * n}s", ("flood", "scan")[n % 2]: f"ward{n + 1}"} for n in range(10)]
     timeline = run(scenario("cell", duration="13s", drain="0s", events=events))[0]["timeline"]
-    confined = {moment["subject"]: moment["at_s"] for moment in timeline if moment["kind"] == "confine"}
+    quarantined = {moment["subject"]: moment["at_s"] for moment in timeline if moment["kind"] == "confine"}
     for kind in ("flood", "scan"):
-        delays = [confined[moment["subject"]] - moment["at_s"] for moment in timeline if moment["kind"] == kind]
+        delays = [quarantined[moment["subject"]] - moment["at_s"] for moment in timeline if moment["kind"] == kind]
         row(kind, len(delays), f"{min(delays):.2f}", f"{max(delays):.2f}")
 
 

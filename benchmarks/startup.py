@@ -38,7 +38,7 @@ def stock_mininet(switches, each):
     from mininet.node import OVSSwitch, RemoteController
     from mininet.topo import LinearTopo
 
-    serve = f"from opticnerve.controller.foreign import *; serve_app(Path({str(APP)!r}), '127.0.0.1', 6653)"
+    serve = f"from opticnerve.controller.ryu.runner import *; serve_app(Path({str(APP)!r}), '127.0.0.1', 6653)"
     controller = subprocess.Popen([sys.executable, "-c", serve])
     Mininet.inited = True  # or it would change the host's sysctls
     switch = partial(OVSSwitch, datapath="user", protocols="OpenFlow13", batch=True)
@@ -67,7 +67,7 @@ def time_peer(*size):
 
 
 def stock(*size):
-    from opticnerve.topologies.sandbox import launcher, search_path
+    from opticnerve.topologies.emulation.sandbox import launcher, search_path
 
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {"PATH": search_path()} | dict.fromkeys(("OVS_RUNDIR", "OVS_DBDIR"), folder)

@@ -13,16 +13,16 @@ from typing import Any
 
 import grpc
 
+from ..common.addresses import Address
 from ..common.errors import HostError, InputError
 from ..common.outputs import require_writable
 from ..proto import PORT, calls, stream
 from ..proto import wire_pb2 as wire
+from ..proto.json_format import plain_record
 from ..proto.pinning import certificate_to_pin
-from ..proto.plain import plain_record
-from ..standalone.addresses import Address
-from ..trust import SYNTHETIC_PSEUDONYM, TrustError
-from ..trust.identity import Identity, require_current
-from ..trust.revocation import RevocationList
+from ..security import SYNTHETIC_PSEUDONYM, SecurityError
+from ..security.identity import Identity, require_current
+from ..security.revocation import RevocationList
 from .nodes import clouds_of, state_of
 from .terminal import print_table
 
@@ -34,7 +34,7 @@ def _calling(target: str, identity: Identity) -> Iterator[Callable[[str], Any]]:
     revocations = RevocationList(identity)
     try:
         pinned = asyncio.run(certificate_to_pin(address, identity, revocations))
-    except (OSError, TrustError) as error:
+    except (OSError, SecurityError) as error:
         raise HostError(f"{target}: {str(error) or 'the TLS handshake timed out'}") from None
     try:
         with calls.open_channel(address, identity, grpc, pinned) as channel:

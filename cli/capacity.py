@@ -6,13 +6,13 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from ..experiments.budgets import judge
-from ..experiments.capacity import Capacity, find_capacity
-from ..experiments.dispatch import sole_emulation
-from ..experiments.evidence import Evidence
-from ..experiments.loading import changed
-from ..experiments.options import Options
-from ..experiments.running import execute
+from ..experiments.backends import execute
+from ..experiments.results.budgets import judge
+from ..experiments.results.evidence import Evidence
+from ..experiments.run_options import Options
+from ..experiments.scenario.loader import changed
+from ..experiments.sweeps.capacity import Capacity, find_capacity
+from ..experiments.sweeps.executors import sole_emulation
 from .main import status_of
 from .run import scenario_of, show_progress
 from .terminal import print_table, progress_bar

@@ -3,7 +3,7 @@
 import json
 from argparse import Namespace
 
-from ..experiments.describe import describe
+from ..experiments.scenario.describe import describe
 from .main import NO_VERDICT
 from .run import scenario_of
 from .terminal import print_table
@@ -63,7 +63,7 @@ def check(options: Namespace) -> int:
 
 def doctor(_: Namespace) -> int:
     from ..experiments import emulator  # noqa: F401 - it refuses any system but Linux
-    from ..topologies.host import examine_host
+    from ..topologies.emulation.host_check import examine_host
 
     findings = list(examine_host())
     for finding in findings:

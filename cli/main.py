@@ -17,6 +17,10 @@ from .arguments import parser
 from .parsing import BAD_INPUT
 
 NO_VERDICT, INTERRUPTED = 3, 128 + signal.SIGINT
+_NOT_POSIX = (
+    "this system has no POSIX file locks or namespaces, which the emulator, the nodes and `profile` need. "
+    "The twin runs anywhere: add `--backend simulate`. On Windows, the rest runs under WSL."
+)
 
 
 def status_of(verdicts: Collection[str]) -> int:
@@ -67,9 +71,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             (BAD_INPUT, f"{error.filename}: {error.strerror}") if error.filename else (NO_VERDICT, str(error))
         )
     except Exception as error:  # Python's own status for this is 1, which would read as a broken budget
-        if os.environ.get("OPTICNERVE_DEBUG"):
+        if isinstance(error, ImportError) and error.name in ("fcntl", "resource"):
+            status, message = NO_VERDICT, _NOT_POSIX
+        elif os.environ.get("OPTICNERVE_DEBUG"):
             raise
-        status, message = NO_VERDICT, f"internal error: {error!r}\nSet OPTICNERVE_DEBUG=1 for the traceback."
+        else:
+            status, message = NO_VERDICT, f"internal error: {error!r}\nSet OPTICNERVE_DEBUG=1 for the traceback."
     finally:
         gc.freeze()  # or leaving would take a collection of all that a run made
     print(f"opticnerve: {message}", file=sys.stderr)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..proto import PORT, RISK, SPLITS
-from ..trust import ROLES
+from ..security import ROLES
 from .parsing import add_command, add_device, existing_file, positive, quantity
 
 _TIME = quantity("TIME")

@@ -12,16 +12,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from ..common.addresses import Address
 from ..common.errors import InputError
 from ..proto import CAPT_DR, PORT, SWITCH_INTERVAL, default_split
-from ..standalone.addresses import Address
-from ..trust.identity import Identity, require_current
+from ..security.identity import Identity, require_current
 from .main import NO_VERDICT, status_of
 
 if TYPE_CHECKING:
-    from ..standalone.answers import Answers
-    from ..standalone.edge import Edge
-    from ..standalone.measuring import Measurement
+    from ..edge.standalone.answers import Answers
+    from ..edge.standalone.service import Edge
+    from ..experiments.real_network import Measurement
 
 _METRICS_PORT, _OPENFLOW_PORT = 9464, 6653
 _MOST_REJECTED = 0.25  # the share of images that a budget, too, lets pass without remark
@@ -35,7 +35,7 @@ def _begin(options: Namespace, role: str) -> Identity:
 
 
 def state_of(options: Namespace, identity: Identity) -> Path:
-    return Path(options.state or Path("state", identity.holder.name))
+    return Path(options.state or Path("state", identity.principal.name))
 
 
 def clouds_of(options: Namespace) -> list[str]:
@@ -65,7 +65,7 @@ def _check_edge(options: Namespace) -> None:
 
 def _unwatched(options: Namespace, state: Path) -> list[str]:
     """Return a doubt if photographs lie where the camera does not look."""
-    from ..standalone.folder import subfolders_with_photographs
+    from ..edge.standalone.watched_folder import subfolders_with_photographs
 
     own = [path for path in (state, options.answers, options.out, options.octa) if path]
     count = len(subfolders_with_photographs(options.folder, own))
@@ -101,16 +101,16 @@ def edge(options: Namespace) -> int:
 
     from ..edge.images import is_photograph
     from ..edge.spool import Spool
+    from ..edge.standalone.answers import Answers
+    from ..edge.standalone.history import History
+    from ..edge.standalone.service import Edge, clock
+    from ..edge.standalone.sources import Preparer, Replaying, Watching
     from ..retina.segmenter import Segmenter
-    from ..standalone.answers import Answers
-    from ..standalone.edge import Edge, clock
-    from ..standalone.history import History
-    from ..standalone.sources import Preparer, Replaying, Watching
-    from ..standalone.state import remember_location, require_usual_location
+    from ..security.state_checks import remember_location, require_usual_location
 
     with ExitStack() as stack:
         if options.out:
-            from ..experiments.folders import claim
+            from ..experiments.results.folders import claim
 
             stack.enter_context(claim(options.out, ""))
         _check_edge(options)
@@ -121,9 +121,9 @@ def edge(options: Namespace) -> int:
         cv2.setNumThreads(1)
         measurement = None
         if options.out:
-            from ..standalone.measuring import Measurement
+            from ..experiments.real_network import Measurement
 
-            measurement = Measurement(identity.holder, split, options.model, options.budgets)
+            measurement = Measurement(identity.principal, split, options.model, options.budgets)
         state = state_of(options, identity)
         if options.rate:  # made-up load that is left over must not count in the next measurement
             state = Path(stack.enter_context(TemporaryDirectory(prefix="opticnerve-")))
@@ -136,7 +136,7 @@ def edge(options: Namespace) -> int:
         doubts = []
         source: Replaying | Watching
         if options.rate:
-            source = Replaying(options.folder, _schedule(options, identity.holder.name), prepare, clock)
+            source = Replaying(options.folder, _schedule(options, identity.principal.name), prepare, clock)
         else:
             doubts = _unwatched(options, state)
             has_work = spool.notes or spool.keepers() or any(map(is_photograph, options.folder.iterdir()))
@@ -149,7 +149,7 @@ def edge(options: Namespace) -> int:
         node = Edge(
             source, clouds, identity, spool, split, answers, measurement.note if measurement else lambda _: None
         )
-        print(f"{identity.holder.name} is capturing, with {len(spool.notes)} in its spool", flush=True)
+        print(f"{identity.principal.name} is capturing, with {len(spool.notes)} in its spool", flush=True)
         asyncio.run(node.run(options.drain))
         counts = node.counts
         print(f"{counts['assessment']} answered, {counts['rejected']} rejected, {len(spool.notes)} unanswered")
@@ -170,7 +170,7 @@ def edge(options: Namespace) -> int:
 
 
 def cloud(options: Namespace) -> int:
-    from ..standalone.cloud import serve
+    from ..cloud.standalone.service import serve
 
     identity, address = _begin(options, "cloud"), Address.parse(options.listen, PORT)
     metrics = None if options.metrics == "off" else Address.parse(options.metrics, _METRICS_PORT)
@@ -180,9 +180,9 @@ def cloud(options: Namespace) -> int:
 
 
 def controller(options: Namespace) -> int:
-    from ..controller import app
-    from ..controller.loop import Loop
-    from ..controller.state import State
+    from ..controller.openflow import app
+    from ..controller.openflow.event_loop import Loop
+    from ..controller.policy.state import State
     from .run import scenario_of
 
     scenario, identity = scenario_of(options), _begin(options, "controller")
@@ -191,7 +191,9 @@ def controller(options: Namespace) -> int:
     loop = Loop(State(scenario.network, scenario.controller, lambda decision: logging.info("it %s", decision.text)))
     with suppress(KeyboardInterrupt):
         app.start(loop, scenario.network.switches, listening, identity)
-        print(f"{identity.holder.name} is listening on {address._replace(port=listening.getsockname()[1])}", flush=True)
+        print(
+            f"{identity.principal.name} is listening on {address._replace(port=listening.getsockname()[1])}", flush=True
+        )
         loop.run(lambda: print("every switch has its rules", flush=True), first=True)
     print("stopped; the switches keep their rules", flush=True)
     os._exit(0)  # OS-Ken's threads cannot be ended

@@ -4,10 +4,10 @@ import datetime
 from argparse import Namespace
 
 from ..common.errors import InputError, unknown
+from ..security.authority import SERVERS, Authority
+from ..security.identity import REVOKED, Principal, principal_of
+from ..security.private_files import lock
 from ..topologies.qos import FIVE_QI
-from ..trust.authority import SERVERS, Authority
-from ..trust.durable import lock
-from ..trust.identity import REVOKED, Holder, holder_of
 from .terminal import print_table
 
 _USUAL_5QI = {"urgent": 70, "screening": 6, "public": 9, "default": 9}  # as in the built-in scenarios
@@ -20,18 +20,18 @@ def _issue(authority: Authority, options: Namespace) -> None:
         raise InputError(f"give the slice's --5qi; it is known only for {', '.join(_USUAL_5QI)}")
     if five_qi not in FIVE_QI:
         raise InputError(unknown("5QI", five_qi, list(map(str, FIVE_QI))))
-    holder = Holder(options.name, options.role, options.slice, FIVE_QI[five_qi].priority, options.deadline)
+    principal = Principal(options.name, options.role, options.slice, FIVE_QI[five_qi].priority, options.deadline)
     hosts = options.host or [options.name, "localhost", "127.0.0.1", "::1"] * (options.role in SERVERS)
-    print(f"Issued {authority.issue(holder, hosts, options.days).folder}. Copy that folder to its holder alone.")
+    print(f"Issued {authority.issue(principal, hosts, options.days).folder}. Copy that folder to its holder alone.")
 
 
 def _list(authority: Authority) -> None:
     revoked, now, rows = authority.revoked(), datetime.datetime.now(datetime.UTC), []
     for certificate in authority.issued():
-        holder, end = holder_of(certificate), certificate.not_valid_after_utc
+        principal, end = principal_of(certificate), certificate.not_valid_after_utc
         state = "revoked" if certificate.serial_number in revoked else "expired" if end < now else "valid"
-        served = (holder.slice, holder.priority) if holder.role == "camera" else ("-", "-")
-        rows.append([holder.name, holder.role, *served, f"{end:%Y-%m-%d}", state])
+        served = (principal.slice, principal.priority) if principal.role == "camera" else ("-", "-")
+        rows.append([principal.name, principal.role, *served, f"{end:%Y-%m-%d}", state])
     print_table(["name", "role", "slice", "priority", "until", "state"], rows)
 
 

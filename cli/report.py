@@ -7,16 +7,16 @@ from pathlib import Path
 
 from ..common.errors import InputError
 from ..common.tables import write_csv
-from ..experiments.confidence import Verdict, worst_of
-from ..experiments.folders import COMPARISON, VALIDATION, claim
-from ..experiments.records import REAL
-from ..experiments.regression import Finding, compare_with_baseline
 from ..experiments.reports import comparison
 from ..experiments.reports.report import write_report
 from ..experiments.reports.sweep_report import report_sweep
 from ..experiments.reports.tables import Table
-from ..experiments.stored import Results, read, read_summary
-from ..experiments.sweep import SWEEP
+from ..experiments.results.confidence import Verdict, worst_of
+from ..experiments.results.folders import COMPARISON, VALIDATION, claim
+from ..experiments.results.measurements import REAL
+from ..experiments.results.reader import Results, read, read_summary
+from ..experiments.results.regression import Finding, compare_with_baseline
+from ..experiments.sweeps.runner import SWEEP
 from ..experiments.validation import report_validation
 from .main import status_of
 from .run import print_summary
@@ -65,7 +65,7 @@ def report(options: Namespace) -> int:
         tables = [Table("Regressions from the baseline", Finding._fields, findings, 4)]
         runs = {"(baseline)": baseline} | runs
     with claim(options.out, "comparison", COMPARISON) as folder:
-        write_csv(folder / COMPARISON.marker, (table := comparison.table_of(runs)).titles, table.rows)
+        write_csv(folder / COMPARISON.marker, (table := comparison.table_of(runs)).header, table.rows)
         page = comparison.write_comparison(folder, "Comparison", runs, tables, options.figures)
     for shown in (table, *tables):
         print_table(*shown.printable)

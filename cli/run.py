@@ -9,14 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..experiments.folders import VALIDATION, capturing, claim
-from ..experiments.loading import load
-from ..experiments.options import Options
+from ..experiments.backends import BACKENDS, execute, store
 from ..experiments.plugins import load_plugins
-from ..experiments.records import Preparing, Progress
-from ..experiments.running import BACKENDS, execute, store
-from ..experiments.scenario import Scenario
-from ..experiments.stored import megabits, milliseconds
+from ..experiments.results.folders import VALIDATION, capturing, claim
+from ..experiments.results.measurements import Preparing, Progress
+from ..experiments.results.reader import megabits, milliseconds
+from ..experiments.run_options import Options
+from ..experiments.scenario.loader import load
+from ..experiments.scenario.model import Scenario
 from .main import status_of
 from .terminal import Advance, print_table, progress_bar
 
@@ -81,7 +81,7 @@ def _extras(options: Namespace, captures: Path | None) -> Options:
 def run(options: Namespace) -> int:
     scenario, example = scenario_of(options), None
     if options.example_eye:
-        from ..experiments.workload import explained_eye
+        from ..experiments.payloads import explained_eye
 
         example = explained_eye(scenario, options.example_eye)
     with (
@@ -105,8 +105,8 @@ def validate(options: Namespace) -> int:
         progress_bar("starting the network") as advance,
     ):
         from ..experiments import validation
-        from ..experiments.dispatch import sole_emulation
-        from ..experiments.evidence import Evidence
+        from ..experiments.results.evidence import Evidence
+        from ..experiments.sweeps.executors import sole_emulation
 
         with claim(folder / BACKENDS[0], "") as real, claim(folder / BACKENDS[1], "") as twin:
             with sole_emulation():

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import networkx
 
-from ..experiments.schema import scenario_schema
-from ..topologies.graph_files import read_graph
+from ..experiments.scenario.json_schema import scenario_schema
+from ..topologies.formats.graph_files import read_graph
 
 
 def _schema_text() -> str:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ..common.errors import InputError
-from ..experiments.folders import claim
-from ..experiments.grid import Axes, axes_of, points_of
-from ..experiments.options import Options
 from ..experiments.plugins import load_plugins
-from ..experiments.sweep import SWEEP, run_sweep
+from ..experiments.results.folders import claim
+from ..experiments.run_options import Options
+from ..experiments.sweeps.grid import Axes, axes_of, points_of
+from ..experiments.sweeps.runner import SWEEP, run_sweep
 from .main import status_of
 from .terminal import print_table, progress_bar
 

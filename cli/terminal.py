@@ -18,12 +18,12 @@ def _printable(cell: object) -> str:
     return text if (text := str(cell)).isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
-def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]], numbers_from: int = 99) -> None:
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], numbers_from: int = 99) -> None:
     """A row to a line. Rich's tables take a millisecond a row, and a network can have 50,000."""
     if not (body := [list(map(_printable, row)) for row in rows]):
         return
-    lines, styled = [list(map(_printable, titles)), *body], sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    widths = [max(len(line[column]) for line in lines if column < len(line)) for column in range(len(titles))]
+    lines, styled = [list(map(_printable, header)), *body], sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    widths = [max(len(line[column]) for line in lines if column < len(line)) for column in range(len(header))]
 
     def padded(cell: str, column: int, style: int | None) -> str:
         shown, room = f"\x1b[{style}m{cell}\x1b[0m" if styled and style else cell, " " * (widths[column] - len(cell))

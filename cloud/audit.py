@@ -6,13 +6,13 @@ import sqlite3
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..trust import TrustError
-from ..trust.vault import Vault
+from ..security import SecurityError
+from ..security.vault import Vault
 
 SCHEMA = "CREATE TABLE audit (number INTEGER PRIMARY KEY, at TEXT, actor TEXT, action TEXT, subject TEXT, hash TEXT)"
 
 
-class BrokenChainError(TrustError):
+class BrokenChainError(SecurityError):
     pass
 
 

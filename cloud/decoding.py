@@ -4,7 +4,7 @@ from google.protobuf.message import DecodeError
 
 from ..proto import stream
 from ..proto import wire_pb2 as wire
-from ..trust import PSEUDONYM_BYTES
+from ..security import PSEUDONYM_BYTES
 
 MAX_DESCRIPTION_BYTES = 256 * 2**10  # of all but the photograph and the volume
 _MAX_FIELDS = 100

@@ -11,11 +11,11 @@ from grpc import StatusCode
 from ..proto import calls, stream
 from ..proto import wire_pb2 as wire
 from ..retina import segmenter
-from ..trust import TrustError
-from ..trust.durable import is_vacant, read_marker, write_marker, write_private
+from ..security import SecurityError
+from ..security.private_files import is_vacant, read_marker, write_marker, write_private
 from . import signing
+from .authorizer import Authorizer, RefusalError
 from .catalogue import SHIPPED, Catalogue, Entry, Model
-from .door import Door, RefusalError
 from .models import ModelError
 from .models.risk import redrawer_beside
 from .models.runtime import WEIGHTS
@@ -28,11 +28,13 @@ log = logging.getLogger(__name__)
 
 
 class Registry:
-    def __init__(self, folder: Path, catalogue: Catalogue, door: Door, store: Store, validate: Validate) -> None:
+    def __init__(
+        self, folder: Path, catalogue: Catalogue, authorizer: Authorizer, store: Store, validate: Validate
+    ) -> None:
         self._folder, self._catalogue, self._door, self._store, self._validate = (
             folder,
             catalogue,
-            door,
+            authorizer,
             store,
             validate,
         )
@@ -117,7 +119,7 @@ class Registry:
 
         try:
             await asyncio.shield(alone())
-        except (ModelError, TrustError, OSError) as error:
+        except (ModelError, SecurityError, OSError) as error:
             raise RefusalError(StatusCode.FAILED_PRECONDITION, str(error)) from None
         return self._served()
 

@@ -12,10 +12,10 @@ from grpc import StatusCode
 
 from ..proto import calls, stream
 from ..proto import wire_pb2 as wire
-from ..trust import SYNTHETIC_PSEUDONYM
-from ..trust.identity import Holder, Identity
+from ..security import SYNTHETIC_PSEUDONYM
+from ..security.identity import Identity, Principal
+from .authorizer import Authorizer, RefusalError
 from .decoding import decode
-from .door import Door, RefusalError
 from .metrics import Metrics
 from .store import Job, Store
 from .uploads import Upload, Uploads
@@ -28,7 +28,7 @@ _OPTIONS = (*stream.OPTIONS, ("grpc.so_reuseport", 0), ("grpc.max_concurrent_str
 log = logging.getLogger(__name__)
 
 
-def _confine(query: wire.Query, reader: Holder) -> None:
+def _confine(query: wire.Query, reader: Principal) -> None:
     """Narrow a camera's query to its own records."""
     if reader.role == "camera":
         if query.camera not in ("", reader.name):
@@ -75,7 +75,7 @@ class Cloud:
         self._identity, self._store, self._workers, self._uploads = identity, store, workers, Uploads()
         self.metrics = Metrics()
         self.metrics.waiting.set_function(lambda: len(workers.backlog))
-        self.door = Door(identity, store, self.metrics)
+        self.authorizer = Authorizer(identity, store, self.metrics)
         served: dict[str, Any] = {"Assess": self._converse, "Submit": self._submit, "Read": self._read}
         served |= {"Erase": self._erase, "Count": self._count}
         self.server = grpc.aio.server(handlers=calls.handlers(served), options=_OPTIONS)
@@ -85,7 +85,7 @@ class Cloud:
         """Returns the port."""
         port = self.server.add_secure_port(address, calls.server_credentials(self._identity))
         await self.server.start()
-        self._watching = asyncio.create_task(self.door.keep_watch())
+        self._watching = asyncio.create_task(self.authorizer.keep_watch())
         return port
 
     async def stop(self, grace: float) -> None:
@@ -96,7 +96,7 @@ class Cloud:
         await self.server.stop(min(grace, _LAST_WRITES))
         self._watching.cancel()
 
-    def _take(self, camera: Holder, upload: Upload, deliver: Callable[[wire.Answer], None]) -> None:
+    def _take(self, camera: Principal, upload: Upload, deliver: Callable[[wire.Answer], None]) -> None:
         call = asyncio.current_task()
         assert call
 
@@ -117,11 +117,11 @@ class Cloud:
         job = Job(camera, upload.request, time.monotonic(), submission, upload.checksum)
         return self._workers.add(job, len(upload.data), reply, call.done)
 
-    async def _receive(self, camera: Holder, chunks: AsyncIterator[wire.Chunk], replies: _Replies) -> None:
+    async def _receive(self, camera: Principal, chunks: AsyncIterator[wire.Chunk], replies: _Replies) -> None:
         upload = None
         try:
             async for chunk in chunks:
-                self.door.count_message(camera)
+                self.authorizer.count_message(camera)
                 if upload and (chunk.id != upload.request or chunk.withdraw):
                     break
                 if not upload:
@@ -143,7 +143,7 @@ class Cloud:
                 self._uploads.close(upload)
 
     async def _converse(self, chunks: AsyncIterator[wire.Chunk], context: Any) -> None:
-        async with self.door.visit(context, "camera", lasting=True) as camera:
+        async with self.authorizer.visit(context, "camera", lasting=True) as camera:
             await context.send_initial_metadata(((stream.WANTS_HEARTBEAT, "1"),))  # it has been let in
             log.info("%s connected", camera.name)
             replies = _Replies(context, stream.WANTS_HEARTBEAT in dict(context.invocation_metadata()))
@@ -159,7 +159,7 @@ class Cloud:
                 await asyncio.gather(writing, return_exceptions=True)
 
     async def _submit(self, request: wire.Request, context: Any) -> wire.Answer:
-        async with self.door.visit(context, "camera") as camera:
+        async with self.authorizer.visit(context, "camera") as camera:
             answers: asyncio.Queue[wire.Answer] = asyncio.Queue()
             upload = Upload(request.id, camera.priority)
             self._uploads.extend(upload, request.submission.SerializeToString(deterministic=True))
@@ -167,7 +167,7 @@ class Cloud:
             return await answers.get()
 
     async def _read(self, query: wire.Query, context: Any) -> None:
-        async with self.door.visit(context, "camera", "clinician") as reader:
+        async with self.authorizer.visit(context, "camera", "clinician") as reader:
             _confine(query, reader)
             pages = self._store.read(reader.name, query)
             while page := await asyncio.to_thread(next, pages, None):
@@ -175,12 +175,12 @@ class Cloud:
                     await context.write(record)
 
     async def _count(self, query: wire.Query, context: Any) -> wire.Counts:
-        async with self.door.visit(context, "camera", *_erasers(query)) as reader:
+        async with self.authorizer.visit(context, "camera", *_erasers(query)) as reader:
             _confine(query, reader)
             return wire.Counts(by_camera=await asyncio.to_thread(self._store.count, reader.name, query))
 
     async def _erase(self, query: wire.Query, context: Any) -> wire.Erased:
-        async with self.door.visit(context, *_erasers(query)) as eraser:
+        async with self.authorizer.visit(context, *_erasers(query)) as eraser:
             if not (query.pseudonym or (query.HasField("older_than") and query.older_than >= 0)):
                 raise RefusalError(StatusCode.INVALID_ARGUMENT, "say which patient, or how old")
             return wire.Erased(records=await asyncio.to_thread(self._store.erase, eraser.name, query))

@@ -11,9 +11,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from google.protobuf.message import DecodeError
 
 from ..proto import wire_pb2 as wire
-from ..trust import TrustError
-from ..trust.identity import Identity, holder_of
-from ..trust.revocation import Doorkeeper
+from ..security import SecurityError
+from ..security.identity import Identity, principal_of
+from ..security.revocation import CertificateVerifier
 from .models import ModelError
 
 FORMAT = 1
@@ -35,7 +35,7 @@ def sign(onnx: bytes, name: str, version: str, operator: Identity) -> bytes:
     return model.SerializeToString()
 
 
-def verify(data: bytes, keeper: Doorkeeper) -> tuple[wire.SignedModel, x509.Certificate]:
+def verify(data: bytes, keeper: CertificateVerifier) -> tuple[wire.SignedModel, x509.Certificate]:
     """With its signer's certificate, which may have expired since."""
     try:
         model = wire.SignedModel.FromString(data)
@@ -46,11 +46,11 @@ def verify(data: bytes, keeper: Doorkeeper) -> tuple[wire.SignedModel, x509.Cert
         raise ModelError(f"it is of format {model.format}, and this opticnerve reads only {FORMAT}")
     try:
         signer.verify_directly_issued_by(keeper.authority)
-        holder, key = holder_of(signer), signer.public_key()
-    except (InvalidSignature, TrustError, ValueError, TypeError):
+        principal, key = principal_of(signer), signer.public_key()
+    except (InvalidSignature, SecurityError, ValueError, TypeError):
         raise ModelError("it was signed under another authority") from None
-    if holder.role != "operator" or signer.serial_number in keeper.revoked:
-        raise ModelError(f"its signer, {holder.name}, is no operator or was revoked")
+    if principal.role != "operator" or signer.serial_number in keeper.revoked:
+        raise ModelError(f"its signer, {principal.name}, is no operator or was revoked")
     try:
         assert isinstance(key, ec.EllipticCurvePublicKey)
         key.verify(model.signature, _statement(model), _ALGORITHM)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..proto import wire_pb2 as wire
-from ..trust import SYNTHETIC_PSEUDONYM, TrustError
-from ..trust.identity import Holder, Identity
+from ..security import SYNTHETIC_PSEUDONYM, SecurityError
+from ..security.identity import Identity, Principal
 from . import audit
 
 FORMAT, FILE = 1, "store.db"
@@ -31,13 +31,13 @@ _SCHEMA = (
 )
 
 
-class StoreError(TrustError):
+class StoreError(SecurityError):
     pass
 
 
 @dataclass(frozen=True)
 class Job:
-    camera: Holder  # from its certificate
+    camera: Principal  # from its certificate
     request: int
     received_at: float
     submission: wire.Submission
@@ -72,7 +72,7 @@ class Store:
                 for statement in _SCHEMA:
                     database.execute(statement)
                 database.execute("INSERT INTO facts VALUES (?)", (self._vault.fingerprint,))
-                audit.append(database, self._chain, identity.holder.name, "create", "the store")
+                audit.append(database, self._chain, identity.principal.name, "create", "the store")
             self._require_ours(database)
         with self._using():
             self._database.executescript(
@@ -109,7 +109,7 @@ class Store:
     def _opened(self, camera: str, request: str, sealed: bytes) -> tuple[int | None, wire.Answer]:
         try:
             plain = self._vault.open(sealed, f"result {request} of {camera}")
-        except TrustError as error:  # the other records must stay readable
+        except SecurityError as error:  # the other records must stay readable
             return None, wire.Answer(rejected=str(error))
         return int.from_bytes(plain[:4]), wire.Answer.FromString(plain[4:])
 

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ Rows = Iterator[tuple[int, list[str]]]  # numbered from 1, with their cells trim
 
 
 class Sheet(NamedTuple):
-    titles: list[str]
+    header: list[str]
     rows: Rows  # those below the titles that hold anything, each with a cell for every title
     delimiter: str  # empty in a workbook
 
@@ -28,7 +28,7 @@ def is_workbook(data: bytes) -> bool:
     return data.startswith(b"PK\3\4")
 
 
-def plain_title(title: str) -> str:
+def normalise_column_name(title: str) -> str:
     """Without capitals, spaces, punctuation or a unit in brackets."""
     return re.sub(r"[^a-z0-9]", "", re.sub(r"[(\[].*", "", title.casefold()))
 
@@ -63,13 +63,13 @@ def _readings(data: bytes, delimiters: str) -> Iterator[tuple[str, Rows]]:
         yield "", _numbered(sheet.iter_rows(max_col=_MOST_COLUMNS, values_only=True))
 
 
-def _below(titles: list[str], rows: Rows) -> Rows:
-    width = len(titles)
+def _below(header: list[str], rows: Rows) -> Rows:
+    width = len(header)
     for number, cells in rows:
         if number > _MOST_ROWS:
             raise InputError(f"it has more than {_MOST_ROWS:,} rows")
         # A comment is no row, and nor are the titles of a file that was pasted on. A spreadsheet's #N/A is one.
-        if not any(cells) or cells == titles or (cells[0][:1] == "#" and re.match(r"#+(\s|$)", cells[0])):
+        if not any(cells) or cells == header or (cells[0][:1] == "#" and re.match(r"#+(\s|$)", cells[0])):
             continue
         if any(cells[width:]):
             raise InputError(f"row {number} has more cells than there are columns; is a decimal comma unquoted?")
@@ -97,9 +97,19 @@ def spreadsheet_cell(value: str | float | None) -> str:
     return "" if value is None else str(value) if isinstance(value, int) else f"{value:.6g}"
 
 
-def write_csv(path: Path, titles: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file, lineterminator="\n").writerows(
-            [round(cell, 6) if isinstance(cell, float) else spreadsheet_cell(cell) for cell in row]
-            for row in (titles, *rows)
-        )
+@contextmanager
+def csv_writer(
+    path: Path, header: Sequence[str], flush: bool = False
+) -> Iterator[Callable[[Iterable[object]], object]]:
+    """Open a CSV file, and yield a function that writes one row as it is given. With `flush`, a crash loses no row."""
+    with path.open("w", buffering=1 if flush else -1, encoding="utf-8", newline="") as file:
+        write_row = csv.writer(file, lineterminator="\n").writerow
+        write_row(map(spreadsheet_cell, header))
+        yield write_row
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    """Write a whole table, with numbers to six decimals and text that no spreadsheet will run."""
+    with csv_writer(path, header) as write_row:
+        for row in rows:
+            write_row(round(cell, 6) if isinstance(cell, float) else spreadsheet_cell(cell) for cell in row)

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from opticnerve.trust.authority import Authority
-from opticnerve.trust.identity import Holder
+from opticnerve.security.authority import Authority
+from opticnerve.security.identity import Principal
 
 HERE = Path(__file__).parent
 ENGINE = os.environ.get("CONTAINER_ENGINE", "podman")
@@ -71,7 +71,7 @@ def test_a_scenario_in_one_container_gates_on_its_budget(build, tmp_path):
 
 def test_an_edge_container_gets_its_answer_from_a_cloud_container(build, tmp_path):
     authority = Authority.create(tmp_path / "pki")
-    authority.issue(Holder("cloud", "cloud"), ["127.0.0.1"]), authority.issue(Holder("camera", "camera"))
+    authority.issue(Principal("cloud", "cloud"), ["127.0.0.1"]), authority.issue(Principal("camera", "camera"))
     for name in ("cloud", "camera/photos"):
         (tmp_path / name).mkdir(parents=True)
     (tmp_path / "camera/photos/eye.jpg").write_bytes((resources.files("skimage") / "data/retina.jpg").read_bytes())

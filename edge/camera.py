@@ -13,9 +13,9 @@ import grpc
 
 from ..proto import wire_pb2 as wire
 from ..retina.photo import UnusablePhotoError
-from ..trust.identity import Identity
-from .chooser import Chooser
+from ..security.identity import Identity
 from .client import Client
+from .split_chooser import Chooser
 from .spool import Note, Spool
 
 log = logging.getLogger(__name__)
@@ -100,7 +100,7 @@ class Camera:
     def _choose(self) -> str:
         if isinstance(self._split, str):
             return self._split
-        self._split.round_trip = (self.client.preferred or self.client.links[0]).round_trip
+        self._split.round_trip = (self.client.preferred or self.client.streams[0]).round_trip
         return self._split.choose()
 
     async def stream(self) -> None:

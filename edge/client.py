@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from ..proto import wire_pb2 as wire
-from ..trust import TrustError
-from ..trust.identity import Identity
+from ..security import SecurityError
+from ..security.identity import Identity
 from . import retry
-from .link import Link
+from .cloud_stream import CloudStream
 from .spool import NO_KEEPER, Spool
 
 log = logging.getLogger(__name__)
@@ -22,12 +22,14 @@ class Client:
     ) -> None:
         """`on_answer` comes before a capture leaves the spool, so after a crash it may come a second time."""
         self._spool, self._on_answer, self._draw = spool, on_answer, random.Random()
-        self.links = [Link(target, identity, self._load, self._hear, self._review) for target in dict.fromkeys(targets)]
-        self._untried = set(self.links)
+        self.streams = [
+            CloudStream(target, identity, self._load, self._hear, self._review) for target in dict.fromkeys(targets)
+        ]
+        self._untried = set(self.streams)
         # For each capture, the clouds that may have it. Of those from before a restart, any may.
-        self._unanswered = {request: set(self.links) for request in spool.notes}
+        self._unanswered = {request: set(self.streams) for request in spool.notes}
         self._strays = {
-            request: (keeper, {link for link in self.links if link.name != keeper})
+            request: (keeper, {link for link in self.streams if link.name != keeper})
             for request, keeper in spool.keepers().items()
         }
         self._sheddings = Counter[int]()
@@ -36,16 +38,18 @@ class Client:
 
     @property
     def connected(self) -> bool:
-        return all(link.healthy for link in self.links)
+        return all(link.healthy for link in self.streams)
 
     @property
     def idle(self) -> bool:
         """Nothing is left that could be done now."""
-        return not self._unanswered and not any(link.healthy for _, links in self._strays.values() for link in links)
+        return not self._unanswered and not any(
+            link.healthy for _, streams in self._strays.values() for link in streams
+        )
 
     @property
-    def preferred(self) -> Link | None:
-        link = next((link for link in self.links if link.healthy or link in self._untried), None)
+    def preferred(self) -> CloudStream | None:
+        link = next((link for link in self.streams if link.healthy or link in self._untried), None)
         return link if link and link.healthy else None
 
     def submit(self, request: int, submission: bytes) -> None:
@@ -56,8 +60,8 @@ class Client:
     def retract(self, request: int) -> None:
         """Send it no more, and have every cloud withdraw any record of it."""
         self._unanswered.pop(request, None)
-        self._strays[request] = NO_KEEPER, set(self.links)
-        for link in self.links:
+        self._strays[request] = NO_KEEPER, set(self.streams)
+        for link in self.streams:
             link.send(request, withdraw=True)
         try:
             self._spool.retract(request)
@@ -74,7 +78,7 @@ class Client:
     async def _load(self, request: int) -> bytes | None:
         try:
             submission = self._latest.pop(request, None) or await asyncio.to_thread(self._spool.get, request)
-        except (OSError, TrustError) as error:
+        except (OSError, SecurityError) as error:
             if self._unanswered.pop(request, None) is not None:
                 log.error("image %d cannot be read from the spool: %s", request, error)
                 self._spool.forget(request)
@@ -82,12 +86,12 @@ class Client:
             return None
         return submission if request in self._unanswered else None
 
-    def _review(self, changed: Link) -> None:
+    def _review(self, changed: CloudStream) -> None:
         self._untried.discard(changed)
         for request in [request for request in self._unanswered if request not in self._resting]:
             self._offer(request)
-        for request, (_, links) in self._strays.items():
-            if changed.healthy and changed in links:
+        for request, (_, streams) in self._strays.items():
+            if changed.healthy and changed in streams:
                 changed.send(request, withdraw=True)
 
     def _rest(self, request: int, reason: str) -> None:
@@ -97,7 +101,7 @@ class Client:
         log.warning("image %d is kept, and goes again in %.0f s: %s", request, wait, reason)
         asyncio.get_running_loop().call_later(wait, self._offer, request)
 
-    def _settle(self, link: Link, answer: wire.Answer) -> None:
+    def _settle(self, link: CloudStream, answer: wire.Answer) -> None:
         try:
             self._on_answer(answer)
         except OSError as error:
@@ -111,11 +115,11 @@ class Client:
             for other in others:
                 other.send(answer.id, withdraw=True)
 
-    def _hear(self, link: Link, answer: wire.Answer) -> None:
+    def _hear(self, link: CloudStream, answer: wire.Answer) -> None:
         if answer.withdrawn and answer.id in self._strays:
-            keeper, links = self._strays[answer.id]
-            links.discard(link)
-            if not links:
+            keeper, streams = self._strays[answer.id]
+            streams.discard(link)
+            if not streams:
                 self._spool.withdrawn(answer.id, keeper)
                 del self._strays[answer.id]
         elif answer.id in self._unanswered:
@@ -123,6 +127,6 @@ class Client:
 
     async def run(self) -> None:
         """Until cancelled."""
-        for link in self.links:  # one that says nothing at all must not keep the others waiting
+        for link in self.streams:  # one that says nothing at all must not keep the others waiting
             asyncio.get_running_loop().call_later(retry.SILENCE, self._review, link)
-        await asyncio.gather(*(link.run() for link in self.links))
+        await asyncio.gather(*(link.run() for link in self.streams))

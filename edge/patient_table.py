@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..common.errors import InputError
 from ..common.inputs import read_bytes
-from ..common.tables import find_sheet, plain_title
+from ..common.tables import find_sheet, normalise_column_name
 from .patient_values import FIELDS, parse, parse_identifier
 
 _MOST_MIB = 32
@@ -53,21 +53,23 @@ def _parts(path: str) -> Key:
     return tuple(part for part in parts if part != ".")
 
 
-def _columns(titles: Sequence[str]) -> dict[str, int]:
+def _columns(header: Sequence[str]) -> dict[str, int]:
     columns: dict[str, int] = {}
     for names in (_NAMES, _SECOND_CHOICES):
         found: dict[str, int] = {}
-        for index, title in enumerate(titles):
-            name = names.get(plain_title(title))
+        for index, title in enumerate(header):
+            name = names.get(normalise_column_name(title))
             if not name or name in columns:
                 continue
             if name in found:
-                raise InputError(f"columns {titles[found[name]]!r} and {title!r} both give {name}")
+                raise InputError(f"columns {header[found[name]]!r} and {title!r} both give {name}")
             found[name] = index
         columns |= found
     absent = [key for key, name in _NAMES.items() if name not in (*columns, "patient_id", "corrected")]
-    for index, title in enumerate(titles):
-        if index not in columns.values() and (near := difflib.get_close_matches(plain_title(title), absent, 1, 0.82)):
+    for index, title in enumerate(header):
+        if index not in columns.values() and (
+            near := difflib.get_close_matches(normalise_column_name(title), absent, 1, 0.82)
+        ):
             raise InputError(f"unknown column {title!r}; did you mean {_NAMES[near[0]]!r}?")
     return columns
 
@@ -163,10 +165,12 @@ class PatientTable:
 
 
 def _table(path: Path, data: bytes, repeats: bool) -> PatientTable:
-    if not (sheet := find_sheet(data, lambda cells: "image" in (_NAMES.get(plain_title(cell)) for cell in cells))):
+    if not (
+        sheet := find_sheet(data, lambda cells: "image" in (_NAMES.get(normalise_column_name(cell)) for cell in cells))
+    ):
         raise InputError(f"no row names the columns: expected `image` and any of {', '.join(FIELDS)}")
-    columns = _columns(sheet.titles)
-    has_both_pressures = "sbp" in columns and plain_title(sheet.titles[columns["sbp"]]) in _SECOND_CHOICES
+    columns = _columns(sheet.header)
+    has_both_pressures = "sbp" in columns and normalise_column_name(sheet.header[columns["sbp"]]) in _SECOND_CHOICES
     rows: dict[Key, list[Row]] = {}
     for number, cells in sheet.rows:
         named = {name: cells[index] for name, index in columns.items()}
@@ -181,7 +185,7 @@ def _table(path: Path, data: bytes, repeats: bool) -> PatientTable:
         earlier.append(row)
     if not rows:
         raise InputError("it has no rows")
-    ignored = [title for index, title in enumerate(sheet.titles) if title and index not in columns.values()]
+    ignored = [title for index, title in enumerate(sheet.header) if title and index not in columns.values()]
     return PatientTable(path.resolve(), rows, ignored, "patient_id" in columns)
 
 

@@ -4,7 +4,7 @@ import random
 
 SPOOL_BYTES = 256 * 2**20  # of an emulated camera
 SILENCE = 2.0  # seconds without a word from a cloud that has our images
-HASTE = 0.2  # of a pause, for the first try after a stream breaks
+FIRST_RETRY_FACTOR = 0.2  # of a pause, for the first try after a stream breaks
 _PAUSE = 0.3
 _LONGEST_WAIT = 60
 

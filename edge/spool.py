@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..trust import TrustError
-from ..trust.durable import UNFINISHED, is_vacant, lock, read_marker, write_marker, write_private
-from ..trust.vault import Vault
+from ..security import SecurityError
+from ..security.private_files import UNFINISHED, is_vacant, lock, read_marker, write_marker, write_private
+from ..security.vault import Vault
 
 # Format 2 adds `Note.replaces` and a standalone camera's history. What format 1 wrote is read as it is.
 FORMAT = 2
@@ -44,7 +44,7 @@ class Spool:
             write_marker(folder, "spool", FORMAT, key=vault.fingerprint, made=time.time())
         facts = read_marker(folder, "spool", FORMAT, older=[1])
         if facts.get("key") != vault.fingerprint:
-            raise TrustError(f"{folder} is the spool of another identity")
+            raise SecurityError(f"{folder} is the spool of another identity")
         self._folder, self._vault, self._most, self.made = folder, vault, most_bytes, float(facts["made"])
         self._held = lock(folder, "camera")
         if facts["format"] != FORMAT:  # An older camera would give other ids to the photographs that this one sends.
@@ -56,7 +56,7 @@ class Spool:
         self.answered = {int(word, 16) for word in (folder / "answered.txt").read_bytes().split() if len(word) == 16}
         self.notes: dict[int, Note] = {}  # of what it holds, the oldest first
         for path in folder.glob("*.capture"):
-            with suppress(TrustError), path.open("rb") as file:
+            with suppress(SecurityError), path.open("rb") as file:
                 sealed = file.read(min(int.from_bytes(file.read(_HEADER)), 2**16))
                 self.notes[int(path.stem, 16)] = Note(*json.loads(self._open(sealed, int(path.stem, 16), "note")))
         self.notes = dict(sorted(self.notes.items(), key=lambda entry: entry[1].due))
@@ -76,7 +76,7 @@ class Spool:
         """What is damaged is set aside, so that its photograph is taken again."""
         try:
             return self._vault.open(sealed, f"{part} {request}")
-        except TrustError:
+        except SecurityError:
             self.lost.add(request)
             self._path(request).replace(self._path(request, "damaged"))
             log.error("image %d was damaged in the spool, and is set aside", request)

@@ -1,6 +1,6 @@
 """Scenarios and their runs. These names are the public Python interface; see docs/experiments.md."""
 
-from .interface import change, load, read, run
-from .stored import Results
+from .api import change, load, read, run
+from .results.reader import Results
 
 __all__ = ["Results", "change", "load", "read", "run"]

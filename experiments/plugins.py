@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..common.user_code import run_file
-from ..controller.policies import POLICIES, Policy
-from ..topologies.schedulers import SCHEDULERS, Contender, Scheduler
-from ..topologies.spec import Slice
+from ..controller.policy.routing_policies import POLICIES, Policy
+from ..dataplane.scheduling_policies import SCHEDULERS, Contender, Scheduler
+from ..topologies.schema import Slice
 
 __all__ = ["Contender", "Slice", "cell_scheduler", "load_plugins", "routing_policy"]
 

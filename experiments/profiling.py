@@ -15,19 +15,19 @@ from ..cloud.catalogue import Catalogue
 from ..cloud.store import FILE, Job, Store
 from ..cloud.workers import answer_once, is_served_alone
 from ..edge.images import built_in_variants, photographs_in
-from ..edge.patients import synthetic_patient
 from ..edge.splits import read_by, submission_for
 from ..edge.spool import Note, Spool
+from ..edge.synthetic_patients import synthetic_patient
 from ..proto import SPLITS
 from ..proto import wire_pb2 as wire
 from ..retina import files
 from ..retina.photo import UnusablePhotoError
 from ..retina.segmenter import Segmenter
-from ..trust.authority import Authority
-from ..trust.identity import Holder, Identity
-from .compute import Measured, Node, work_of
+from ..security.authority import Authority
+from ..security.identity import Identity, Principal
 from .cpu_time import Usage, UsageTimer
-from .machine import processor
+from .host_info import processor
+from .scenario.compute import Measured, Node, work_of
 
 _MOST_PHOTOGRAPHS = 16
 _ALWAYS_UP_TO = 4  # images a batch, to show what batching would bring
@@ -70,7 +70,7 @@ def _cloud_cases(photographs: Sequence[bytes], catalogue: Catalogue, cloud: Iden
     cases: Cases = {}
 
     def serve(source: Iterator[wire.Submission], size: int) -> None:
-        answer_once([Job(cloud.holder, next(numbers), 0, one, 0) for one in islice(source, size)], catalogue, store)
+        answer_once([Job(cloud.principal, next(numbers), 0, one, 0) for one in islice(source, size)], catalogue, store)
 
     for model, split in product(catalogue.entries, SPLITS):
         submissions = [submission_for(data, split, catalogue.segmenter, model) for data in photographs]
@@ -116,9 +116,9 @@ def measure_profile(
     with tempfile.TemporaryDirectory() as scratch:
         issue, cases = Authority.create(Path(scratch)).issue, Cases()
         if "edge" in nodes:
-            cases |= _edge_cases(photographs, catalogue.segmenter, issue(Holder("camera", "camera")))
+            cases |= _edge_cases(photographs, catalogue.segmenter, issue(Principal("camera", "camera")))
         if "cloud" in nodes:
-            cases |= _cloud_cases(photographs, catalogue, issue(Holder("cloud", "cloud")))
+            cases |= _cloud_cases(photographs, catalogue, issue(Principal("cloud", "cloud")))
         times = _time(cases, repeats, on_step)
     shapes = {"{1} x {0}".format(*files.decode_with_shape(data)[1]) for data in photographs}
     return Measured.model_validate(

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .confidence import Sample, Verdict, percentile_ms, worst_of
-from .evidence import Evidence
-from .folders import VALIDATION
-from .records import STAGES, Run
 from .reports.comparison import write_comparison
 from .reports.tables import Table, interval
-from .stored import read, read_versioned
+from .results.confidence import Sample, Verdict, percentile_ms, worst_of
+from .results.evidence import Evidence
+from .results.folders import VALIDATION
+from .results.measurements import STAGES, Run
+from .results.reader import read, read_versioned
 
 FORMAT = 2
 TOLERANCES = {"p50": 0.05, "p95": 0.1}
@@ -152,9 +152,9 @@ def _latency_table(found: list[Gap]) -> Table:
 
     pairs = zip(found[::2], found[1::2], strict=True)
     rows = [[p50.slice, p50.stage, str(p50.images), *cells(p50), *cells(p95)] for p50, p95 in pairs]
-    titles = [f"{statistic} {what}" for statistic in TOLERANCES for what in ("emulated", "twin", "gap")]
+    header = [f"{statistic} {what}" for statistic in TOLERANCES for what in ("emulated", "twin", "gap")]
     return Table(
-        "The twin's gap in latency", ["slice", "stage", "images", *titles], rows, 2, "Times are in milliseconds."
+        "The twin's gap in latency", ["slice", "stage", "images", *header], rows, 2, "Times are in milliseconds."
     )
 
 
@@ -163,8 +163,8 @@ def _bandwidth_table(found: list[BandwidthGap]) -> Table:
     for one in found:
         gap = "-" if one.gap is None else f"{one.gap:+.1%}"
         rows.append([one.slice, one.direction, f"{one.emulate_mbps:.3f}", f"{one.simulate_mbps:.3f}", gap])
-    titles = ["slice", "direction", "emulated Mbit/s", "twin Mbit/s", "gap"]
-    return Table("The twin's gap in bandwidth", titles, rows, 2)
+    header = ["slice", "direction", "emulated Mbit/s", "twin Mbit/s", "gap"]
+    return Table("The twin's gap in bandwidth", header, rows, 2)
 
 
 def report_validation(folder: Path, formats: Iterable[str] = ()) -> tuple[list[Table], Path]:

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
-from ..trust.identity import AUTHORITY, CERTIFICATE, KEY, Identity
+from ..security.identity import AUTHORITY, CERTIFICATE, KEY, Identity
 from . import stream
 from .wire_pb2 import DESCRIPTOR
 

@@ -8,8 +8,8 @@ import asyncio
 
 from cryptography import x509
 
-from ..trust.identity import Identity
-from ..trust.revocation import RevocationList
+from ..security.identity import Identity
+from ..security.revocation import RevocationList
 
 _HANDSHAKE_TIMEOUT = 20  # seconds
 

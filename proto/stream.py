@@ -34,7 +34,7 @@ def chunks(request: int, submission: bytes) -> Iterator[Chunk]:
         yield Chunk(id=request, data=submission[start:end], last=end == len(submission))
 
 
-class Allowance:
+class TokenBucket:
     """A bucket of messages, which refills at a steady rate."""
 
     def __init__(self, share: float = 1) -> None:

@@ -1,6 +1,5 @@
 """What `segment` and `assess` share: finding the inputs, naming the outputs, and a row for each."""
 
-import csv
 import os
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -13,7 +12,7 @@ from pathlib import Path
 import loky
 
 from ..common.cores import processes
-from ..common.tables import spreadsheet_cell
+from ..common.tables import csv_writer, spreadsheet_cell
 from ..edge.images import listing
 from ..edge.patient_table import Patient
 from ..retina.photo import UnusablePhotoError
@@ -88,18 +87,17 @@ def process(
     items: Sequence[Item], work: Work, columns: Sequence[str], out: OutputFolder | None, on_row: OnRow | None
 ) -> list[Row]:
     """Each row is written as it is done. A file that `work` cannot use gets the reason as its status."""
-    titles = ("image", "status", *columns, "stem")
+    header = ("image", "status", *columns, "stem")
 
     rows = []
     with ExitStack() as stack:
         if out:
             out.clear([item.path for item in items])
-            writer = csv.writer(stack.enter_context(out.table.open("w", 1, "utf-8", newline="")))
-            writer.writerow(titles)
+            write_row = stack.enter_context(csv_writer(out.table, header, flush=True))
         for found in stack.enter_context(closing(_in_order(work, items))):
-            rows.append(row := dict.fromkeys(titles) | found)
+            rows.append(row := dict.fromkeys(header) | found)
             if out:
-                writer.writerow(spreadsheet_cell(row[title]) for title in titles)
+                write_row(spreadsheet_cell(row[title]) for title in header)
             if on_row:
                 on_row(row, len(items))
     return rows

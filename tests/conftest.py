@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from retries import sharing_the_machine
 
 from opticnerve.cloud.assessor import Assessor
 from opticnerve.cloud.models.risk import RiskModel
@@ -14,6 +15,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 # Tests run side by side, and a library's idle threads would spin against the others' work.
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol():
+    with sharing_the_machine():
+        return (yield)
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@
 
 import multiprocessing
 
-from opticnerve.topologies.emulation import Emulation
+from opticnerve.topologies.emulation.emulated_network import Emulation
 
 
 def ping_without_a_controller(scenario, scratch, _):

@@ -13,8 +13,8 @@ from opticnerve.edge.client import Client
 from opticnerve.edge.spool import Note, Spool
 from opticnerve.proto import calls
 from opticnerve.proto import wire_pb2 as wire
-from opticnerve.trust.authority import Authority
-from opticnerve.trust.identity import Holder, Identity
+from opticnerve.security.authority import Authority
+from opticnerve.security.identity import Identity, Principal
 
 
 async def until(condition):
@@ -34,7 +34,7 @@ class Site:
     def identity(self, name, role="camera", **claims):
         if (folder := self.authority.folder / name).exists():
             return Identity(folder)
-        return self.authority.issue(Holder(name, role, **claims), ["127.0.0.1"] * (role == "cloud"))
+        return self.authority.issue(Principal(name, role, **claims), ["127.0.0.1"] * (role == "cloud"))
 
     @asynccontextmanager
     async def cloud(self, name="region", port=0, **options):

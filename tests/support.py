@@ -1,15 +1,14 @@
 import csv
-import fcntl
 import json
 import multiprocessing
 import os
-import statistics
 import struct
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
 from pathlib import Path
+
+from retries import until_trustworthy
 
 from opticnerve.cli.main import main
 from opticnerve.experiments import load
@@ -19,7 +18,9 @@ ROOT = Path(__file__).parent.parent
 COMMAND = str(Path(sys.executable).with_name("opticnerve"))
 PATIENCE = 400  # seconds
 _WARM = multiprocessing.get_context("forkserver")
-_WARM.set_forkserver_preload(["opticnerve.cli.report", "opticnerve.experiments.twin.simulate", "pandas", "pytest"])
+_WARM.set_forkserver_preload(
+    ["opticnerve.experiments.reports.report", "opticnerve.experiments.twin.simulate", "pandas", "pytest"]
+)
 
 SMALL = """\
 version: 1
@@ -81,16 +82,6 @@ def opticnerve(*arguments, prefix=(), cwd=".", input="", env=None):
         return subprocess.CompletedProcess(words, process.exitcode, *said)
 
 
-@contextmanager
-def turn(alone):
-    """At emulating. Emulations outrank other tests for the CPU, but not each other."""
-    with Path(__file__).open() as queue, (ROOT / "tests/conftest.py").open() as machine:
-        fcntl.flock(queue, fcntl.LOCK_EX)  # so that none pushes past one that waits to be alone
-        fcntl.flock(machine, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
-        fcntl.flock(queue, fcntl.LOCK_UN)
-        yield
-
-
 def read_results(folder):
     with (folder / "requests.csv").open(newline="") as file:
         return json.loads((folder / "summary.json").read_text()), list(csv.DictReader(file))
@@ -105,20 +96,18 @@ def read_capture(path):
     return frames
 
 
-def _held_up(summary, rows):
-    """Live nodes always wait for each other. Others should not wait for the host."""
-    delays = [float(row["host_delay_ms"]) for row in rows if not summary["fidelity"].get("live_cpu_s")]
-    return not summary["fidelity"]["trustworthy"] or statistics.median(delays or [0]) > 2
+def distrust(summary):
+    return "; ".join(summary["fidelity"]["reasons"])
 
 
 def run(folder, *settings, scenario=None, flags=(), alone=False, **options):
-    """The process, the summary and the rows. A run says when the host held it up, and is then repeated alone."""
+    """Return the process, the summary and the rows of a trustworthy run."""
     arguments = ["run", scenario or write(folder), "--out", folder / "out", *with_settings(settings), *flags]
-    for attempt in range(3):
-        with turn(alone or attempt > 0):
-            done = opticnerve(*arguments, **options)
+
+    def attempt():
+        done = opticnerve(*arguments, **options)
         assert "Report: " in done.stdout, done.stderr
         summary, rows = read_results(folder / "out")
-        if not _held_up(summary, rows):
-            break
-    return done, summary, rows
+        return (done, summary, rows), distrust(summary)
+
+    return until_trustworthy(attempt, alone)

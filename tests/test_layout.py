@@ -11,7 +11,7 @@ from grpc_tools import protoc
 from support import ROOT, read_results, write
 
 from opticnerve.cli import arguments, parsing
-from opticnerve.experiments.loading import BUILT_IN
+from opticnerve.experiments.scenario.loader import BUILT_IN
 from opticnerve.experiments.studies.grids import STUDIES
 from opticnerve.proto import wire_pb2
 from opticnerve.retina.preprocessing import STEPS

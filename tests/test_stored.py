@@ -10,25 +10,25 @@ from opticnerve.cloud.store import FILE, Store
 from opticnerve.edge.spool import Spool
 from opticnerve.experiments import read
 from opticnerve.proto import wire_pb2 as wire
-from opticnerve.trust.durable import read_marker
-from opticnerve.trust.identity import Identity
-from opticnerve.trust.revocation import Doorkeeper
+from opticnerve.security.identity import Identity
+from opticnerve.security.private_files import read_marker
+from opticnerve.security.revocation import CertificateVerifier
 
 
 @pytest.fixture
 def old(tmp_path):
     shutil.unpack_archive(ROOT / "tests/stored-0.4.tar.xz", tmp_path, filter="data")
-    shutil.copytree(ROOT / "tests/results-0.2", tmp_path / "run")
     return tmp_path
 
 
 @pytest.mark.parametrize(
-    ("kind", "shown"), [("run", "backend emulate"), ("sweep", "2 runs, backend simulate"), ("validation", "p95 twin")]
+    ("kind", "shown"),
+    [("validation/emulate", "backend emulate"), ("sweep", "2 runs, backend simulate"), ("validation", "p95 twin")],
 )
 def test_results_are_drawn_again(old, kind, shown):
     assert opticnerve("report", old / kind).returncode == 0
     assert shown in (old / kind / "report.html").read_text()
-    assert len(read(old / "run").rows) == len(read(old / "validation/emulate").rows) == 8
+    assert len(read(old / "validation/emulate").rows) == 8
 
 
 def test_an_authority_still_lists_and_renews(old):
@@ -48,4 +48,6 @@ def test_a_spool_a_store_and_a_signed_model_are_whole(old):
     ((record,),) = store.read("doctor", wire.Query(pseudonym=doctor.pseudonym("mrn-1")))
     assert (record.camera, record.answer.assessment.risk) == ("ward1", 0.25)
     assert read_marker(old / "region/models", "models", 1)["versions"] == {"mine": ["1"]}
-    assert signing.verify((old / "region/models/mine@1.model").read_bytes(), Doorkeeper(cloud))[0].name == "mine"
+    assert (
+        signing.verify((old / "region/models/mine@1.model").read_bytes(), CertificateVerifier(cloud))[0].name == "mine"
+    )

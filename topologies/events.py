@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from .strict import Name, Spec, SpecError
+from .base_model import Name, Spec, SpecError
 from .units import POSITIVE, RATE, TIME, Rate, Time
 
 DEFAULT_INTERRUPTION, DEFAULT_FLOOD = 0.04, 50e6

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from .events import LINK_EVENTS, Change
-from .spec import DEFAULT_CQI, Cell, Device, Link, Slice, Topology
+from .schema import DEFAULT_CQI, Cell, Device, LinkSpec, Slice, Topology
 
 MAX_SLICES = 63  # a mark is a DSCP value, and 0 means unmarked
 SUBNET = ipaddress.IPv4Network("10.0.0.0/16")
@@ -20,9 +20,9 @@ class Port(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Trunk:
+class Link:
     name: str  # its link's label, numbered where that is not unique
-    link: Link
+    spec: LinkSpec
     ends: tuple[Port, Port]
     bfd: bool
 
@@ -72,16 +72,16 @@ class Conversation(NamedTuple):
 @dataclass(frozen=True)
 class Network:
     switches: Mapping[str, int]  # datapath ids
-    trunks: tuple[Trunk, ...]
+    links: tuple[Link, ...]
     cells: Mapping[str, Cell]
     cell_ports: Mapping[str, Port]
     slices: Mapping[str, Slice]
-    marks: Mapping[str, int]
+    dscp: Mapping[str, int]
     endpoints: Mapping[str, Endpoint]
     conversations: tuple[Conversation, ...]
     slicing: bool
     changes: tuple[Change, ...]
-    trunks_of: Mapping[Change, tuple[Trunk, ...]]  # for each change to a link
+    links_of: Mapping[Change, tuple[Link, ...]]  # for each change to a link
 
     @cached_property
     def _cameras(self) -> set[Endpoint]:
@@ -116,12 +116,12 @@ def lay_out(
     touched = {change: change.links for change in changes if change.kind in LINK_EVENTS}
     silenced = {index for change, indexes in touched.items() if change.kind == "blackhole_link" for index in indexes}
     labels: Counter[str] = Counter()
-    trunks = []
-    for index, link in enumerate(topology.all_links):
-        labels[link.label] += 1
-        name = link.label + (f".{labels[link.label]}" if labels[link.label] > 1 else "")
-        ends = next_port(link.between[0]), next_port(link.between[1])
-        trunks.append(Trunk(name, link, ends, index in silenced if link.bfd is None else link.bfd))
+    links = []
+    for index, spec in enumerate(topology.all_links):
+        labels[spec.label] += 1
+        name = spec.label + (f".{labels[spec.label]}" if labels[spec.label] > 1 else "")
+        ends = next_port(spec.between[0]), next_port(spec.between[1])
+        links.append(Link(name, spec, ends, index in silenced if spec.bfd is None else spec.bfd))
     cell_ports = {name: next_port(cell.at) for name, cell in cells.items()}
     visits = defaultdict(list)
     for change in changes:
@@ -134,11 +134,11 @@ def lay_out(
         endpoints[name] = Endpoint(name, SUBNET[number], ports, visited, device.cqi or DEFAULT_CQI, device.slice)
     return Network(
         switches={name: number for number, name in enumerate(topology.all_switches, 1)},
-        trunks=tuple(trunks),
+        links=tuple(links),
         cells=cells,
         cell_ports=cell_ports,
         slices=slices,
-        marks={name: number for number, name in enumerate(slices, 1)},
+        dscp={name: number for number, name in enumerate(slices, 1)},
         endpoints=endpoints,
         conversations=tuple(
             Conversation(endpoints[client], endpoints[server], str(devices[client].slice), service)
@@ -146,5 +146,5 @@ def lay_out(
         ),
         slicing=slicing,
         changes=tuple(changes),
-        trunks_of={change: tuple(trunks[index] for index in indexes) for change, indexes in touched.items()},
+        links_of={change: tuple(links[index] for index in indexes) for change, indexes in touched.items()},
     )

@@ -18,8 +18,8 @@ from ..retina.photo import Array, UnusablePhotoError
 from ..retina.quality import require_gradable
 from ..retina.segmenter import Segmenter, at_standard_size, one_core_session
 from . import causes, export, grading
-from .descent import OnStep
 from .graded import Graded
+from .train_loop import OnStep
 
 GRADERS = ("alternet", "capt-dr", "cnn")
 _CALIBRATING = 48  # pictures

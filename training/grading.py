@@ -12,8 +12,8 @@ from torch.nn import functional
 from ..cloud.models.classifiers import GradingNetwork
 from ..cloud.models.grades import GRADES
 from ..cloud.models.resnet import ResNet
-from .descent import OnStep, descend
 from .graded import Graded, augmented
+from .train_loop import OnStep, descend
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 CYCLES, HEAD_STEPS = (800, 560), 800  # in steps; the rate rises and falls once in each cycle

@@ -16,7 +16,7 @@ from ..cloud.models.features import MEAN_AGE, SPREAD_OF_AGE, picture_pixels
 from ..retina.findings import PICTURE_SIZE, small_picture
 from ..retina.photo import Array
 from .datasets import Photograph
-from .descent import OnStep, batches, descend
+from .train_loop import OnStep, batches, descend
 
 STEPS = 1000  # longer learns the training eyes by heart, and does worse on others
 _IMAGENET = "timm/efficientnet_b0.ra_in1k"

@@ -12,9 +12,9 @@ from . import export, picture, redrawer, risk, segmenter
 from .calibration import export_calibrated
 from .cohort import cases, other_cameras
 from .datasets import photographs
-from .descent import OnStep
 from .grader_recipe import GRADERS, train_grader
-from .lessons import Soundness
+from .losses import Soundness
+from .train_loop import OnStep
 from .unet import UNet
 
 

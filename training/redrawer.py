@@ -11,8 +11,8 @@ from ..cloud.models.features import CLINICAL, salient_mask
 from ..cloud.models.network import RiskNetwork
 from ..cloud.models.sccim import GREY_LEVELS, Redrawer, centred
 from .cohort import Case
-from .descent import OnStep, batches, descend
 from .risk import as_tensors
+from .train_loop import OnStep, batches, descend
 
 STEPS = 500
 _BATCH = 6

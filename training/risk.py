@@ -19,10 +19,10 @@ from ..retina.photo import Array
 from .artefacts import ARTEFACTS, spoiled
 from .cohort import MATCHES, Case
 from .datasets import Photograph
-from .descent import OnStep, batches, descend
-from .lessons import Disentangling, Soundness, drift_loss, lesion_loss
+from .losses import Disentangling, Soundness, drift_loss, lesion_loss
 from .picture import embed
 from .planting import artery_change, with_lesions, with_wider_arteries
+from .train_loop import OnStep, batches, descend
 
 STEPS = {"pavscm": 600, "recvd": 1500, "hvaat": 600, "clinical": 2500, "marge": 300, "joint": 250}
 # `augmentation` is the artefacts. Without `recvd` they are still shown, but as plain augmentation.

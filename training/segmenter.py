@@ -15,7 +15,7 @@ from ..retina import files, photo
 from ..retina.photo import Array
 from ..retina.segmenter import LAYERS
 from .datasets import Photograph, photographs
-from .descent import OnStep, descend
+from .train_loop import OnStep, descend
 from .unet import UNet
 
 # How often each set is drawn. Only DRIVE and HRF tell arteries from veins, the hardest of the four layers.

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ...common.errors import HostError
-from ...topologies.host import require_host
-from ...topologies.sandbox import Tell, in_sandbox
-from ..options import Options
-from ..records import Preparing, Progress, Run
-from ..scenario import Scenario
+from ...topologies.emulation.host_check import require_host
+from ...topologies.emulation.sandbox import Tell, in_sandbox
+from ..results.measurements import Preparing, Progress, Run
+from ..run_options import Options
+from ..scenario.model import Scenario
 from .fidelity import judge_fidelity
 
 MAX_NODES = 600  # each takes a namespace, a shell and a pseudo-terminal
@@ -20,7 +20,7 @@ def _run(scenario: Scenario, options: Options, scratch: Path, tell: Tell) -> Run
     from .testbed import Testbed
 
     testbed = Testbed(scenario, options, scratch)
-    from .drive import drive  # only now, so that the link engine is forked without gRPC or the models
+    from .run_loop import drive  # only now, so that the link engine is forked without gRPC or the models
 
     return drive(scenario, testbed, tell)
 
@@ -29,7 +29,7 @@ def _shell(scenario: Scenario, options: Options, scratch: Path, _: Tell) -> dict
     from .testbed import Testbed
 
     testbed = Testbed(scenario, options, scratch)
-    from ...topologies.prompt import prompt
+    from ...topologies.emulation.prompt import prompt
 
     testbed.start_clock()
     prompt(testbed.emulation.mininet, partial(testbed.timeline, nodes_run=False))

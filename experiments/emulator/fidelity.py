@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...topologies.tally import TOLERANCE, EngineReport
-from ..confidence import percentile_ms
-from ..records import Request
-from .steps import Step
+from ...topologies.emulation.engine_stats import TOLERANCE, EngineReport
+from ..results.confidence import percentile_ms
+from ..results.measurements import Request
+from .service_time import Step
 
 _LATE_SHARE = 0.01
 _LONGEST_STALL = 0.1
@@ -29,7 +29,7 @@ def _p95_with_and_without_host_delay(requests: Sequence[Request]) -> dict[str, t
     found = {}
     for name, rows in by_slice.items():
         measured = percentile_ms([row.latency for row in rows], "p95")
-        alone = percentile_ms([max(row.latency - row.held_up, 0) for row in rows], "p95")
+        alone = percentile_ms([max(row.latency - row.host_delay, 0) for row in rows], "p95")
         found[name] = measured or 0, alone or 0
     return found
 

@@ -21,18 +21,18 @@ from ...cloud.store import FILE, Job, Store
 from ...cloud.workers import Workers
 from ...edge import retry
 from ...edge.camera import Camera, Capture, Finished, Spooled
-from ...edge.chooser import Chooser
+from ...edge.split_chooser import Chooser
 from ...edge.splits import split_of
 from ...edge.spool import Spool
 from ...proto import RISK, SWITCH_INTERVAL
 from ...proto import wire_pb2 as wire
-from ...trust.identity import Identity
-from ..compute import work_of
-from ..parts import Cameras
-from ..scenario import Scenario
-from ..workload import Workload, catalogue
+from ...security.identity import Identity
+from ..payloads import Workload, catalogue
+from ..scenario.compute import work_of
+from ..scenario.model import Scenario
+from ..scenario.workload import Cameras
 from .precompute import Precomputed
-from .steps import HostDelay, LoopDelay, Stopwatch
+from .service_time import HostDelay, LoopDelay, Stopwatch
 
 _CONNECT_WITHIN = 15  # seconds; after that the run starts anyway, and the images that wait show it
 
@@ -56,7 +56,7 @@ def run_cloud(
     parent: Connection,
     restarted: bool = False,
 ) -> None:
-    compute, stopwatch = scenario.clouds[identity.holder.name].compute, Stopwatch(report := _reporter(parent))
+    compute, stopwatch = scenario.clouds[identity.principal.name].compute, Stopwatch(report := _reporter(parent))
     risk, gpu = catalogue().entries.get(RISK), None
     if compute == "live" and risk and isinstance(risk.model, Assessor) and (gpu := gpu_runtime(WEIGHTS.read_bytes())):
         risk.model.model.runtime = gpu
@@ -108,17 +108,17 @@ class EmulatedCamera:
         return 1 if self.spec.compute == "live" else self.spec.compute.workers
 
     def _planned(self, request: int, split: str) -> float | None:
-        compute, name = self.spec.compute, self.identity.holder.name
+        compute, name = self.spec.compute, self.identity.principal.name
         return None if compute == "live" else compute.seconds("edge", [split], self.seed, name, request)
 
     def _try_splits(self) -> Chooser:
-        trials = {split: self.workload.try_split(self.identity.holder.name, split) for split in self.spec.splits}
+        trials = {split: self.workload.try_split(self.identity.principal.name, split) for split in self.spec.splits}
         if self.spec.compute != "live":
             trials = {split: trial._replace(seconds=self._planned(-1, split) or 0) for split, trial in trials.items()}
         return Chooser(trials, self.spec.arrivals.rate, self._workers)
 
     async def _main(self, parent: Connection, zero: float | None) -> None:
-        name, stopwatch = self.identity.holder.name, Stopwatch(report := _reporter(parent))
+        name, stopwatch = self.identity.principal.name, Stopwatch(report := _reporter(parent))
         spool = Spool(self.identity.folder / "spool", self.identity.vault("spool"), retry.SPOOL_BYTES)
         split = self._try_splits() if self.spec.split == "auto" else self.spec.split
         loop_delay = LoopDelay()

@@ -16,9 +16,9 @@ import loky
 from ...edge.splits import split_of
 from ...proto import wire_pb2 as wire
 from ...retina.photo import UnusablePhotoError
-from ..records import Preparing
-from ..scenario import Scenario
-from ..workload import Workload, catalogue
+from ..payloads import Workload, catalogue
+from ..results.measurements import Preparing
+from ..scenario.model import Scenario
 
 
 class _Task(NamedTuple):

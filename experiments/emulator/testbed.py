@@ -7,16 +7,16 @@ from multiprocessing.connection import wait
 from pathlib import Path
 
 from ...common.errors import InputError
-from ...topologies.relay import CONTROL_HOST, CONTROL_PORT, Security
-from ...topologies.tally import Window
-from ...topologies.worker import PATIENCE, Worker
-from ...trust.authority import Authority
-from ...trust.identity import AUTHORITY, CERTIFICATE, KEY, Holder, Identity
-from ..options import Options
+from ...security.authority import Authority
+from ...security.identity import AUTHORITY, CERTIFICATE, KEY, Identity, Principal
+from ...topologies.emulation.child_process import PATIENCE, ChildProcess
+from ...topologies.emulation.control_channel import CONTROL_HOST, CONTROL_PORT, Security
+from ...topologies.emulation.engine_stats import Window
 from ..plugins import load_plugins
-from ..records import Moment, timeline_of
-from ..scenario import Scenario
-from .control import ControlPlane
+from ..results.measurements import TimelineEntry, timeline_of
+from ..run_options import Options
+from ..scenario.model import Scenario
+from .control_plane import ControlPlane
 
 _FOREIGN_START = 0.7  # seconds for another's controller to set up the switches; it gives no sign of having done so
 _TDD_PERIODS = 0.005  # a multiple of every pattern's length
@@ -34,8 +34,10 @@ class Testbed:
         plane = ControlPlane(
             self.network, scenario.controller, options, self.logs, to_engine, self._identities.get("controller")
         )
-        self.control = Worker("control-plane", plane.run, self.logs)
-        from ...topologies.emulation import Emulation  # only now, as the controller has imports of its own to make
+        self.control = ChildProcess("control-plane", plane.run, self.logs)
+        from ...topologies.emulation.emulated_network import (
+            Emulation,  # only now, as the controller has imports of its own to make
+        )
 
         self.emulation = Emulation(self.network, scenario.tcp, scratch, self.logs)
         self.emulation.start_engines(scenario.seed, orders, options.own_controller, options.captures)
@@ -46,8 +48,8 @@ class Testbed:
             self._await_foreign_controller(scenario.controller.delay)
 
     def _issue(self) -> dict[str, Identity]:
-        switches = {name: self.authority.issue(Holder(name, "switch")) for name in self.network.switches}
-        return switches | {"controller": self.authority.issue(Holder("controller", "controller"), [CONTROL_HOST])}
+        switches = {name: self.authority.issue(Principal(name, "switch")) for name in self.network.switches}
+        return switches | {"controller": self.authority.issue(Principal("controller", "controller"), [CONTROL_HOST])}
 
     def _channel_security(self) -> dict[str, Security]:
         if not self._identities:  # another's controller has no certificate of ours
@@ -75,7 +77,7 @@ class Testbed:
         self.control.send(self._zero)
         return self._zero
 
-    def timeline(self, nodes_run: bool = True) -> list[Moment]:
+    def timeline(self, nodes_run: bool = True) -> list[TimelineEntry]:
         """So far."""
         elapsed = time.monotonic() - self._zero
         self.control.send("decisions")

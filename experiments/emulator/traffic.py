@@ -13,9 +13,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
-from ...topologies.linux import ask_real_time, network_of
+from ...topologies.emulation.linux import ask_real_time, network_of
 from ...topologies.radio import FULL_FRAME
-from ..parts import Traffic
+from ..scenario.workload import Traffic
 
 _UDP_PAYLOAD, _TCP_PAYLOAD = 1472, 1448  # of a full frame
 _TICK = 0.002
@@ -24,7 +24,7 @@ _SO_MAX_PACING_RATE, _UDP_SEGMENT = 47, 103
 # Since Linux 6.11, the kernel can cut one write into frames even for a device with no checksum offload.
 _SEGMENTS = [int(part) for part in re.findall(r"\d+", platform.release())[:2]] >= [6, 11]
 # Bits a second. Faster than this at real-time priority, a sender could starve the machine.
-_GENTLE = 1e9 if _SEGMENTS else 200e6
+_MAX_REALTIME_RATE = 1e9 if _SEGMENTS else 200e6
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def sleep_until(moment: float) -> None:
 
 def send_udp(senders: Sequence[socket.socket], rate: float, start: float, stop: float) -> float:
     """Evenly, device after device. What a stall of over 50 ms left unsent is skipped, and not sent as a burst."""
-    if rate <= _GENTLE:
+    if rate <= _MAX_REALTIME_RATE:
         ask_real_time()
     frames_a_second, payload = rate / 8 / FULL_FRAME, memoryview(random.randbytes(_UDP_PAYLOAD * _TRAIN))
     for sender in senders if _SEGMENTS else ():

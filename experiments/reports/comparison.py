@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from ..stored import Results, milliseconds
+from ..results.reader import Results, milliseconds
 from .figures import stage_bars
 from .plotting import Plot, colour, distribution
 from .report import write_findings
@@ -27,8 +27,8 @@ def table_of(runs: Mapping[str, Results]) -> Table:
         for label, run in runs.items()
         if (row := run.summary["slices"].get(name))
     ]
-    titles = ["slice", "run", "backend", "verdict", "captured", "answered", "p50 ms", "p95 ms", "p99 ms", "max ms"]
-    return Table("Runs", [*titles, "uplink Mbit/s"], rows, 4, "An unanswered image counts as infinitely late.")
+    header = ["slice", "run", "backend", "verdict", "captured", "answered", "p50 ms", "p95 ms", "p99 ms", "max ms"]
+    return Table("Runs", [*header, "uplink Mbit/s"], rows, 4, "An unanswered image counts as infinitely late.")
 
 
 def write_comparison(

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..records import STAGES
-from ..stored import Results
+from ..results.measurements import STAGES
+from ..results.reader import Results
 from .diagram import draw_network
 from .plotting import MOST_POINTS, Plot, colour, distribution
 

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from ...screening.explanation import PAGES, TEMPLATES, render_eye
-from ..stored import read
+from ..results.reader import read
 from .figures import plots_of, slice_colours
 from .plotting import Plot, render
 from .tables import Table

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ...common.tables import write_csv
-from ..records import STAGES
-from ..stored import read_summary
-from ..sweep import read_plan
+from ..results.measurements import STAGES
+from ..results.reader import read_summary
+from ..sweeps.runner import read_plan
 from .plotting import Plot
 from .report import write_findings
 from .sweep_plot import Values, draw_metric
@@ -79,9 +79,9 @@ def report_sweep(folder: Path, formats: Iterable[str] = ()) -> tuple[Table, list
         ]
         for values, own in verdicts.items()
     ]
-    titles = [*names, *["runs passed"] * judged, *(f"{name} {_title(metric)}" for name, metric in shown)]
+    header = [*names, *["runs passed"] * judged, *(f"{name} {_title(metric)}" for name, metric in shown)]
     table = Table(
-        "Means over seeds", titles, cells, len(names), "With 95% confidence intervals, where there are several seeds."
+        "Means over seeds", header, cells, len(names), "With 95% confidence intervals, where there are several seeds."
     )
     plots = {}
     for name, metric in shown if names else ():

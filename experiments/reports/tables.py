@@ -12,14 +12,14 @@ from scipy.special import stdtrit
 @dataclass(frozen=True)
 class Table:
     heading: str
-    titles: Sequence[str]
+    header: Sequence[str]
     rows: Sequence[Sequence[str]]
     numbers_from: int
     note: str = ""
 
     @property
     def printable(self) -> tuple[Sequence[str], Sequence[Sequence[str]], int]:
-        return self.titles, self.rows, self.numbers_from
+        return self.header, self.rows, self.numbers_from
 
 
 class Interval(NamedTuple):

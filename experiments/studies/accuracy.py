@@ -16,12 +16,12 @@ from ...proto import RISK, SPLITS
 from ...retina import files, photo
 from ...retina.masks import masks
 from ...retina.photo import Array, UnusablePhotoError
-from ..folders import REDRAWN, Kind
+from ..payloads import answer as answer_by
+from ..payloads import catalogue
 from ..reports.plotting import Plot, colour
 from ..reports.report import write_findings
 from ..reports.tables import Interval, Table, interval
-from ..workload import answer as answer_by
-from ..workload import catalogue
+from ..results.folders import REDRAWN, Kind
 
 ACCURACY = Kind("this study's results", "accuracy.csv", b"split,measure,photographs,", REDRAWN)
 QUESTION = "What does each split send, and what does it lose beside the whole photograph?"

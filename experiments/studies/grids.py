@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..grid import Axes
+from ..sweeps.grid import Axes
 
 CLINIC = Path(__file__).with_name("clinic.yaml")
 

@@ -5,16 +5,16 @@ from typing import Any
 
 from ...cloud.backlog import Service
 from ...edge import retry
-from ...edge.chooser import Chooser, Trial
+from ...edge.split_chooser import Chooser, Trial
 from ...topologies.network import Endpoint
-from ..compute import work_of
-from ..parts import Cameras
-from ..records import Request
-from ..workload import POOL, first_turn
+from ..payloads import POOL, first_turn
+from ..results.measurements import Request
+from ..scenario.compute import work_of
+from ..scenario.workload import Cameras
 from .cloud import Cloud, Compute, Job
 from .connection import World
 from .flight import HEADERS, SEGMENT
-from .link import MESSAGE_SECONDS, Link
+from .link import MESSAGE_SECONDS, SimulatedStream
 from .payloads import Order, Payloads
 
 
@@ -43,8 +43,9 @@ class Camera:
         self._world, self._clock, self._name = world, world.clock, endpoint.name
         self._spec, self._compute, self._payloads, self._seed = spec, compute, payloads, seed
         self._turn, self._model = first_turn(seed, endpoint.name, payloads.count), spec.model_name
-        self.links = [
-            Link(world, (endpoint, end), cloud, service, self._answered, self._offer_all) for end, cloud in clouds
+        self.streams = [
+            SimulatedStream(world, (endpoint, end), cloud, service, self._answered, self._offer_all)
+            for end, cloud in clouds
         ]
         self._life, self._up = 0, True  # the first counts its deaths
         self._unanswered: dict[_Image, None] = {}
@@ -58,7 +59,7 @@ class Camera:
             seconds = self._compute.seconds("edge", [split], self._seed, self._name, -1)
             trials[split] = Trial(seconds, next(filter(None, sizes), 0))
         chooser = Chooser(trials, self._spec.arrivals.rate, self._compute.workers)
-        chooser.round_trip = self.links[0].connection.up.rtt + 2 * MESSAGE_SECONDS
+        chooser.round_trip = self.streams[0].connection.up.rtt + 2 * MESSAGE_SECONDS
         return chooser
 
     def orders(self, captures: int) -> Iterator[Order]:
@@ -73,13 +74,13 @@ class Camera:
 
     def kill(self) -> None:
         self._life, self._up = self._life + 1, False
-        for link in self.links:
+        for link in self.streams:
             link.stop()
 
     def restart(self) -> None:
         if not self._up:
             self._up = True
-            for link in self.links:
+            for link in self.streams:
                 link.start()
             self.start([row for row in self._rows if not row.split], self._ledger)
 
@@ -110,7 +111,7 @@ class Camera:
 
     def _offer(self, image: _Image) -> None:
         if not image.resting and not (image.job and image.job.stream == image.job.link.stream):
-            for link in self.links:
+            for link in self.streams:
                 if link.healthy:
                     image.job = Job(image, image.row, work_of(self._model, image.row.split), link)
                     link.send(image.job)

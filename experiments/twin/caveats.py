@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from ...dataplane.scheduling_policies import BUILT_IN
 from ...proto import RISK
 from ...topologies.radio import FULL_FRAME
-from ...topologies.schedulers import BUILT_IN
-from ..notes import note_on_other_photographs
-from ..scenario import Scenario
+from ..scenario.assumptions import note_on_other_photographs
+from ..scenario.model import Scenario
 from .fabric import Fabric
 from .timing import Replay, StandIn
 

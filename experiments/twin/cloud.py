@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ...cloud.backlog import Backlog, Service
-from ..compute import Fixed
-from ..records import Request
+from ..results.measurements import Request
+from ..scenario.compute import Fixed
 from .clock import Clock
 from .timing import StandIn
 

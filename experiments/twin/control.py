@@ -6,13 +6,13 @@ from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any
 
-from ...controller.balance import ROOMY
-from ...controller.guard import Counts
-from ...controller.routing import Demand
-from ...controller.settings import Settings
-from ...controller.state import POLL, Decision, State
+from ...controller.policy.guard import Counts
+from ...controller.policy.rebalancing import LOW_WATERMARK
+from ...controller.policy.routing import Demand
+from ...controller.policy.settings import Settings
+from ...controller.policy.state import POLL, Decision, State
 from ...topologies.events import PROBES_A_SECOND, Change
-from ...topologies.network import Endpoint, Trunk
+from ...topologies.network import Endpoint, Link
 from ...topologies.radio import FULL_FRAME
 from .connection import World
 from .floods import Floods
@@ -48,7 +48,7 @@ class Control:
             self._later(0, self._fabric.changed)
 
     def _publish(self, state: State) -> None:
-        def install(paths: Any, down: frozenset[Trunk]) -> None:
+        def install(paths: Any, down: frozenset[Link]) -> None:
             if state is self._state:
                 self._fabric.routes, self._fabric.avoided = self._fabric.routes | paths, down
                 self._fabric.changed()
@@ -56,29 +56,29 @@ class Control:
         self._could_move = self._could_move or None
         self._later(_TO_INSTALL * self._settings.delay, install, state.plan.paths, state.down)
 
-    def _report_ports(self, down: frozenset[Trunk]) -> None:
+    def _report_ports(self, down: frozenset[Link]) -> None:
         if state := self._state:
-            ports = ((end, trunk not in down) for trunk in state.network.trunks for end in trunk.ends)
+            ports = ((end, link not in down) for link in state.network.links for end in link.ends)
             state.ports_changed(self._clock.now, ports)
             self._publish(state)
 
-    def _notice(self, trunks: tuple[Trunk, ...], change: Change) -> None:
-        for trunk in trunks:
-            if change.kind != "restore_link" and trunk in self._fabric.cut:  # or it was back before BFD missed it
-                self._fabric.seen_down.add(trunk)
-            elif change.kind == "restore_link" and self._last_change[trunk] is change:
-                self._fabric.seen_down.discard(trunk)
+    def _notice(self, links: tuple[Link, ...], change: Change) -> None:
+        for link in links:
+            if change.kind != "restore_link" and link in self._fabric.cut:  # or it was back before BFD missed it
+                self._fabric.seen_down.add(link)
+            elif change.kind == "restore_link" and self._last_change[link] is change:
+                self._fabric.seen_down.discard(link)
         self._fabric.changed()
         self._later(self._settings.delay, self._report_ports, frozenset(self._fabric.seen_down))
 
     def change_link(self, change: Change) -> None:
-        fabric, trunks = self._fabric, self._fabric.network.trunks_of[change]
-        self._last_change |= dict.fromkeys(trunks, change)
-        (fabric.cut.difference_update if change.kind == "restore_link" else fabric.cut.update)(trunks)
-        watched = tuple(trunk for trunk in trunks if trunk.bfd and change.kind != "fail_link")
+        fabric, links = self._fabric, self._fabric.network.links_of[change]
+        self._last_change |= dict.fromkeys(links, change)
+        (fabric.cut.difference_update if change.kind == "restore_link" else fabric.cut.update)(links)
+        watched = tuple(link for link in links if link.bfd and change.kind != "fail_link")
         if watched:
             self._later(_BFD_UP if change.kind == "restore_link" else _BFD_DOWN, self._notice, watched, change)
-        at_once = tuple(trunk for trunk in trunks if trunk not in watched and change.kind != "blackhole_link")
+        at_once = tuple(link for link in links if link not in watched and change.kind != "blackhole_link")
         self._notice(at_once, change)
 
     def hand_over(self, change: Change) -> None:
@@ -93,7 +93,7 @@ class Control:
         def take_over() -> None:
             if self._last_change["controller"] is change and not self._state:
                 self._state = state = self._make_state()
-                state.confined |= self._fabric.barred
+                state.quarantined |= self._fabric.barred
                 text = f"resynchronises with {len(state.network.switches)} switches"
                 state.decide(self._clock.now, "resynchronise", "controller", text)
                 self._report_ports(frozenset(self._fabric.seen_down))
@@ -173,7 +173,7 @@ class Control:
                 known, least = len(paths), min(rates, default=math.inf)
             totals = {path: path.sent + path.pace * now for path in paths}
             load = (sum(totals.values()) - sum(before.values())) / POLL + self._floods.entering()
-            if busy := load > ROOMY * least or bool(state.balancer.diverted):
+            if busy := load > LOW_WATERMARK * least or bool(state.balancer.diverted):
                 if quiet:
                     self._count(state, now - POLL, before)
                 self._balance(state, now, totals)

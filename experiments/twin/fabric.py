@@ -4,14 +4,14 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from ...controller import routing
-from ...controller.routing import Demand, Router
-from ...topologies.air import bearer_room
-from ...topologies.cable import queue_room
-from ...topologies.network import Endpoint, Network, Port, Trunk
+from ...controller.policy import routing
+from ...controller.policy.routing import Demand, Router
+from ...dataplane.mac_scheduler import bearer_room
+from ...dataplane.scheduling_policies import BUILT_IN, SCHEDULERS
+from ...dataplane.wired_link import queue_room
+from ...topologies.network import Endpoint, Link, Network, Port
 from ...topologies.radio import DIRECTIONS, Direction
-from ...topologies.schedulers import BUILT_IN, SCHEDULERS
-from ...topologies.spec import Slice
+from ...topologies.schema import Slice
 from .clock import Clock
 from .lane import Hop
 from .path import Path
@@ -28,9 +28,7 @@ Watcher = Callable[[float], None]  # told that its paths may have changed, and u
 class Fabric:
     def __init__(self, clock: Clock, network: Network, router: Router, seed: int) -> None:
         self.network, self._router = network, router
-        self.cables = {
-            end: Pipe(clock, trunk.channel(end), trunk.link) for trunk in network.trunks for end in trunk.ends
-        }
+        self.cables = {end: Pipe(clock, link.channel(end), link.spec) for link in network.links for end in link.ends}
         self.radios: dict[tuple[str, Direction], Radio] = {}
         self._slots: dict[tuple[str, Direction], Slots] = {}
         draw = random.Random(f"{seed} blocks").random
@@ -42,11 +40,11 @@ class Fabric:
                 pipe.head_starts = favours_newcomers(SCHEDULERS[cell.scheduler], cell.peak(way, 1))
                 self.radios[name, way], self._slots[name, way] = pipe, Slots(cell, way, draw)
         self.cell_of = {endpoint: endpoint.cell for endpoint in network.endpoints.values()}
-        self.cut: set[Trunk] = set()
-        self.seen_down: set[Trunk] = set()  # by the switches
+        self.cut: set[Link] = set()
+        self.seen_down: set[Link] = set()  # by the switches
         self.barred: set[Endpoint] = set()
         self.routes = router.plan().paths  # in the switches' tables
-        self.avoided: frozenset[Trunk] = frozenset()  # by the detours there
+        self.avoided: frozenset[Link] = frozenset()  # by the detours there
         self.watchers: dict[Endpoint, list[Watcher]] = defaultdict(list)
         self.all_paths: dict[object, Path] = {}
         self._present: dict[object, Path] = {}
@@ -77,7 +75,7 @@ class Fabric:
     def _cable_hop(self, port: Port, name: str) -> Hop:
         key, spec = self._lane(name)
         if (port, key) not in self._hops:
-            link = self._router.trunk_at[port].link
+            link = self._router.link_at[port].spec
             room = queue_room(link, link.rate / 8, (spec.limit or link.rate) / 8)
             self._hops[port, key] = self.cables[port].hop(key, spec, link.rate / 8, room)
         return self._hops[port, key]
@@ -98,10 +96,10 @@ class Fabric:
         if route is None:
             route = router.reverse(self.routes[Demand(demand.slice, demand.target, demand.source)])
         for index, port in enumerate(route):
-            if router.trunk_at[port] in self.seen_down:
+            if router.link_at[port] in self.seen_down:
                 route = route[:index] + (router.detour(demand, port, self.avoided) or (port,))
                 break
-        return route, (self.cut | self.seen_down).isdisjoint(router.trunks(route))
+        return route, (self.cut | self.seen_down).isdisjoint(router.links(route))
 
     def _switch(self, device: Endpoint) -> str:
         cell = self.cell_of[device]
@@ -120,7 +118,7 @@ class Fabric:
                     slots = self._slots[cell, "U" if up else "D"]
                     request = self.network.cells[cell].request_delay * bool(up and not self._lane(name)[1].low_latency)
                 self.all_paths[identity] = path = Path(hops, slots, request, alive, demand)
-                dead = (port for port in ports if self._router.trunk_at[port] in self.cut | self.seen_down)
+                dead = (port for port in ports if self._router.link_at[port] in self.cut | self.seen_down)
                 path.broken_at = next((self.cables[port] for port in dead), None)
             self._present[place] = self.all_paths[identity]
         return self._present[place]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from ...topologies.air import MEMORY
+from ...dataplane.mac_scheduler import MEMORY
 from ...topologies.radio import FULL_FRAME
 from .clock import Clock
 from .lane import Hop

@@ -10,7 +10,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
-from ...topologies.spec import Slice
+from ...topologies.schema import Slice
 
 if TYPE_CHECKING:
     from .pipe import Pipe
@@ -36,8 +36,8 @@ class Lane:
         self.guaranteed, self.limit = spec.guaranteed / 8, (spec.limit or math.inf) / 8
         self.share = 0.0
         self.backlog = self.cleared = 0.0  # work that waits, and that has left since the start
-        self.queue: deque[Job] = deque()
-        self.sharers: list[tuple[float, int, Job]] = []  # a heap, by the level at which each is done
+        self.queue: deque[Transfer] = deque()
+        self.sharers: list[tuple[float, int, Transfer]] = []  # a heap, by the level at which each is done
         self.level = self.rise = self.weight = 0.0  # work had by a sharer of weight 1, its speed, and all their weight
         self.standing = 0.0  # what sharers keep queued on a link
         self.flood = 0.0  # work a second that joins the backlog regardless
@@ -81,7 +81,7 @@ class Hop:
 
 
 @dataclass(slots=True, eq=False)
-class Job:
+class Transfer:
     sender: Sender
     hop: Hop
     work: float

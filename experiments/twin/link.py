@@ -28,7 +28,7 @@ def _framed(size: int) -> int:
     return size + _FRAMING + _RECORD_FRAMING * (size // _RECORD + 1)
 
 
-class Link:
+class SimulatedStream:
     def __init__(
         self,
         world: World,
@@ -98,7 +98,7 @@ class Link:
         self.healthy, self._outstanding = False, 0
         self.connection.close()
         if self._wanted:
-            self._clock.process(self._reconnect(self.stream, retry.pause(self._world.draw) * retry.HASTE))
+            self._clock.process(self._reconnect(self.stream, retry.pause(self._world.draw) * retry.FIRST_RETRY_FACTOR))
             self._on_change()
 
     def stop(self) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from ...controller.routing import Demand
+from ...controller.policy.routing import Demand
 from ...topologies.radio import FULL_FRAME
 from .lane import Hop
 from .pipe import Pipe

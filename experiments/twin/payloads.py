@@ -9,13 +9,13 @@ from typing import NamedTuple
 import loky
 
 from ...cloud.catalogue import changed_at
-from ...edge.patients import synthetic_patient
 from ...edge.splits import read_by
+from ...edge.synthetic_patients import synthetic_patient
 from ...proto import name_of
 from ...proto import wire_pb2 as wire
 from ...retina.photo import UnusablePhotoError
-from .. import workload
-from ..parts import Cameras
+from .. import payloads as workload
+from ..scenario.workload import Cameras
 
 LIVE_POOL = 256  # photographs, for a camera that the emulator would take through all of its own
 

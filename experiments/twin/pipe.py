@@ -6,9 +6,9 @@ from heapq import heapify, heappop, heappush
 from itertools import count
 
 from ...topologies.radio import SLOT
-from ...topologies.spec import Medium, Slice
+from ...topologies.schema import Medium, Slice
 from .clock import Clock
-from .lane import Hop, Job, Lane, Sender
+from .lane import Hop, Lane, Sender, Transfer
 from .sharing import share_out
 
 NOTHING = 1e-9  # seconds; less than this is rounding
@@ -168,7 +168,7 @@ class Pipe:
         self._advance(now)
         work = size / hop.rate
         first = 0 if self.fifo and standing is not None else min(self._head_start(sender, hop, now), work)
-        self._admit(Job(sender, hop, work, work - first, (standing or 0) / hop.rate), first, now)
+        self._admit(Transfer(sender, hop, work, work - first, (standing or 0) / hop.rate), first, now)
         self._divide(now)
 
     def add_long(self, sender: Sender, hop: Hop, size: float, standing: float, now: float) -> float | None:
@@ -198,7 +198,7 @@ class Pipe:
         self._divide(now)
         return left
 
-    def _admit(self, job: Job, first: float, now: float) -> None:
+    def _admit(self, job: Transfer, first: float, now: float) -> None:
         lane = job.hop.lane
         lane.enrol(job.hop, 1, now)
         job.sender.pending += 1
@@ -210,17 +210,17 @@ class Pipe:
         else:
             self._share(job)
 
-    def _dismiss(self, job: Job, now: float) -> None:
+    def _dismiss(self, job: Transfer, now: float) -> None:
         job.hop.lane.enrol(job.hop, -1, now)
         self._jobs -= 1
 
-    def _share(self, job: Job) -> None:
+    def _share(self, job: Transfer) -> None:
         lane = job.hop.lane
         lane.weight += job.hop.weight
         lane.standing += job.standing
         heappush(lane.sharers, (lane.level + job.to_share / job.hop.weight, next(_order), job))
 
-    def _unshare(self, job: Job) -> None:
+    def _unshare(self, job: Transfer) -> None:
         lane = job.hop.lane
         if lane.sharers:
             lane.weight, lane.standing = lane.weight - job.hop.weight, lane.standing - job.standing
@@ -245,7 +245,7 @@ class Pipe:
             if end > now:
                 left = work * (end - now) / (end - began)
                 first = left if self.fifo and standing is None else 0
-                self._admit(Job(sender, hop, work, left - first, standing or 0), first, began)
+                self._admit(Transfer(sender, hop, work, left - first, standing or 0), first, began)
                 self._divide(now)
 
     def _divide(self, now: float) -> None:

@@ -2,9 +2,9 @@
 
 import math
 
-from ...topologies.air import MEMORY
-from ...topologies.spec import Medium
-from ...topologies.trace import Trace
+from ...dataplane.capacity_trace import Trace
+from ...dataplane.mac_scheduler import MEMORY
+from ...topologies.schema import Medium
 from .clock import Clock
 from .lane import Hop, Sender
 from .pipe import NOTHING, Pipe

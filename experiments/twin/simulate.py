@@ -10,15 +10,15 @@ from typing import Any
 
 from ...cloud.backlog import Service
 from ...common.errors import InputError
-from ...controller.routing import Router
-from ...controller.state import State
+from ...controller.policy.routing import Router
+from ...controller.policy.state import State
 from ...topologies.events import LINK_EVENTS, Change
 from ...topologies.radio import FULL_FRAME
-from ..compute import shipped_cpu
-from ..parts import Traffic
-from ..records import Progress, Request, Run, bins_for, timeline_of
-from ..scenario import DEFAULT_SLICE, Scenario, members
-from ..workload import files_of
+from ..payloads import files_of
+from ..results.measurements import Progress, Request, Run, bins_for, timeline_of
+from ..scenario.compute import shipped_cpu
+from ..scenario.model import DEFAULT_SLICE, Scenario, members
+from ..scenario.workload import Traffic
 from .camera import Camera, Ledger
 from .caveats import caveats
 from .clock import Clock
@@ -111,7 +111,7 @@ class _Simulation:
             flooded = sum(rate for one, rate in under_way.elements() if one == "flood")
             self._floods.set([camera], cloud, flooded / 8, "mischief")
             sent, through = self._floods.getting_through(camera)
-            self._cameras[change.name].links[0].connection.up.own_loss = (
+            self._cameras[change.name].streams[0].connection.up.own_loss = (
                 1 - through / sent if sent else 0
             )  # they share a buffer
 
@@ -139,7 +139,7 @@ class _Simulation:
         if mischief or any(spec.kind == "udp" for spec in scenario.traffic.values()):
             clock.process(self._floods.keep_settling(scenario.duration / bins_for(scenario.duration)))
         used = {spec.slice or DEFAULT_SLICE for spec in (*scenario.cameras.values(), *scenario.traffic.values())}
-        if network.slicing and len(network.trunks) > 1 and any(network.slices[name].best_effort for name in used):
+        if network.slicing and len(network.links) > 1 and any(network.slices[name].best_effort for name in used):
             clock.process(self._control.balance())
 
     def run(self, on_progress: Callable[[Progress], None]) -> Run:
@@ -159,7 +159,7 @@ class _Simulation:
         clock.run(clock.timeout(0))
         clock.run(ledger.settled | clock.timeout(scenario.drain))
         self._floods.settle()
-        for link in (link for camera in self._cameras.values() for link in camera.links):
+        for link in (link for camera in self._cameras.values() for link in camera.streams):
             link.connection.close()  # which books what long transfers had sent
         deliveries = self._world.deliveries
         return Run(

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from itertools import accumulate
 from statistics import fmean
 
+from ...dataplane.mac_scheduler import HARQ_ROUND_TRIP
 from ...topologies import radio
-from ...topologies.air import HARQ_ROUND_TRIP
 from ...topologies.radio import SLOT
-from ...topologies.spec import Cell
+from ...topologies.schema import Cell
 
 
 class Slots:

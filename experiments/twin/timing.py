@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from ...proto import ALTERNET
-from ..compute import Node, Profile, quantile, shipped_cpu, work_of
-from ..records import Run
+from ..results.measurements import Run
+from ..scenario.compute import Node, Profile, quantile, shipped_cpu, work_of
 
 
 class Replay:

@@ -1,0 +1,1 @@
+"""A cloud as a service on a real machine."""

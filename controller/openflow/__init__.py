@@ -1,0 +1,1 @@
+"""The thin OS-Ken application that applies the policy to switches."""

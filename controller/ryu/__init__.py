@@ -1,0 +1,1 @@
+"""Runs users' own Ryu and OS-Ken applications."""

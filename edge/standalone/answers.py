@@ -1,0 +1,71 @@
+"""The folder in which a camera leaves each photograph's answer, or the reason why it is held."""
+
+import hashlib
+import json
+import os
+import threading
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ...proto import wire_pb2 as wire
+from ...proto.json_format import plain_answer
+from ...security.private_files import write_private
+
+_LONGEST_NAME = 240  # bytes
+
+
+class Answers:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._lock = threading.Lock()
+        self._expected: dict[str, int | None] = {}  # the only request whose answer may be saved under a name
+
+    def _path(self, name: str, suffix: str) -> Path:
+        raw = os.fsencode(name)
+        if len(raw) > _LONGEST_NAME:
+            name = hashlib.sha256(raw).hexdigest()
+        return self.folder / f"{name}{suffix}"
+
+    def _write(self, path: Path, text: str) -> None:
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        write_private(path, text.encode(), b"\n")
+
+    def expect(self, name: str, request: int) -> None:
+        with self._lock:
+            self._expected[name] = request
+
+    def discard(self, name: str) -> None:
+        """Remove an answer that is no longer that of the file of this name, and save none that is on its way."""
+        with self._lock:
+            self._expected[name] = None
+            self._path(name, ".json").unlink(missing_ok=True)
+
+    def save(self, name: str, answer: wire.Answer) -> None:
+        """Answers come in any order, so an earlier photograph's is dropped."""
+        facts = {key: value for key, value in plain_answer(answer).items() if not key.endswith("_at")}
+        text = json.dumps({"image": os.fsencode(name).decode(errors="replace")} | facts)
+        with self._lock:
+            if self._expected.get(name, answer.id) == answer.id:
+                self._write(self._path(name, ".json"), text)
+
+    def _saved(self, name: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads(self._path(name, ".json").read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    def saved_request(self, name: str) -> int | None:
+        request = str(self._saved(name).get("id"))
+        return int(request) if request.isdecimal() else None
+
+    def saved_outcomes(self, names: Iterable[str]) -> Counter[str]:
+        saved = map(self._saved, names)
+        return Counter(outcome for answer in saved for outcome in ("assessment", "rejected") if outcome in answer)
+
+    def hold(self, name: str, reason: str) -> None:
+        self._write(self._path(name, ".held"), reason)
+
+    def release(self, name: str) -> None:
+        self._path(name, ".held").unlink(missing_ok=True)

@@ -1,1 +1,0 @@
-"""The nodes on their own, on real machines or in containers."""

@@ -1,0 +1,1 @@
+"""Builds a network for real packets: the sandbox, Mininet, Open vSwitch and the TAP engine."""

@@ -1,0 +1,1 @@
+"""Readers of topology files and capacity traces."""
