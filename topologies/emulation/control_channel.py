@@ -25,7 +25,7 @@ class Security(NamedTuple):
 
 async def _carry(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay: float) -> None:
     loop = asyncio.get_running_loop()
-    on_the_way: asyncio.Queue[tuple[float, bytes]] = asyncio.SliceQueue()
+    on_the_way: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue()
 
     async def hand_over() -> None:
         while (item := await on_the_way.get())[1]:
