@@ -22,7 +22,7 @@ if [ -n "$$missing" ]; then \
 fi
 endef
 
-.PHONY: demo install system test test-container test-gpu test-tools lint proto schema digests bench
+.PHONY: demo install system test test-quick test-container test-gpu test-tools lint proto schema digests bench
 
 # Where the emulator cannot be had, there is still the twin.
 demo: .venv/installed
@@ -59,6 +59,10 @@ test-tools: system .venv/installed-dev
 test: lint test-tools
 	"$(BIN)/pytest" --numprocesses $(JOBS) --dist worksteal
 
+# The tests that start no switch and take no more than a few seconds each.
+test-quick: .venv/installed-dev
+	"$(BIN)/pytest" --numprocesses $(JOBS) --dist worksteal -m "not switches and not slow"
+
 test-container: .venv/installed-dev
 	$(if $(filter docker,$(CONTAINER_ENGINE)),,$(call need,podman:podman runc:runc))
 	$(if $(CONTAINER_BASE),,$(call need,debootstrap:debootstrap))
@@ -66,7 +70,7 @@ test-container: .venv/installed-dev
 
 # It needs neither root nor the data sets, and fails where there is no GPU.
 test-gpu: .venv/installed-gpu
-	OPTICNERVE_TEST_DEVICE=$(DEVICE) "$(BIN)/pytest" tests/test_gpu.py
+	OPTICNERVE_TEST_DEVICE=$(DEVICE) "$(BIN)/pytest" tests/cloud/test_gpu.py
 	@mkdir -p "$$(dirname "$(GPU_PROFILE)")"
 	"$(BIN)/opticnerve" profile cloud --device $(DEVICE) --out "$(GPU_PROFILE)"
 
@@ -81,6 +85,7 @@ proto: .venv/installed-dev
 
 schema: .venv/installed
 	"$(BIN)/opticnerve" schema > docs/scenario.schema.json
+	"$(BIN)/python" -m opticnerve.cli.reference > docs/commands.md
 
 bench: test-tools
 	@for name in $(BENCH); do printf '\n## %s\n' $$name; "$(BIN)/python" benchmarks/$$name.py || exit; done

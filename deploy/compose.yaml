@@ -5,7 +5,7 @@
 # Answers appear in site/camera/answers.
 name: opticnerve
 
-x-confined: &confined
+x-restricted: &restricted
   user: ${OWNER:?set OWNER to the user and group ids that own the keys}
   read_only: true
   tmpfs: [/tmp]
@@ -15,7 +15,7 @@ x-confined: &confined
 
 services:
   cloud:
-    <<: *confined
+    <<: *restricted
     image: opticnerve-cloud
     build: {context: .., dockerfile: deploy/Containerfile, target: cloud}  # or cloud-cuda, with `gpus: all`
     command: [--identity, /identity, --listen, "0.0.0.0:50051", --metrics, "0.0.0.0:9464"]
@@ -24,7 +24,7 @@ services:
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:9464/metrics')"]
   camera:
-    <<: *confined
+    <<: *restricted
     image: opticnerve-edge
     build: {context: .., dockerfile: deploy/Containerfile, target: edge}
     command: [/photos, --identity, /identity, --cloud, cloud]

@@ -1,18 +1,25 @@
-# For .github/workflows/. The job fails if a budget is broken (1) or there is no verdict (3), and keeps the report.
+# Copy this to .github/workflows/ in your own repository, and set the three values under `env`.
+# The job fails on a broken budget or a regression from the base commit (1), or if there is no verdict (3).
 name: latency budget
 on: [push, pull_request]
+
+env:
+  SCENARIO: scenario.yaml # in your repository; `opticnerve init` writes one
+  OPTICNERVE_URL: ${{ vars.OPTICNERVE_URL }} # where you clone opticnerve from
+  OPTICNERVE_REF: main # a branch or tag
 
 jobs:
   budget:
     runs-on: ubuntu-latest
+    env:
+      BASELINE: ${{ github.event.pull_request.base.sha || github.event.before }}
+      CONTAINER_FLAGS: --security-opt apparmor=unconfined
     steps:
       - uses: actions/checkout@v4
-      - run: docker build --file deploy/Containerfile --target scenario --tag opticnerve-scenario .
-      - run: deploy/run-scenario run deploy/budget.yaml --out results
-        env:
-          CONTAINER_FLAGS: --security-opt apparmor=unconfined
+      - run: git clone --quiet --depth 1 --branch "$OPTICNERVE_REF" "$OPTICNERVE_URL" .opticnerve
+      - run: .opticnerve/deploy/ci-gate "$SCENARIO" "$BASELINE"
       - uses: actions/upload-artifact@v4
         if: always()
         with:
-          name: report
+          name: results
           path: results

@@ -1,15 +1,20 @@
-# For .gitlab-ci.yml, on a runner that allows Docker in Docker. The job fails if a budget is broken (1) or there is
-# no verdict (3), and keeps the report.
+# Add this to .gitlab-ci.yml in your own repository, for a runner that allows Docker in Docker. Set the CI/CD variable
+# OPTICNERVE_URL to where you clone opticnerve from.
+# The job fails on a broken budget or a regression from the base commit (1), or if there is no verdict (3).
 budget:
   image: docker:27
   services: ["docker:27-dind"]
   variables:
     DOCKER_TLS_CERTDIR: /certs
+    SCENARIO: scenario.yaml # in your repository; `opticnerve init` writes one
+    OPTICNERVE_REF: main # a branch or tag
+  before_script:
+    - apk add --no-cache git
   script:
-    - docker build --file deploy/Containerfile --target scenario --tag opticnerve-scenario .
-    - deploy/run-scenario run deploy/budget.yaml --out results
+    - git clone --quiet --depth 1 --branch "$OPTICNERVE_REF" "$OPTICNERVE_URL" .opticnerve
+    - .opticnerve/deploy/ci-gate "$SCENARIO" "${CI_MERGE_REQUEST_DIFF_BASE_SHA:-$CI_COMMIT_BEFORE_SHA}"
   artifacts:
     when: always
     paths: [results]
     reports:
-      junit: results/junit.xml
+      junit: results/run/junit.xml
