@@ -16,6 +16,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_from_top_to_bottom(tmp_path):
     environment = os.environ | {"HOME": str(tmp_path), "PATH": f"{Path(COMMAND).parent}:{os.defpath}"}
     script = ["bash", "-ec", "".join(blocks("tutorial.md", "sh"))]
@@ -28,6 +29,7 @@ def test_the_tutorial_runs_from_top_to_bottom(tmp_path):
         assert said in done.stdout
 
 
+@pytest.mark.slow
 def test_the_python_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(blocks("experiments.md", "python")[0], names := {})

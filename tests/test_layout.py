@@ -4,7 +4,11 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
+from functools import cache
+from itertools import permutations
 
+import networkx
 import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from grpc_tools import protoc
@@ -16,33 +20,83 @@ from opticnerve.experiments.studies.grids import STUDIES
 from opticnerve.proto import wire_pb2
 from opticnerve.retina.preprocessing import STEPS
 
+NODES = {"security", "proto", "retina"}
 MAY_IMPORT = {  # besides `common`
     "common": set(),
-    "trust": set(),
-    "proto": {"trust"},
+    "dataplane": set(),
+    "security": set(),
     "retina": set(),
-    "topologies": set(),
-    "edge": {"trust", "proto", "retina"},
-    "cloud": {"trust", "proto", "retina"},
-    "controller": {"trust", "topologies"},
+    "proto": {"security"},
+    "topologies": {"dataplane"},
+    "controller": {"security", "dataplane", "topologies"},
+    "edge": NODES,
+    "cloud": NODES | {"edge"},
     "screening": {"proto", "retina", "edge", "cloud"},
-    "experiments": {"trust", "proto", "retina", "edge", "cloud", "screening", "topologies", "controller"},
-    "standalone": {"trust", "proto", "retina", "edge", "cloud", "topologies", "experiments"},
     "training": {"proto", "retina", "edge", "cloud"},
+    "experiments": NODES | {"edge", "cloud", "screening", "dataplane", "topologies", "controller"},
 }
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for package in (*MAY_IMPORT, "cli")
+    for path in (ROOT / package).rglob("*.py")
+    if "_pb2" not in path.name
+}
+
+
+@cache
+def imports_of(module):
+    """Return all that a module imports, wherever in it. Our own modules are named without `opticnerve.`."""
+    package = MODULES[module].relative_to(ROOT).parts[:-1]
+    found = set()
+    for node in ast.walk(ast.parse(MODULES[module].read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) + 1 - node.level] if node.level else ()
+            source = ".".join([*base, *filter(None, [node.module])])
+            for alias in node.names:
+                submodule = f"{source}.{alias.name}".lstrip(".")
+                found.add(submodule if submodule in MODULES else source)
+    return found
+
+
+def imported_by(package):
+    inside = [module for module in MODULES if f"{module}.".startswith(f"{package}.")]
+    assert inside, f"there is no {package}"
+    return set().union(*map(imports_of, inside))
 
 
 @pytest.mark.parametrize("package", MAY_IMPORT)
 def test_a_package_imports_only_those_below_it(package):
-    used = set()
-    for path in (ROOT / package).rglob("*.py"):
-        depth = len(path.relative_to(ROOT).parts)
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom):
-                assert not (node.module or "").startswith("opticnerve"), f"{path} should import relatively"
-                if node.level == depth:
-                    used |= {node.module.split(".")[0]} if node.module else {alias.name for alias in node.names}
-    assert used - {"common"} <= MAY_IMPORT[package]
+    used = {name.partition(".")[0] for name in imported_by(package)}
+    assert "opticnerve" not in used, "import relatively"
+    assert used & {*MAY_IMPORT, "cli"} <= MAY_IMPORT[package] | {"common", package}
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = networkx.DiGraph((module, used) for module in MODULES for used in imports_of(module) & MODULES.keys())
+    assert list(networkx.simple_cycles(graph)) == []
+
+
+def test_the_parts_of_experiments_import_each_other_one_way():
+    parts = [f"experiments.{path.parent.name}" for path in (ROOT / "experiments").glob("*/__init__.py")]
+    graph = networkx.DiGraph(
+        (part, other)
+        for part, other in permutations(parts, 2)
+        if any(f"{name}.".startswith(f"{other}.") for name in imported_by(part))
+    )
+    assert list(networkx.simple_cycles(graph)) == []
+
+
+@pytest.mark.parametrize("core", ["dataplane", "controller.policy", "edge.failover", "cloud.dispatcher"])
+def test_a_core_does_no_io_and_reads_no_clock(core):
+    used = {name.partition(".")[0] for name in imported_by(core)}
+    assert not used & {"asyncio", "grpc", "os", "os_ken", "pathlib", "simpy", "socket", "threading", "time"}
+
+
+def test_every_package_is_installed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    assert set(listed) == {f"opticnerve.{name}" for name, path in MODULES.items() if path.name == "__init__.py"}
 
 
 def test_the_names_that_help_lists_without_importing_them_are_the_real_ones():
@@ -74,6 +128,7 @@ def test_onnx_runtime_is_told_not_to_phone_home_before_it_loads(module):
     assert subprocess.run([sys.executable, "-c", spy], env=clean, capture_output=True, text=True).stdout == "1\n"
 
 
+@pytest.mark.switches
 def test_the_wheel_runs_the_main_job_elsewhere_without_torch(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "results", "build", "*.egg-info"))
