@@ -1,4 +1,4 @@
-"""What earlier releases stored still opens. Those releases wrote these files; the keys guard nothing else."""
+"""What 0.5.0 stored still opens. That release wrote these files; the keys guard nothing else."""
 
 import shutil
 
@@ -17,7 +17,7 @@ from opticnerve.security.revocation import CertificateVerifier
 
 @pytest.fixture
 def old(tmp_path):
-    shutil.unpack_archive(ROOT / "tests/stored-0.4.tar.xz", tmp_path, filter="data")
+    shutil.unpack_archive(ROOT / "tests/stored-0.5.tar.xz", tmp_path, filter="data")
     return tmp_path
 
 
@@ -29,6 +29,15 @@ def test_results_are_drawn_again(old, kind, shown):
     assert opticnerve("report", old / kind).returncode == 0
     assert shown in (old / kind / "report.html").read_text()
     assert len(read(old / "validation/emulate").rows) == 8
+
+
+def test_results_of_format_1_are_migrated_and_serve_as_a_baseline(old):
+    urgent = read(old / "validation/emulate").summary["slices"]["urgent"]
+    assert (urgent["downlink_mbps"], urgent["requests"]["answered"]) == (None, 8)
+    for folder, changes, status in (("same", [], 0), ("slow", ["--set", "topology.links.0.delay=100ms"], 1)):
+        arguments = ["validation/simulate/scenario.yaml", "--backend", "simulate", "--out", folder, *changes]
+        assert opticnerve("run", *arguments, cwd=old).returncode == 0
+        assert opticnerve("report", folder, "--baseline", "validation/simulate", cwd=old).returncode == status
 
 
 def test_an_authority_still_lists_and_renews(old):
