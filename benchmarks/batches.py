@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import COMMAND, cost, folder_of, row, titles
+from harness import COMMAND, cost, folder_of, row, header
 
 FEW, MANY = 200, 2000
 
@@ -18,7 +18,7 @@ def show(name, count, own):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         folders = {count: folder_of(Path(name, str(count)), count) for count in (1, FEW, MANY)}
-        titles("Through", "Photographs", "Seconds", "A second", "Cores busy", "Peak MiB")
+        header("Through", "Photographs", "Seconds", "A second", "Cores busy", "Peak MiB")
         for command in ("segment", "assess"):
             for count, folder in folders.items():
                 show(f"`{command}`" * (count == 1), count, cost(command, folder, "--out", out := Path(name, "out")))

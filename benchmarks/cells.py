@@ -5,7 +5,7 @@ import re
 from bisect import bisect_right
 from pathlib import Path
 
-from harness import link, row, run, titles, trust
+from harness import link, row, run, header, trust
 
 # MHz, resource blocks, pattern, its uplink symbols in 5 ms, layers, CQI, and bits in a resource element.
 CELLS = [
@@ -57,11 +57,11 @@ def trace_replay(path, offered):
 
 
 if __name__ == "__main__":
-    titles("MHz", "TDD", "Layers", "CQI", "Expected Mbit/s", "UDP error", "TCP error", "Trustworthy")
+    header("MHz", "TDD", "Layers", "CQI", "Expected Mbit/s", "UDP error", "TCP error", "Trustworthy")
     for case in CELLS:
         cell_rate(*case)
     if data := os.environ.get("OPTICNERVE_DATA"):
-        titles("Trace", "Mean Mbit/s", "Worst error over 5 s", "Trustworthy")
+        header("Trace", "Mean Mbit/s", "Worst error over 5 s", "Trustworthy")
         for name, offered in (
             ("mahimahi/Verizon-LTE-short.up", 50),
             ("mahimahi/ATT-LTE-driving-2016.up", 50),

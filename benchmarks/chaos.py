@@ -3,7 +3,7 @@
 import random
 import sys
 
-from harness import link, row, run, titles
+from harness import link, row, run, header
 
 CAMERAS, SECONDS, FAULTS = 10, 125, 240
 NETWORK = {
@@ -69,7 +69,7 @@ def chaos(seed):
 def reconnection():
     """From the end of an outage to the first answer, with a single cloud."""
     lengths = [0.3, 0.8, 1.5, 1.9, 3.2, 7.5]
-    titles("Outage", *(f"{length} s" for length in lengths))
+    header("Outage", *(f"{length} s" for length in lengths))
     for kind, subject in (("blackhole_link", "east"), ("kill", "east-cloud")):
         starts = [1 + sum(lengths[:index]) + 2.5 * index for index in range(len(lengths))]
         events = [{"at": f"{at:.1f}s", kind: subject, "for": f"{n}s"} for at, n in zip(starts, lengths, strict=True)]
@@ -81,7 +81,7 @@ def reconnection():
 
 
 if __name__ == "__main__":
-    titles("Seed", "Images", "Cameras killed", "Clouds killed", "Partitions", "Records", "Lost", "Recorded twice")
+    header("Seed", "Images", "Cameras killed", "Clouds killed", "Partitions", "Records", "Lost", "Recorded twice")
     sound = chaos(int(sys.argv[1]) if sys.argv[1:] else 1)
     reconnection()
     sys.exit(not sound)

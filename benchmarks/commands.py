@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import cost, link, nation, row, scenario_file, titles
+from harness import cost, link, nation, row, scenario_file, header
 
 PYTHON = Path(sys.executable)
 
@@ -70,7 +70,7 @@ def experiments(scratch):
 
 
 if __name__ == "__main__":
-    titles("Command", "Input", "Seconds", "Baseline", "Its seconds")
+    header("Command", "Input", "Seconds", "Baseline", "Its seconds")
     small_commands()
     with tempfile.TemporaryDirectory() as name:
         reports(Path(name))

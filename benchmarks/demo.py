@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from harness import cost, row, titles, trust
+from harness import cost, row, header, trust
 
 
 def measure(name, folder, *settings, **options):
@@ -28,7 +28,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         cost("profile", "--model", "risk", "--repeats", 16, "--out", here := Path(scratch, "here.json"))
         stages = "Mean edge, uplink, queue, cloud and downlink, ms"
-        titles("Urgent slice", "p50 ms", "p95 ms", stages, "Of the p95, the host's, ms", "Command, s", "Trustworthy")
+        header("Urgent slice", "p50 ms", "p95 ms", stages, "Of the p95, the host's, ms", "Command, s", "Trustworthy")
         measure("As shipped", here.parent)
         measure("`seed=2`", here.parent, "seed=2")
         measure("`slicing=false`", here.parent, "slicing=false")

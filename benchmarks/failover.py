@@ -8,7 +8,7 @@ import sys
 import time
 from itertools import pairwise
 
-from harness import link, row, shell, titles
+from harness import link, row, shell, header
 
 GAP, FAILURES, EVERY = 0.0005, 8, 4
 
@@ -62,7 +62,7 @@ def handover():
     }
     output, trustworthy = shell(scenario, "phone ping -q -i 0.002 -c 3000 server\n")
     usual, longest = re.search(r"= [\d.]+/([\d.]+)/([\d.]+)", output).groups()
-    titles("Handovers", "Pings answered of 3000", "Mean round trip ms", "Longest ms", "Trustworthy")
+    header("Handovers", "Pings answered of 3000", "Mean round trip ms", "Longest ms", "Trustworthy")
     row(8, re.search(r"(\d+) received", output)[1], usual, longest, trustworthy)
 
 
@@ -70,7 +70,7 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         {"send": send, "receive": receive}[sys.argv[1]](*sys.argv[2:])
     else:
-        titles(
+        header(
             "Event", "Detour", "Link ms", "Controller", f"Outages in {FAILURES}", "Median ms", "Worst ms", "Trustworthy"
         )
         for kind in ("fail_link", "blackhole_link"):

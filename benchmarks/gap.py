@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import COMMAND, link, row, titles
+from harness import COMMAND, link, row, header
 
 from opticnerve.experiments.scenario.loader import BUILT_IN
 
@@ -103,10 +103,11 @@ def scenarios(folder):
 
 def validate(name, described, folder):
     (path := folder.with_suffix(".yaml")).write_text(json.dumps(described))
-    for _ in range(2):
+    for attempt in (1, 2):
         subprocess.run([COMMAND, "validate", path, "--out", folder], stdout=subprocess.DEVNULL, check=False)
         if json.loads((folder / "emulate/summary.json").read_text())["fidelity"]["trustworthy"]:
             break
+        print(f"{name}: attempt {attempt} was untrustworthy.", file=sys.stderr)
     else:
         name += " (untrustworthy)"
     gaps = [gap for gap in json.loads((folder / "validation.json").read_text())["gaps"] if gap["stage"] == "latency"]
@@ -121,7 +122,7 @@ def validate(name, described, folder):
 
 with tempfile.TemporaryDirectory() as scratch:
     (kept := Path(sys.argv[1] if sys.argv[1:] else scratch)).mkdir(exist_ok=True)
-    titles("Scenario", "Slice", "Images", "Emulated p50 ms", "Twin", "Emulated p95 ms", "Twin")
+    header("Scenario", "Slice", "Images", "Emulated p50 ms", "Twin", "Emulated p95 ms", "Twin")
     for number, (title, one) in enumerate(scenarios(kept.resolve()).items()):
         if not sys.argv[2:] or title in sys.argv[2:]:
             validate(title, one, kept / f"{number:02}")

@@ -10,7 +10,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from harness import link, photograph, row, scenario_file, titles
+from harness import link, photograph, row, scenario_file, header
 
 from opticnerve.common.cores import processes
 from opticnerve.experiments import change, load
@@ -67,7 +67,7 @@ if __name__ == "__main__":
         with scenario_file(described) as path:
             base = load(path)
         wrong = "At the truth: pass", "Fail", "20% below: pass", "1.5 times: pass"
-        titles("Bottleneck", "Load", "Duration, s", "True p95, ms", *wrong)
+        header("Bottleneck", "Load", "Duration, s", "True p95, ms", *wrong)
         for title, (changes, shares, durations) in BOTTLENECKS.items():
             for share in shares if title in sys.argv[1:] or not sys.argv[1:] else ():
                 measure(title, change(base, changes), share, durations, workers)

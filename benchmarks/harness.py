@@ -57,7 +57,7 @@ def row(*cells):
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def titles(*cells):
+def header(*cells):
     print()
     row(*cells)
     print("|---" * len(cells) + "|")

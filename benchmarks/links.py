@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import link, row, shell, titles
+from harness import link, row, shell, header
 
 CASES = [(rate, delay) for rate in (1, 10, 50, 200) for delay in (1, 10, 100)]  # Mbit/s, and ms one way
 COMMANDS = """
@@ -41,6 +41,6 @@ def measure(rate, delay):
 
 
 if __name__ == "__main__":
-    titles("Mbit/s", "ms one way", "Round trip error", "UDP rate error", "TCP rate error", "Trustworthy")
+    header("Mbit/s", "ms one way", "Round trip error", "UDP rate error", "TCP rate error", "Trustworthy")
     for case in [tuple(map(float, word.split(","))) for word in sys.argv[1:]] or CASES:
         measure(*case)

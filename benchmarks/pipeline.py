@@ -13,7 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from harness import peer, photograph, row, titles
+from harness import peer, photograph, row, header
 from PIL import Image
 
 from opticnerve.cloud.catalogue import Catalogue
@@ -129,6 +129,6 @@ if __name__ == "__main__":
             paths += Path(data).glob("fundus/as-published/hrf*.jpg")
         paths, bench = [*paths, *map(Path, sys.argv[1:])], Bench(Path(name), environment)
         columns = [bench.edge(path.read_bytes()) | bench.cloud(path.read_bytes()) for path in paths]
-    titles("ms", *(path.name for path in paths))
+    header("ms", *(path.name for path in paths))
     for title in columns[0]:
         row(title, *(column[title] for column in columns))

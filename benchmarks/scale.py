@@ -2,7 +2,7 @@
 
 import time
 
-from harness import link, proportional_memory, row, run, titles, trust
+from harness import link, proportional_memory, row, run, header, trust
 
 
 def line(delay=4):
@@ -51,11 +51,11 @@ def cameras(cells, each):
 
 
 if __name__ == "__main__":
-    titles("Traffic", "MHz", "Link ms", "Offered", "Cell Mbit/s", "Carried Mbit/s", "p99 lateness ms", "Trustworthy")
+    header("Traffic", "MHz", "Link ms", "Offered", "Cell Mbit/s", "Carried Mbit/s", "p99 lateness ms", "Trustworthy")
     throughput("udp", 100, "320Mbit/s")
     throughput("udp", 100, "320Mbit/s", delay=1)
     throughput("udp", 100, "400Mbit/s")
     throughput("tcp", 50)
     throughput("tcp", 60)
-    titles("Cameras", "Cells", "Answered", "p95 ms", "Peak PSS, GiB", "Whole command, s", "Trustworthy")
+    header("Cameras", "Cells", "Answered", "p95 ms", "Peak PSS, GiB", "Whole command, s", "Trustworthy")
     cameras(10, 10)

@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 
 import grpc
-from harness import COMMAND, cost, folder_of, photograph, row, titles
+from harness import COMMAND, cost, folder_of, photograph, row, header
 
 from opticnerve.cloud.catalogue import serving
 from opticnerve.edge.splits import submission_for
@@ -33,7 +33,7 @@ def median_ms(step):
 
 def over_grpc(address, folder):
     catalogue = serving("risk")
-    titles("`Submit`", "kB", "Median ms", "The model alone, ms", "A second, from 8 callers")
+    header("`Submit`", "kB", "Median ms", "The model alone, ms", "A second, from 8 callers")
     with calls.open_channel(address, Identity(folder / "pki/camera"), grpc) as channel:
 
         def submit(submission):
@@ -51,7 +51,7 @@ def over_grpc(address, folder):
 
 def by_command(address, folder):
     run = partial(cost, cwd=folder)
-    titles("Command", "Input", "Seconds")
+    header("Command", "Input", "Seconds")
     for size in (20, 200):
         photographs = folder_of(folder / str(size), size)
         own = run("edge", photographs, "--once", "--identity", "pki/camera", "--cloud", address, "--drain", "60s")

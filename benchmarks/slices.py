@@ -1,6 +1,6 @@
 """What a best-effort flood of twice the capacity does to other slices, and how soon a camera is confined."""
 
-from harness import link, row, run, titles, trust
+from harness import link, row, run, header, trust
 
 BOTTLENECKS = {  # the cell's bandwidth, the backhaul's rate, and the lesser in Mbit/s
     "cell": ("20MHz", "200Mbit/s", 18),
@@ -69,12 +69,12 @@ def confinement():
 
 
 if __name__ == "__main__":
-    titles("Flooded", "By", "Urgent p95 idle, ms", "Flooded, ms", "Rise", "Without slicing, ms")
+    header("Flooded", "By", "Urgent p95 idle, ms", "Flooded, ms", "Rise", "Without slicing, ms")
     for place in BOTTLENECKS:
         urgent_p95(place)
-    titles("Flooded", "The slices send", "Error on 6 Mbit/s", "Error on 3 Mbit/s", "Trustworthy")
+    header("Flooded", "The slices send", "Error on 6 Mbit/s", "Error on 3 Mbit/s", "Trustworthy")
     for place in BOTTLENECKS:
         for transport in ("udp", "tcp"):
             guarantees(place, transport)
-    titles("Mischief", "Cameras", "Confined after at least, s", "At most, s")
+    header("Mischief", "Cameras", "Confined after at least, s", "At most, s")
     confinement()

@@ -13,7 +13,7 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
-from harness import link, row, shell, titles
+from harness import link, row, shell, header
 
 SIZES, REPEATS = [(4, 2), (20, 5)], 3
 APP = Path(__file__).parent.parent / "examples/learning_switch.py"
@@ -79,7 +79,7 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         {"time_peer": time_peer, "stock_mininet": stock_mininet}[sys.argv[1]](*sys.argv[2:])
     else:
-        titles("Switches", "Hosts", "opticnerve s", "Stock Mininet s", "Ratio")
+        header("Switches", "Hosts", "opticnerve s", "Stock Mininet s", "Ratio")
         for size in SIZES:
             own, other = (statistics.median(timer(*size) for _ in range(REPEATS)) for timer in (ours, stock))
             row(size[0], size[0] * size[1], f"{own:.2f}", f"{other:.2f}", f"{other / own:.1f}")

@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import cost, link, nation, peer, photograph, row, scenario_file, titles
+from harness import cost, link, nation, peer, photograph, row, scenario_file, header
 
 from opticnerve.experiments import load, run
 
@@ -55,7 +55,7 @@ def timed(described):
 
 with tempfile.TemporaryDirectory() as scratch, peer("ns.py==0.4.3") as with_ns_py:
     folder, cell = Path(scratch), {"cell": "town"}
-    titles("Cameras", "Cells", "Whole command, s", "Peak MiB")
+    header("Cameras", "Cells", "Whole command, s", "Peak MiB")
     for cameras in (1000, 10_000, 20_000):
         with scenario_file(nation(cameras)) as path:
             own = cost("run", path, "--backend", "simulate", "--out", folder / "out")
@@ -65,7 +65,7 @@ with tempfile.TemporaryDirectory() as scratch, peer("ns.py==0.4.3") as with_ns_p
         {"split": "raw", "images": str(photograph(folder / f"{side}.jpg", side, side, noise))}
         for side, noise in ((300, 0), (2890, 6), (7800, 6))
     )
-    titles("Upload", "kB", "Images a CPU second", "ns.py", "Ratio")
+    header("Upload", "kB", "Images a CPU second", "ns.py", "Ratio")
     for name, described, peers in (
         ("Small, on a link", scenario(20_000, **small), 300),
         ("Large, on a link", scenario(20_000, **large), 5),

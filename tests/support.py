@@ -52,7 +52,7 @@ def small(changes=None):
 
 
 def twin(changes=None):
-    """The small scenario's results, from the twin."""
+    """Return the small scenario's results from the twin."""
     return run_in_python(small(changes), "simulate")
 
 
@@ -61,7 +61,9 @@ def with_settings(settings):
 
 
 def _as_command(words, streams, cwd, environment):
-    os.chdir(cwd), os.environ.clear(), os.environ.update(environment)
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(environment)
     for number, name in enumerate(("stdin", "stdout", "stderr")):
         os.dup2(os.open(streams / name, os.O_RDWR | os.O_CREAT), number)
     sys.stdin = os.fdopen(0)
@@ -69,7 +71,7 @@ def _as_command(words, streams, cwd, environment):
 
 
 def opticnerve(*arguments, prefix=(), cwd=".", input="", env=None):
-    """In a process that has the slow libraries loaded already, unless it needs a `prefix` or its own `env`."""
+    """Run the command, in a process that has the slow libraries loaded unless it needs a `prefix` or its own `env`."""
     words = list(map(str, arguments))
     if prefix or env:
         options = {"cwd": cwd, "input": input, "env": env, "timeout": PATIENCE}
@@ -77,7 +79,10 @@ def opticnerve(*arguments, prefix=(), cwd=".", input="", env=None):
     with tempfile.TemporaryDirectory() as name:
         write(streams := Path(name), input, "stdin")
         process = _WARM.Process(target=_as_command, args=(words, streams, Path(cwd).resolve(), dict(os.environ)))
-        process.start(), process.join(PATIENCE), process.kill(), process.join()
+        process.start()
+        process.join(PATIENCE)
+        process.kill()
+        process.join()
         said = ((streams / name).read_text() for name in ("stdout", "stderr"))
         return subprocess.CompletedProcess(words, process.exitcode, *said)
 
@@ -88,7 +93,7 @@ def read_results(folder):
 
 
 def read_capture(path):
-    """Each frame, with its time."""
+    """Return each frame of a pcap file, with its time."""
     data, at, frames = path.read_bytes(), 24, []
     while at < len(data):
         seconds, microseconds, size, _ = struct.unpack_from("IIII", data, at)
