@@ -81,7 +81,8 @@ lint: .venv/installed-dev
 	  $(addprefix opticnerve/,$(PACKAGES))
 
 proto: .venv/installed-dev
-	$(AS_INSTALLED) && "$(BIN)/python" -m grpc_tools.protoc -I. --python_out=. --pyi_out=. opticnerve/proto/wire.proto
+	$(AS_INSTALLED) && "$(BIN)/python" -m grpc_tools.protoc -I. --python_out=. --pyi_out=. --grpc_python_out=. \
+	  --plugin="$(BIN)/protoc-gen-mypy_grpc" --mypy_grpc_out=quiet:. opticnerve/proto/wire.proto
 
 schema: .venv/installed
 	"$(BIN)/opticnerve" schema > docs/scenario.schema.json
