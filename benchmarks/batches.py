@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import COMMAND, cost, folder_of, row, header
+from harness import COMMAND, cost, folder_of, header, row
 
 FEW, MANY = 200, 2000
 

@@ -5,7 +5,7 @@ import re
 from bisect import bisect_right
 from pathlib import Path
 
-from harness import link, row, run, header, trust
+from harness import header, link, row, run, trust
 
 # MHz, resource blocks, pattern, its uplink symbols in 5 ms, layers, CQI, and bits in a resource element.
 CELLS = [

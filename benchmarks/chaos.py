@@ -3,7 +3,7 @@
 import random
 import sys
 
-from harness import link, row, run, header
+from harness import header, link, row, run
 
 CAMERAS, SECONDS, FAULTS = 10, 125, 240
 NETWORK = {

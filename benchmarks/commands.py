@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import cost, link, nation, row, scenario_file, header
+from harness import cost, header, link, nation, row, scenario_file
 
 PYTHON = Path(sys.executable)
 

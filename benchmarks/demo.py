@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from harness import cost, row, header, trust
+from harness import cost, header, row, trust
 
 
 def measure(name, folder, *settings, **options):

@@ -8,7 +8,7 @@ import sys
 import time
 from itertools import pairwise
 
-from harness import link, row, shell, header
+from harness import header, link, row, shell
 
 GAP, FAILURES, EVERY = 0.0005, 8, 4
 

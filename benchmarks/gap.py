@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import COMMAND, link, row, header
+from harness import COMMAND, header, link, row
 
 from opticnerve.experiments.scenario.loader import BUILT_IN
 

@@ -10,7 +10,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from harness import link, photograph, row, scenario_file, header
+from harness import header, link, photograph, row, scenario_file
 
 from opticnerve.common.cores import processes
 from opticnerve.experiments import change, load

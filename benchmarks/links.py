@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import link, row, shell, header
+from harness import header, link, row, shell
 
 CASES = [(rate, delay) for rate in (1, 10, 50, 200) for delay in (1, 10, 100)]  # Mbit/s, and ms one way
 COMMANDS = """

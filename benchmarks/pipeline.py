@@ -13,7 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from harness import peer, photograph, row, header
+from harness import header, peer, photograph, row
 from PIL import Image
 
 from opticnerve.cloud.catalogue import Catalogue

@@ -2,7 +2,7 @@
 
 import time
 
-from harness import link, proportional_memory, row, run, header, trust
+from harness import header, link, proportional_memory, row, run, trust
 
 
 def line(delay=4):

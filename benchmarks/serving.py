@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 
 import grpc
-from harness import COMMAND, cost, folder_of, photograph, row, header
+from harness import COMMAND, cost, folder_of, header, photograph, row
 
 from opticnerve.cloud.catalogue import serving
 from opticnerve.edge.splits import submission_for

@@ -1,6 +1,6 @@
-"""What a best-effort flood of twice the capacity does to other slices, and how soon a camera is confined."""
+"""What a best-effort flood of twice the capacity does to other slices, and how soon a camera is quarantined."""
 
-from harness import link, row, run, header, trust
+from harness import header, link, row, run, trust
 
 BOTTLENECKS = {  # the cell's bandwidth, the backhaul's rate, and the lesser in Mbit/s
     "cell": ("20MHz", "200Mbit/s", 18),
@@ -59,7 +59,7 @@ def guarantees(bottleneck, kind):
     )
 
 
-def confinement():
+def quarantine():
     events = [{"at": f"{1 + 1.07 * n}s", ("flood", "scan")[n % 2]: f"ward{n + 1}"} for n in range(10)]
     timeline = run(scenario("cell", duration="13s", drain="0s", events=events))[0]["timeline"]
     quarantined = {moment["subject"]: moment["at_s"] for moment in timeline if moment["kind"] == "confine"}
@@ -76,5 +76,5 @@ if __name__ == "__main__":
     for place in BOTTLENECKS:
         for transport in ("udp", "tcp"):
             guarantees(place, transport)
-    header("Mischief", "Cameras", "Confined after at least, s", "At most, s")
-    confinement()
+    header("Attack", "Cameras", "Quarantined after at least, s", "At most, s")
+    quarantine()

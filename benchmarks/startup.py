@@ -13,7 +13,7 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
-from harness import link, row, shell, header
+from harness import header, link, row, shell
 
 SIZES, REPEATS = [(4, 2), (20, 5)], 3
 APP = Path(__file__).parent.parent / "examples/learning_switch.py"

@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import cost, link, nation, peer, photograph, row, scenario_file, header
+from harness import cost, header, link, nation, peer, photograph, row, scenario_file
 
 from opticnerve.experiments import load, run
 
