@@ -1,4 +1,4 @@
-"""From submissions to their cardiovascular risk."""
+"""Answers submissions with their cardiovascular risk."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,36 +15,44 @@ from .models.framingham import category, framingham, framingham_model
 from .models.risk import Estimate, RiskModel, Subject
 
 Outcome = wire.Assessment | UnusablePhotoError
-_LARGEST = 10_000
+_MAX_VALUE = 10_000
 
 
-def checked_patient(patient: Mapping[str, float]) -> dict[str, float]:
+def validated_patient(patient: Mapping[str, float]) -> dict[str, float]:
+    """Return the patient's values, or raise UnusablePhotoError if one is unknown or impossible."""
     for name, value in patient.items():
         if name == "diabetes_years":
-            possible = 0 <= value < _LARGEST
-        elif name in CLINICAL:
-            possible = 1 / _LARGEST < value < _LARGEST if CLINICAL[name] else value in (0, 1)
-        else:
+            possible = 0 <= value < _MAX_VALUE
+        elif name not in CLINICAL:
             raise UnusablePhotoError("the patient has a field that the model does not know")
+        elif CLINICAL[name] is None:  # a flag
+            possible = value in (0, 1)
+        else:
+            possible = 1 / _MAX_VALUE < value < _MAX_VALUE
         if not possible:
             raise UnusablePhotoError(f"the patient's {name} is impossible")
     return dict(patient)
 
 
 class Assessor:
+    """Serves the risk model, and first segments any photograph that the edge has not."""
+
     def __init__(self, segmenter: Segmenter, model: RiskModel) -> None:
-        self.segmenter, self.model = segmenter, model
+        self.segmenter = segmenter
+        self.model = model
 
-    def _begin(self, submission: wire.Submission) -> tuple[Subject, wire.Assessment]:
-        patient = checked_patient(submission.patient)
+    def _prepare(self, submission: wire.Submission) -> tuple[Subject, wire.Assessment]:
+        """Return the model's input, and an assessment that holds whatever findings the cloud had to extract."""
+        patient = validated_patient(submission.patient)
         if submission.HasField("findings"):
-            graph, picture = VesselGraph.from_columns(submission.findings.graph), submission.findings.picture
-            return Subject(picture_pixels(picture), graph, patient), wire.Assessment()
-        found = examine(submission.photograph, self.segmenter)
-        news = wire.Assessment(graph=wire.VesselGraph(**found.graph.columns()), biomarkers=found.biomarkers)
-        return Subject(picture_pixels(found.picture), found.graph, patient), news
+            graph = VesselGraph.from_columns(submission.findings.graph)
+            return Subject(picture_pixels(submission.findings.picture), graph, patient), wire.Assessment()
+        findings = examine(submission.photograph, self.segmenter)
+        graph_message = wire.VesselGraph(**findings.graph.columns())
+        assessment = wire.Assessment(graph=graph_message, biomarkers=findings.biomarkers)
+        return Subject(picture_pixels(findings.picture), findings.graph, patient), assessment
 
-    def _conclude(self, subject: Subject, estimate: Estimate, redraw: bool) -> wire.Assessment:
+    def _assessment_of(self, subject: Subject, estimate: Estimate, redraw: bool) -> wire.Assessment:
         assessment = wire.Assessment(
             risk=estimate.risk,
             baseline_risk=estimate.baseline_risk,
@@ -71,22 +79,23 @@ class Assessor:
         return assessment
 
     def batch(self, submissions: Sequence[wire.Submission]) -> list[Outcome]:
-        """One that cannot be graded gets its reason, and does not stop the others."""
+        """Return an assessment for each submission, or the error for one that cannot be graded."""
         outcomes: list[Outcome] = []
-        waiting: list[tuple[Subject, wire.Assessment, bool]] = []
+        pending: list[tuple[Subject, wire.Assessment, bool]] = []
         for submission in submissions:
             try:
-                subject, assessment = self._begin(submission)
+                subject, assessment = self._prepare(submission)
                 outcomes.append(assessment)
-                waiting.append((subject, assessment, submission.explain))
+                pending.append((subject, assessment, submission.explain))
             except UnusablePhotoError as error:
                 outcomes.append(error)
-        estimates = self.model.batch([subject for subject, _, _ in waiting]) if waiting else []
-        for (subject, assessment, redraw), estimate in zip(waiting, estimates, strict=True):
-            assessment.MergeFrom(self._conclude(subject, estimate, redraw))
+        estimates = self.model.batch([subject for subject, _, _ in pending]) if pending else []
+        for (subject, assessment, redraw), estimate in zip(pending, estimates, strict=True):
+            assessment.MergeFrom(self._assessment_of(subject, estimate, redraw))
         return outcomes
 
     def __call__(self, submission: wire.Submission) -> wire.Assessment:
+        """Return one submission's assessment, or raise UnusablePhotoError."""
         (outcome,) = self.batch([submission])
         if isinstance(outcome, UnusablePhotoError):
             raise outcome

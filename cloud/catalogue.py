@@ -12,46 +12,58 @@ from ..proto import wire_pb2 as wire
 from ..retina.segmenter import Segmenter
 from .assessor import Assessor, Outcome
 from .graders import CaptDrGrader, Grader
-from .models import ModelError
+from .models import WEIGHTS, ModelError
+from .models.cpu import CpuRuntime
 from .models.risk import RiskModel
-from .models.runtime import WEIGHTS, CpuRuntime, Runtime, find_gpu, gpu_runtime
+from .models.runtime import Runtime, find_gpu, gpu_runtime
 
 SHIPPED = {name: WEIGHTS.with_stem(name) for name in MODELS}
 
 
 class Model(Protocol):
+    """What the catalogue needs of a model."""
+
     def batch(self, submissions: Sequence[wire.Submission]) -> list[Outcome]:
-        """For each, its assessment or why it cannot be graded. Several threads may call at once."""
+        """Return each submission's assessment, or why it cannot be graded. Several threads may call this at once."""
 
 
 class Entry(NamedTuple):
+    """A loaded model and its version."""
+
     model: Model
     version: str
 
 
 class Catalogue:
+    """The loaded models by name. Calling it answers a batch of submissions."""
+
     def __init__(self, device: str = "cpu") -> None:
-        """The risk model runs on `device`. With `auto`, that is a GPU if there is one. A named GPU must be there."""
+        """Run the risk model on `device`. `auto` means a GPU if there is one, and a named GPU must be present."""
         self._device = find_gpu(device) or "cpu"
         self.segmenter = Segmenter()
         self.entries: dict[str, Entry] = {}  # replacing one leaves the batches that are running to finish with the old
 
     def build(self, name: str, onnx: bytes) -> Model:
+        """Return the model that an ONNX file holds, without serving it yet. Raise ModelError if it cannot run."""
         try:
+            if name == CAPT_DR:
+                return CaptDrGrader(onnx, self.segmenter)
             if name != RISK:
-                return (CaptDrGrader if name == CAPT_DR else Grader)(onnx, self.segmenter)
+                return Grader(onnx, self.segmenter)
             on_cpu = CpuRuntime(onnx)  # first, so that a file that is no model is not blamed on the GPU
             return Assessor(self.segmenter, RiskModel(gpu_runtime(onnx, self._device) or on_cpu))
         except ModelError:
             raise
-        except Exception as error:  # ONNX Runtime's have no base of their own
+        except Exception as error:  # ONNX Runtime's errors have no common base class
             raise ModelError(f"it is no ONNX model that can run here: {str(error).splitlines()[0]}") from None
 
     def load(self, model: str | Path, check: Callable[[Path], bytes] = Path.read_bytes) -> Entry:
-        """Its version is the start of its SHA-256."""
-        onnx = check(path := SHIPPED[model] if isinstance(model, str) else model)
+        """Serve a shipped model or an ONNX file, read by `check`. Its version is the start of its SHA-256."""
+        path = SHIPPED[model] if isinstance(model, str) else model
+        onnx = check(path)
+        name = name_of(model)
         try:
-            entry = Entry(self.build(name := name_of(model), onnx), hashlib.sha256(onnx).hexdigest()[:8])
+            entry = Entry(self.build(name, onnx), hashlib.sha256(onnx).hexdigest()[:8])
         except ModelError as error:
             raise ModelError(f"{path}: {error}") from None
         self.entries[name] = entry
@@ -59,34 +71,44 @@ class Catalogue:
 
     @property
     def runtime(self) -> Runtime | type[CpuRuntime]:
-        """The risk model's, as the others always run on the CPU."""
+        """The runtime of the risk model. The other models always run on the CPU."""
         risk = self.entries.get(RISK)
-        return risk.model.model.runtime if risk and isinstance(risk.model, Assessor) else CpuRuntime
+        if risk and isinstance(risk.model, Assessor):
+            return risk.model.model.runtime
+        return CpuRuntime
 
     def __call__(self, submissions: Sequence[wire.Submission]) -> list[wire.Answer]:
-        places = defaultdict(list)
+        """Return an answer for each submission, in order. Each model gets its own submissions as one batch."""
+        indexes_by_model = defaultdict(list)
         for index, submission in enumerate(submissions):
-            places[submission.model or RISK].append(index)
+            indexes_by_model[submission.model or RISK].append(index)
         answers = [wire.Answer(shed="the cloud serves no model of that name") for _ in submissions]
-        for name, indexes in places.items():
-            if entry := self.entries.get(name):
-                for index, outcome in zip(indexes, entry.model.batch([submissions[i] for i in indexes]), strict=True):
-                    graded = isinstance(outcome, wire.Assessment)
-                    answers[index] = wire.Answer(assessment=outcome) if graded else wire.Answer(rejected=str(outcome))  # type: ignore[arg-type]
-                    answers[index].model = f"{name}@{entry.version}"
+        for name, indexes in indexes_by_model.items():
+            entry = self.entries.get(name)
+            if entry is None:
+                continue
+            outcomes = entry.model.batch([submissions[index] for index in indexes])
+            label = f"{name}@{entry.version}"
+            for index, outcome in zip(indexes, outcomes, strict=True):
+                if isinstance(outcome, wire.Assessment):
+                    answers[index] = wire.Answer(assessment=outcome, model=label)
+                else:
+                    answers[index] = wire.Answer(rejected=str(outcome), model=label)
         return answers
 
 
 def changed_at(model: str | Path) -> int:
+    """Return a model file's modification time in nanoseconds, or 0 for a shipped model."""
     return 0 if isinstance(model, str) else model.stat().st_mtime_ns
 
 
 @lru_cache(maxsize=4)
-def _serving(model: str | Path, changed: int) -> Catalogue:
-    (catalogue := Catalogue()).load(model)
+def _cached_catalogue(model: str | Path, modified_ns: int) -> Catalogue:
+    catalogue = Catalogue()
+    catalogue.load(model)
     return catalogue
 
 
 def serving(model: str | Path) -> Catalogue:
-    """That model alone, on the CPU. It is kept until its file changes."""
-    return _serving(model, changed_at(model))
+    """Return a catalogue of this model alone, on the CPU. It is cached until the model's file changes."""
+    return _cached_catalogue(model, changed_at(model))

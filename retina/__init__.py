@@ -1,3 +1,5 @@
+"""Retinal image analysis: decoding photographs, segmenting their vessels and measuring the vessel tree."""
+
 import os
 
 # ONNX Runtime's official builds report to Microsoft, unless this is set before they are imported.

@@ -1,4 +1,4 @@
-"""Copies of JPEG, JPEG-LS, JPEG 2000 and PNG data with only the parts that decode them.
+"""Strips JPEG, JPEG-LS, JPEG 2000 and PNG data down to the parts that are needed to decode it.
 
 Each function raises ValueError or struct.error if the data is malformed or cut short.
 """
@@ -8,17 +8,25 @@ import struct
 import zlib
 from collections.abc import Iterator
 
-CUT_SHORT = "it is cut short"
+TRUNCATED = "it is cut short"
 
-# The markers that have a length, and the end. Coded data holds none of these, in JPEG or in JPEG-LS.
+# This matches the markers that have a length, and EOI. Coded data holds none of these, in JPEG or in JPEG-LS.
 _JPEG_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
-_EOI, _SOS, _APP0, _APP8, _APP14, _SOF55, _LSE = 0xD9, 0xDA, 0xE0, 0xE8, 0xEE, 0xF7, 0xF8
+_EOI = 0xD9
+_SOS = 0xDA
+_APP0 = 0xE0
+_APP8 = 0xE8
+_APP14 = 0xEE
+_SOF55 = 0xF7
+_LSE = 0xF8
 _FRAME_HEADERS = {*range(0xC0, 0xD0), _SOF55} - {0xC4, 0xC8, 0xCC}
-# These application segments say what the colours are. Only so many of their first bytes are needed.
+# These application segments give the colour space. Each maps to its identifier and the number of bytes to keep.
 _COLOUR_SEGMENTS = {_APP0: (b"JFIF\0", 12), _APP8: (b"mrfx", 5), _APP14: (b"Adobe", 12)}
 
 _J2K_START = b"\xff\x4f\xff\x51"  # SOC, then SIZ
-_SOT, _SOD, _EOC = b"\xff\x90", b"\xff\x93", b"\xff\xd9"
+_SOT = b"\xff\x90"
+_SOD = b"\xff\x93"
+_EOC = b"\xff\xd9"
 # CAP, SIZ, COD, COC, CPF, QCD, QCC, RGN, POC, PPM, PPT and CRG, then the component transforms of part 2.
 _J2K_CODING_MARKERS = bytes.fromhex("50 51 52 53 59 5c 5d 5e 5f 60 61 63 74 75 77 78")
 
@@ -29,7 +37,8 @@ def _jpeg_segments(data: bytes) -> Iterator[tuple[int, bytes]]:
     """Yield each marker with its segment. A scan's segment includes its coded data."""
     found = _JPEG_MARKER.search(data, 2)
     while found:
-        start, marker = found.start(), found[0][1]
+        start = found.start()
+        marker = found[0][1]
         if marker == _EOI:  # previews and makers' notes may follow
             yield marker, found[0]
             return
@@ -38,10 +47,10 @@ def _jpeg_segments(data: bytes) -> Iterator[tuple[int, bytes]]:
         if found and marker == _SOS:
             end = found.start()
         yield marker, data[start:end]
-    raise ValueError(CUT_SHORT)
+    raise ValueError(TRUNCATED)
 
 
-def bare_jpeg(data: bytes, exif: bytes = b"") -> bytes:
+def strip_jpeg(data: bytes, exif: bytes = b"") -> bytes:
     """Return JPEG or JPEG-LS data without its comments and application data, and with `exif` if that is given."""
     parts = [data[:2]]
     if exif:
@@ -70,44 +79,47 @@ def jpeg_frame(data: bytes) -> tuple[int, int, int, int]:
 
 def _j2k_start(data: bytes) -> int:
     """Return where the codestream begins. Some writers wrap it in a JP2 file, whose other boxes hold metadata."""
-    at = 0
-    while not data.startswith(_J2K_START, at):
-        length, kind = struct.unpack_from(">I4s", data, at)
+    offset = 0
+    while not data.startswith(_J2K_START, offset):
+        length, kind = struct.unpack_from(">I4s", data, offset)
         header = 8
         if length == 1:
-            (length,) = struct.unpack_from(">Q", data, at + 8)
+            (length,) = struct.unpack_from(">Q", data, offset + 8)
             header = 16
-        at += header if kind == b"jp2c" else max(length, header)
-    return at
+        if kind == b"jp2c":  # the codestream is the content of this box
+            offset += header
+        else:
+            offset += max(length, header)
+    return offset
 
 
-def _j2k_header(data: bytes, at: int, until: bytes) -> tuple[bytes, int]:
-    """Return the coding segments from `at` up to the marker `until`, and that marker's position."""
+def _j2k_header(data: bytes, offset: int, until: bytes) -> tuple[bytes, int]:
+    """Return the coding segments from `offset` up to the marker `until`, and that marker's position."""
     kept = []
-    while not data.startswith(until, at):
-        _, marker, length = struct.unpack_from(">BBH", data, at)
+    while not data.startswith(until, offset):
+        _, marker, length = struct.unpack_from(">BBH", data, offset)
         if marker in _J2K_CODING_MARKERS:
-            kept.append(data[at : at + 2 + length])
-        at += 2 + length
-    return b"".join(kept), at
+            kept.append(data[offset : offset + 2 + length])
+        offset += 2 + length
+    return b"".join(kept), offset
 
 
-def bare_jpeg_2000(data: bytes) -> bytes:
+def strip_jpeg_2000(data: bytes) -> bytes:
     """Return the codestream without its comments, which the main header and every tile's header may hold."""
     start = _j2k_start(data)
-    header, at = _j2k_header(data, start + 2, _SOT)
+    header, offset = _j2k_header(data, start + 2, _SOT)
     parts = [data[start : start + 2], header]
-    while data.startswith(_SOT, at):
-        (length,) = struct.unpack_from(">I", data, at + 6)
-        header, coded_at = _j2k_header(data, at + 12, _SOD)
-        end = at + length if length else data.index(_EOC, coded_at)  # the last tile need not give its length
-        if end < coded_at:
+    while data.startswith(_SOT, offset):
+        (length,) = struct.unpack_from(">I", data, offset + 6)
+        header, coded_offset = _j2k_header(data, offset + 12, _SOD)
+        end = offset + length if length else data.index(_EOC, coded_offset)  # the last tile need not give its length
+        if end < coded_offset:
             raise ValueError("a tile is shorter than its header")
-        body = header + data[coded_at:end]
-        parts += [data[at : at + 6], struct.pack(">I", 12 + len(body)), data[at + 10 : at + 12], body]
-        at = end
-    if not data.startswith(_EOC, at):
-        raise ValueError(CUT_SHORT)
+        body = header + data[coded_offset:end]
+        parts += [data[offset : offset + 6], struct.pack(">I", 12 + len(body)), data[offset + 10 : offset + 12], body]
+        offset = end
+    if not data.startswith(_EOC, offset):
+        raise ValueError(TRUNCATED)
     return b"".join([*parts, _EOC])
 
 
@@ -118,21 +130,22 @@ def jpeg_2000_frame(data: bytes) -> tuple[int, int, int, int]:
 
 
 def png_chunks(data: bytes) -> Iterator[tuple[bytes, slice]]:
-    """Yield the type and place of each chunk, up to the one that ends the image."""
-    at, kind = 8, b""
+    """Yield the type and byte range of each chunk, up to and including IEND."""
+    offset = 8
+    kind = b""
     while kind != b"IEND":
-        length = int.from_bytes(data[at : at + 4])
-        kind = data[at + 4 : at + 8]
-        end = at + length + 12
+        length = int.from_bytes(data[offset : offset + 4])
+        kind = data[offset + 4 : offset + 8]
+        end = offset + length + 12
         if end > len(data) or not kind.isalpha():
-            raise ValueError(CUT_SHORT)
-        yield kind, slice(at, end)
-        at = end
+            raise ValueError(TRUNCATED)
+        yield kind, slice(offset, end)
+        offset = end
 
 
-def bare_png(data: bytes, exif: bytes = b"") -> bytes:
+def strip_png(data: bytes, exif: bytes = b"") -> bytes:
     """Return a PNG without its text, profiles and further frames, and with `exif` if that is given."""
-    parts = [data[:8], *(data[place] for kind, place in png_chunks(data) if kind in _PNG_CHUNKS)]
+    parts = [data[:8], *(data[span] for kind, span in png_chunks(data) if kind in _PNG_CHUNKS)]
     if body := exif.removeprefix(b"Exif\0\0"):
         parts.insert(2, struct.pack(f">I4s{len(body)}sI", len(body), b"eXIf", body, zlib.crc32(b"eXIf" + body)))
     return b"".join(parts)

@@ -1,4 +1,4 @@
-"""DICOM photographs: their pixels, and a copy that holds nothing else."""
+"""Decodes DICOM photographs, and copies them without anything but their pixels."""
 
 import io
 import struct
@@ -17,11 +17,11 @@ from pydicom.pixels.processing import convert_color_space
 from pydicom.pixels.utils import get_expected_length
 
 from . import codestreams
-from .files import MAX_FILE_BYTES, decode_jpeg, eight_bits, require_pixels
 from .photo import Array, UnusablePhotoError
-from .unfinished import ends_in_zeros, require_finished
+from .pixels import MAX_FILE_BYTES, check_pixel_limit, decode_jpeg, eight_bits
+from .unfinished import ends_in_zeros, require_fully_written
 
-_DESCRIBE_PIXELS = (
+_PIXEL_KEYWORDS = (
     "SOPClassUID",
     "SamplesPerPixel",
     "PhotometricInterpretation",
@@ -42,7 +42,7 @@ _YCBCR_TO_RGB = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0
 
 
 class _LimitedReads(io.BytesIO):
-    """An empty data element takes 8 bytes in a file and hundreds in memory, so their number needs a limit too."""
+    """A file that allows only so many reads, as an empty data element takes 8 bytes here and hundreds in memory."""
 
     reads = 0
 
@@ -53,8 +53,8 @@ class _LimitedReads(io.BytesIO):
         return super().read(size)
 
 
-def _read(data: bytes) -> pydicom.Dataset:
-    """pydicom would inflate a deflated file whole, whatever its size."""
+def _read_dataset(data: bytes) -> pydicom.Dataset:
+    """Parse a DICOM file. A deflated one is inflated here, because pydicom would inflate it to any size."""
     file = _LimitedReads(data)
     filereader.read_preamble(file, force=False)
     meta = filereader.read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
@@ -65,38 +65,41 @@ def _read(data: bytes) -> pydicom.Dataset:
     if len(inflated) > MAX_FILE_BYTES:
         raise UnusablePhotoError(f"the DICOM file inflates to more than {MAX_FILE_BYTES // 2**20} MiB")
     if not inflater.eof:
-        raise ValueError(codestreams.CUT_SHORT)
+        raise ValueError(codestreams.TRUNCATED)
     dataset = filereader.read_dataset(_LimitedReads(inflated), False, True)
     dataset.file_meta = pydicom.FileMetaDataset(meta)
     return dataset
 
 
 @contextmanager
-def _opened(data: bytes) -> Iterator[pydicom.Dataset]:
+def _open_dataset(data: bytes) -> Iterator[pydicom.Dataset]:
+    """Yield the dataset of a single photograph, and turn any failure in the block into UnusablePhotoError."""
     try:
-        dataset = _read(data)
+        dataset = _read_dataset(data)
         if "PixelData" not in dataset:
             raise UnusablePhotoError("the DICOM file holds no image, or is cut short")
-        if (frames := int(dataset.get("NumberOfFrames") or 1)) > 1:
+        frames = int(dataset.get("NumberOfFrames") or 1)
+        if frames > 1:
             raise UnusablePhotoError(f"the DICOM file holds {frames} frames, and a photograph has one")
         if dataset.get("PhotometricInterpretation") == "PALETTE COLOR":
             raise UnusablePhotoError("DICOM images in palette colour are not supported")
-        require_pixels(dataset.Columns, dataset.Rows)
+        check_pixel_limit(dataset.Columns, dataset.Rows)
         yield dataset
     except UnusablePhotoError:
         raise
     except Exception as error:  # pydicom has no one type for a malformed file
-        raise UnusablePhotoError(f"the DICOM image cannot be decoded: {' '.join(str(error).split())[:200]}") from None
+        reason = " ".join(str(error).split())[:200]
+        raise UnusablePhotoError(f"the DICOM image cannot be decoded: {reason}") from None
 
 
-def _frame(dataset: pydicom.Dataset) -> bytes:
+def _stripped_frame(dataset: pydicom.Dataset) -> bytes:
     """Return the compressed pixels without metadata. A camera's JPEG may be wrapped whole, with its EXIF."""
     syntax = dataset.file_meta.TransferSyntaxUID
     frame = encaps.get_frame(dataset.PixelData, 0, number_of_frames=1)
     if syntax in _JPEG_SYNTAXES:
-        return codestreams.bare_jpeg(frame)
+        return codestreams.strip_jpeg(frame)
     if syntax in uid.JPEG2000TransferSyntaxes:
-        return codestreams.bare_jpeg_2000(frame)
+        return codestreams.strip_jpeg_2000(frame)
     if syntax == uid.RLELossless:
         return frame
     raise UnusablePhotoError(f"the DICOM transfer syntax {syntax.name} is not supported")
@@ -118,9 +121,9 @@ def _is_ycbcr(components: Array, labelled_ycbcr: bool) -> bool:
 
 
 def _jpeg_pixels(frame: bytes, label: str, at_least: int) -> tuple[Array, tuple[int, ...]]:
-    """A JPEG describes its own pixels, so the tags matter only where its markers leave the colours open."""
+    """Decode an 8-bit lossy JPEG frame. The DICOM `label` matters only if its markers do not give the colour space."""
     image = JpegImageFile(io.BytesIO(frame))
-    require_pixels(*image.size)
+    check_pixel_limit(*image.size)
     if image.mode == "RGB" and "adobe_transform" not in image.info and get_sampling(image) == 0:
         labelled_ycbcr = "jfif" in image.info or label != "RGB"
         unmarked = frame.replace(b"JFIF\0", bytes(5), 1) if "jfif" in image.info else frame
@@ -133,7 +136,7 @@ def _jpeg_pixels(frame: bytes, label: str, at_least: int) -> tuple[Array, tuple[
 
 
 def _unpack_rle(dataset: pydicom.Dataset, frame: bytes) -> None:
-    """Make the pixel data native. pydicom's decoder would not stop at the image's size."""
+    """Replace RLE pixel data with native data. pydicom's own decoder would not stop at the image's size."""
     count, *offsets = struct.unpack_from("<16I", frame)
     size = dataset.Rows * dataset.Columns
     if count != dataset.SamplesPerPixel * dataset.BitsAllocated // 8:
@@ -147,7 +150,7 @@ def _unpack_rle(dataset: pydicom.Dataset, frame: bytes) -> None:
     dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
 
 
-def _samples(dataset: pydicom.Dataset, frame: bytes | None) -> tuple[Array, str]:
+def _decode_samples(dataset: pydicom.Dataset, frame: bytes | None) -> tuple[Array, str]:
     """Return the decoded samples, with no conversion of their colours, and their photometric interpretation."""
     if dataset.SamplesPerPixel not in (1, 3) or dataset.BitsAllocated > 16:
         raise UnusablePhotoError("a DICOM image must have one or three samples a pixel, of up to 16 bits")
@@ -166,22 +169,24 @@ def _samples(dataset: pydicom.Dataset, frame: bytes | None) -> tuple[Array, str]
     return samples, str(described["photometric_interpretation"])
 
 
-def pixels(data: bytes, at_least: int) -> tuple[Array, tuple[int, ...]]:
+def decode_dicom(data: bytes, at_least: int) -> tuple[Array, tuple[int, ...]]:
     """Return RGB pixels, and the height and width before any reduction to `at_least`."""
-    with _opened(data) as dataset:
+    with _open_dataset(data) as dataset:
         syntax = dataset.file_meta.TransferSyntaxUID
         label = str(dataset.get("PhotometricInterpretation"))
-        frame = _frame(dataset) if syntax.is_encapsulated else None
+        frame = _stripped_frame(dataset) if syntax.is_encapsulated else None
         if frame is not None and syntax in _LOSSY_JPEG_SYNTAXES and codestreams.jpeg_frame(frame)[3] == 8:
             rgb, shape = _jpeg_pixels(frame, label, at_least)
             grey = codestreams.jpeg_frame(frame)[2] == 1
         else:
-            samples, label = _samples(dataset, frame)
+            samples, label = _decode_samples(dataset, frame)
             grey = samples.ndim == 2
-            rgb = np.dstack([eight_bits(samples)] * 3) if grey else eight_bits(samples)
+            rgb = eight_bits(samples)
+            if grey:
+                rgb = np.dstack([rgb] * 3)
             shape = rgb.shape[:2]
             if ends_in_zeros(data):
-                require_finished(rgb)
+                require_fully_written(rgb)
             if not grey and _is_ycbcr(rgb, label.startswith("YBR")):
                 rgb = convert_color_space(rgb, "YBR_FULL", "RGB")
         if grey and label == "MONOCHROME1":
@@ -189,21 +194,26 @@ def pixels(data: bytes, at_least: int) -> tuple[Array, tuple[int, ...]]:
         return rgb, shape
 
 
-def bare(data: bytes) -> bytes:
-    with _opened(data) as dataset:
+def strip_dicom(data: bytes) -> bytes:
+    """Return a copy of a DICOM file that holds only the pixels and the tags that describe them."""
+    with _open_dataset(data) as dataset:
         if dataset.get("BurnedInAnnotation") == "YES":
             raise UnusablePhotoError("the DICOM file says that its pixels identify the patient; use another split")
         copy = pydicom.Dataset()
-        for keyword in filter(dataset.__contains__, _DESCRIBE_PIXELS):
-            copy.add(dataset[keyword])
+        for keyword in _PIXEL_KEYWORDS:
+            if keyword in dataset:
+                copy.add(dataset[keyword])
         copy.SOPInstanceUID = uid.generate_uid()
         copy.file_meta = pydicom.FileMetaDataset()
-        copy.file_meta.TransferSyntaxUID = syntax = dataset.file_meta.TransferSyntaxUID
+        syntax = dataset.file_meta.TransferSyntaxUID
+        copy.file_meta.TransferSyntaxUID = syntax
         if syntax.is_encapsulated:
-            copy.PixelData = encaps.encapsulate([_frame(dataset)])
-        elif len(dataset.PixelData) < (length := get_expected_length(dataset)):
-            raise ValueError(codestreams.CUT_SHORT)
+            copy.PixelData = encaps.encapsulate([_stripped_frame(dataset)])
         else:
+            length = get_expected_length(dataset)
+            if len(dataset.PixelData) < length:
+                raise ValueError(codestreams.TRUNCATED)
             copy.PixelData = dataset.PixelData[: length + length % 2]
-        copy.save_as(file := io.BytesIO(), enforce_file_format=True)
+        file = io.BytesIO()
+        copy.save_as(file, enforce_file_format=True)
         return file.getvalue()

@@ -11,12 +11,12 @@ from .tracing import Tracing
 ATTRIBUTES = ("radius", "angle", "length", "tortuosity")
 MAX_SEGMENTS = 320  # the longest are kept; this bounds the upload
 PATH_POINTS = 8
-_WIDTHS = {"ends": (2,), "path": (PATH_POINTS, 2)}
+_ROW_SHAPES = {"ends": (2,), "path": (PATH_POINTS, 2)}
 
 
 @dataclass(frozen=True)
 class VesselGraph:
-    """Every array but `disc` has a row for each segment."""
+    """The vessel segments of one eye. Every array but `disc` has a row for each segment."""
 
     ends: Array  # its two nodes
     path: Array  # x, y of evenly spaced points on its centreline
@@ -31,19 +31,22 @@ class VesselGraph:
         return len(self.ends)
 
     def offsets(self) -> Array:
-        """Of each segment's middle from the disc, or from the centre where none was found."""
-        offsets: Array = self.path.mean(axis=1) - (self.disc[:2] if len(self.disc) else SIZE / 2)
+        """Return the offset of each segment's middle from the disc, or from the centre if no disc was found."""
+        origin = self.disc[:2] if len(self.disc) else SIZE / 2
+        offsets: Array = self.path.mean(axis=1) - origin
         return offsets
 
     def columns(self) -> dict[str, list[Any]]:
+        """Return each array as a flat list, as the wire format holds it."""
         return {field.name: getattr(self, field.name).ravel().tolist() for field in fields(self)}
 
     @classmethod
     def from_columns(cls, source: object) -> "VesselGraph":
-        """From anything that has `columns()` as attributes. It may come from a peer, so nothing is assumed."""
+        """Build a graph from an object with `columns()` as attributes. It may come from a peer, so it is validated."""
         columns = {field.name: np.array(getattr(source, field.name), np.float32) for field in fields(cls)}
-        count, disc = len(columns["radius"]), columns["disc"]
-        shapes = {name: (count, *_WIDTHS.get(name, ())) for name in columns if name != "disc"}
+        count = len(columns["radius"])
+        disc = columns["disc"]
+        shapes = {name: (count, *_ROW_SHAPES.get(name, ())) for name in columns if name != "disc"}
         if not (
             0 < count <= MAX_SEGMENTS
             and len(disc) in (0, 3)
@@ -54,25 +57,32 @@ class VesselGraph:
         ):
             raise UnusablePhotoError("the vessel graph is malformed")
         shaped = {name: columns[name].reshape(shape) for name, shape in shapes.items()}
-        return cls(**shaped | {name: shaped[name].astype(np.int64) for name in _WIDTHS}, disc=disc)
+        for name in _ROW_SHAPES:
+            shaped[name] = shaped[name].astype(np.int64)
+        return cls(**shaped, disc=disc)
 
 
 def _angles(ends: Array, outward: Array, radius: Array) -> Array:
-    node, width, direction = ends.ravel(), np.repeat(radius, 2), outward.reshape(-1, 2)
+    """Return the degrees by which each segment turns from the widest segment that it meets."""
+    node = ends.ravel()
+    width = np.repeat(radius, 2)
+    direction = outward.reshape(-1, 2)
     segment = np.arange(len(node)) // 2
-    met = np.where((node[:, None] == node) & (segment[:, None] != segment), width, 0).reshape(len(ends), -1)
+    meets = (node[:, None] == node) & (segment[:, None] != segment)
+    met = np.where(meets, width, 0).reshape(len(ends), -1)
     own_end, widest = np.divmod(met.argmax(axis=1), len(node))
     cosine = -(outward[np.arange(len(ends)), own_end] * direction[widest]).sum(axis=1)
     return np.where(met.any(axis=1), np.degrees(np.arccos(np.clip(cosine, -1, 1))), 0)
 
 
 def vessel_graph(tracing: Tracing) -> VesselGraph:
+    """Return the graph of the MAX_SEGMENTS longest segments."""
     kept = np.sort(tracing.segments[np.argsort(-tracing.length[tracing.segments])[:MAX_SEGMENTS]])
     ends = np.unique(tracing.nodes[kept], return_inverse=True)[1].reshape(-1, 2).astype(np.int16)
-    radius, length, tortuosity, artery = (
-        measure[kept].astype(np.float32)
-        for measure in (tracing.radius, tracing.length, tracing.tortuosity, tracing.artery)
-    )
+    radius = tracing.radius[kept].astype(np.float32)
+    length = tracing.length[kept].astype(np.float32)
+    tortuosity = tracing.tortuosity[kept].astype(np.float32)
+    artery = tracing.artery[kept].astype(np.float32)
     angle = _angles(ends, tracing.outward[kept], radius).astype(np.float32)
-    path = tracing.evenly(kept, PATH_POINTS).round().astype(np.int64)
+    path = tracing.resample(kept, PATH_POINTS).round().astype(np.int64)
     return VesselGraph(ends.astype(np.int64), path, radius, angle, length, tortuosity, artery, tracing.disc)

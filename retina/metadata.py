@@ -11,38 +11,39 @@ from PIL import Image
 from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import TiffImageFile
 
-from .codestreams import CUT_SHORT, bare_jpeg, bare_png
+from .codestreams import TRUNCATED, strip_jpeg, strip_png
 from .files import decode, open_photo, orientation, reading
-from .tiff import bare_tiff
+from .tiff import strip_tiff
 from .unfinished import ends_in_zeros
 
 _BMP_V5_HEADER = 124  # bytes; only this version has a colour profile
 
 
-def _orientation(image: Image.Image, data: bytes) -> bytes:
-    """EXIF that says only which way is up; nothing if it is upright."""
-    if (turn := orientation(image, data)) == 1:
+def _orientation_exif(image: Image.Image, data: bytes) -> bytes:
+    """Return EXIF data that holds only the orientation, or no bytes if the image is upright."""
+    exif_orientation = orientation(image, data)
+    if exif_orientation == 1:
         return b""
     exif = Image.Exif()
-    exif[Tag.Orientation] = turn
+    exif[Tag.Orientation] = exif_orientation
     return exif.tobytes()
 
 
-def _first(data: bytes, size: int) -> bytes:
+def _prefix(data: bytes, size: int) -> bytes:
     if len(data) < size:
-        raise ValueError(CUT_SHORT)
+        raise ValueError(TRUNCATED)
     return data[:size]
 
 
-def _bmp(data: bytes, image: Image.Image) -> bytes:
-    """A BMP has room for text after its pixels, and in a colour profile or the path of one."""
+def _strip_bmp(data: bytes, image: Image.Image) -> bytes:
+    """Return a BMP without what follows its pixels and without its colour profile, since either can hold text."""
     tile = image.tile[0]  # type: ignore[attr-defined]
     (header_size,) = struct.unpack_from("<I", data, 14)
     if tile.codec_name == "raw":
         pixel_bytes = tile.args[1] * image.height
     else:
         (pixel_bytes,) = struct.unpack_from("<I", data, 34)
-    copy = bytearray(_first(data, tile.offset + pixel_bytes))
+    copy = bytearray(_prefix(data, tile.offset + pixel_bytes))
     struct.pack_into("<I", copy, 2, len(copy))
     if header_size == _BMP_V5_HEADER:
         start, size = struct.unpack_from("<II", data, 126)
@@ -53,34 +54,35 @@ def _bmp(data: bytes, image: Image.Image) -> bytes:
     return bytes(copy)
 
 
-def _ppm(data: bytes, image: Image.Image) -> bytes:
+def _strip_ppm(data: bytes, image: Image.Image) -> bytes:
     if data[1:2] not in b"456":  # its pixels are text, and comments may be anywhere
         return re.sub(rb"#[^\r\n]*", b"", data)
-    pixels_at = image.tile[0].offset  # type: ignore[attr-defined]
-    header = re.sub(rb"#[^\r\n]*", b"", data[:pixels_at])
+    pixel_offset = image.tile[0].offset  # type: ignore[attr-defined]
+    header = re.sub(rb"#[^\r\n]*", b"", data[:pixel_offset])
     if image.mode == "1":
         row_bytes = (image.width + 7) // 8
     else:
         sample_bytes = 2 if int(header.split()[-1]) > 255 else 1
         row_bytes = image.width * len(image.getbands()) * sample_bytes
-    return header + _first(data[pixels_at:], row_bytes * image.height)
+    return header + _prefix(data[pixel_offset:], row_bytes * image.height)
 
 
 def without_metadata(data: bytes) -> bytes:
+    """Return a copy of an image file that holds only what is needed to decode it."""
     image = open_photo(io.BytesIO(data))
     if ends_in_zeros(data):
         decode(data)  # this refuses a file that is still being written, before any of it is sent
     if image is None:
-        from . import dicom  # slow to import
+        from .dicom import strip_dicom  # slow to import
 
-        return dicom.bare(data)
+        return strip_dicom(data)
     with reading():
         if isinstance(image, TiffImageFile):
-            return bare_tiff(data, image.tag_v2)
+            return strip_tiff(data, image.tag_v2)
         if image.format == "BMP":
-            return _bmp(data, image)
+            return _strip_bmp(data, image)
         if image.format == "PPM":
-            return _ppm(data, image)
+            return _strip_ppm(data, image)
         if image.format == "PNG":
-            return bare_png(data, _orientation(image, data))
-        return bare_jpeg(data, _orientation(image, data))
+            return strip_png(data, _orientation_exif(image, data))
+        return strip_jpeg(data, _orientation_exif(image, data))

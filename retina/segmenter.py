@@ -1,4 +1,4 @@
-"""The shipped INT8 network: vessels, arteries, veins and disc in one pass."""
+"""Runs the shipped INT8 network, which segments vessels, arteries, veins and the optic disc in one pass."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import onnxruntime
 
-from .photo import SIZE, Array, Eye, flatten, lighting, resize
+from .photo import SIZE, Array, Eye, illumination, normalise_contrast, resize
 
 LAYERS = ("vessels", "arteries", "veins", "disc")
 THRESHOLD = 0.4
@@ -15,14 +15,15 @@ WEIGHTS = Path(__file__).parent / "weights" / "segmenter.onnx"
 
 
 def one_core_session(model: Path | bytes) -> onnxruntime.InferenceSession:
-    """Nodes share a machine with the emulated network, so no model may start spinning thread pools."""
+    """Return a single-threaded ONNX Runtime session. A spinning thread pool would starve the emulated network."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads = 1
+    options.inter_op_num_threads = 1
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def _window(field: Array) -> tuple[slice, slice]:
-    """The rows and columns that hold the field, in whole strides of the network."""
+def _field_window(field: Array) -> tuple[slice, slice]:
+    """Return the rows and columns that hold the field, rounded up to whole strides of the network."""
 
     def span(start: int, length: int) -> slice:
         padded = -(-length // _STRIDE) * _STRIDE
@@ -34,21 +35,28 @@ def _window(field: Array) -> tuple[slice, slice]:
 
 
 def network_input(eye: Eye) -> Array:
-    window = _window(eye.field)
-    return flatten(eye.rgb[window], lighting(eye)[window], eye.field[window])[np.newaxis]
+    """Return the contrast-normalised field of view as a batch of one."""
+    window = _field_window(eye.field)
+    return normalise_contrast(eye.rgb[window], illumination(eye)[window], eye.field[window])[np.newaxis]
 
 
-def at_standard_size(planes: Array) -> Array:
-    return planes if planes.shape[1] == SIZE else np.stack([resize(plane, SIZE, SIZE) for plane in planes])
+def at_standard_size(probabilities: Array) -> Array:
+    """Return the segmenter's output resized to SIZE, at which lengths are measured."""
+    if probabilities.shape[1] == SIZE:
+        return probabilities
+    return np.stack([resize(plane, SIZE, SIZE) for plane in probabilities])
 
 
 class Segmenter:
+    """The segmentation network, with the shipped weights unless others are given."""
+
     def __init__(self, weights: Path | None = None) -> None:
         self.session = one_core_session(weights or WEIGHTS)
 
     def __call__(self, eye: Eye) -> Array:
-        """Probabilities, one plane for each of LAYERS, zero outside the field of view."""
-        found = self.session.run(None, {"contrast": network_input(eye)})[0][0]
-        planes, window = np.zeros((len(LAYERS), *eye.field.shape), np.float32), _window(eye.field)
-        np.multiply(found, eye.field[window].astype(np.float32), out=planes[:, *window])
-        return planes
+        """Return a probability map for each of LAYERS, which is zero outside the field of view."""
+        output = self.session.run(None, {"contrast": network_input(eye)})[0][0]
+        probabilities = np.zeros((len(LAYERS), *eye.field.shape), np.float32)
+        window = _field_window(eye.field)
+        np.multiply(output, eye.field[window].astype(np.float32), out=probabilities[:, *window])
+        return probabilities

@@ -8,18 +8,22 @@ import numpy as np
 
 from .photo import Array, UnusablePhotoError
 
-_TAIL = bytes(256)
-_COLUMNS = 128  # of each row, at least, are looked at
-_CONTRAST = 16  # levels by which a pixel of the picture differs from an unwritten one
+_ZERO_TAIL = bytes(256)
+_SAMPLED_COLUMNS = 128  # at least this many of each row are sampled
+_MIN_CONTRAST = 16  # levels by which a pixel of the picture differs from an unwritten one
 
 
 def ends_in_zeros(data: bytes) -> bool:
-    return data.endswith(_TAIL)
+    """Return whether the file's end is all zeros, as that of a partly written file would be."""
+    return data.endswith(_ZERO_TAIL)
 
 
-def _breaks_off(written: Array, widths: Array, widest: int) -> bool:
+def _stops_abruptly(row_peaks: Array, widths: Array, widest: int) -> bool:
     """Return whether a channel stops abruptly. By row, the arrays give its peak and the picture's width."""
-    if not widths.any() or (end := np.flatnonzero(written)[-1] + 1) < 3:
+    if not widths.any():
+        return False
+    end = np.flatnonzero(row_peaks)[-1] + 1
+    if end < 3:
         return False
     earlier, previous, last = widths[end - 3 : end]
     if previous < 0.3 * widest:  # it had narrowed to its end
@@ -32,14 +36,17 @@ def _breaks_off(written: Array, widths: Array, widest: int) -> bool:
     return bool(lopsided and previous > widths[start : start + 3].max() + 0.1 * widest)
 
 
-def require_finished(stored_rows: Array) -> None:
-    """`stored_rows` are the RGB pixels of a file that ends in zeros, in the order in which it holds them."""
+def require_fully_written(stored_rows: Array) -> None:
+    """Raise UnusablePhotoError if the picture breaks off where the writing of its file stopped.
+
+    `stored_rows` are the RGB pixels of a file that ends in zeros, in the order in which the file holds them.
+    """
     blank = stored_rows[-1, -1]
-    step = max(1, stored_rows.shape[1] // _COLUMNS)
+    step = max(1, stored_rows.shape[1] // _SAMPLED_COLUMNS)
     difference = cv2.absdiff(stored_rows[:, ::step], np.array([*blank, 0.0]))
     planes = [difference[..., channel] for channel in range(3)]  # a file may hold one after the other
-    widths = [np.count_nonzero(plane > _CONTRAST, axis=1) for plane in planes]
+    widths = [np.count_nonzero(plane > _MIN_CONTRAST, axis=1) for plane in planes]
     widest = int(np.max(widths))
-    for plane, its_widths in zip(planes, widths, strict=True):
-        if _breaks_off(plane.max(axis=1), its_widths, widest):
+    for plane, plane_widths in zip(planes, widths, strict=True):
+        if _stops_abruptly(plane.max(axis=1), plane_widths, widest):
             raise UnusablePhotoError("the image is damaged: it breaks off into zeros, like a partly written file")

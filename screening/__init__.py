@@ -1,4 +1,4 @@
-"""The edge and cloud pipelines on files, with no network."""
+"""Runs the edge and cloud pipelines on local files, with no network."""
 
 from .assessing import assess
 from .segmenting import segment

@@ -1,14 +1,13 @@
-"""The explained risk or grade of photographs, as a camera and a cloud would work it out between them."""
+"""Assesses photographs for cardiovascular risk or retinopathy, as a camera and a cloud would between them."""
 
 import json
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from ..cloud.catalogue import serving
-from ..cloud.models.causal import USUAL
+from ..cloud.models.causal import REFERENCE_VALUES
 from ..common.errors import InputError
 from ..edge import volumes
 from ..edge.patient_table import read_patients
@@ -19,22 +18,24 @@ from ..proto import wire_pb2 as wire
 from ..retina import files
 from ..retina.biomarkers import BIOMARKERS
 from ..retina.photo import UnusablePhotoError
-from . import grading
-from .batch import Item, OnRow, PathLike, Row, find_items, process
+from .batch import BatchItem, OnRow, PathLike, Row, find_items, process
 from .explanation import PAGES, explain, render_page
 from .fhir import risk_assessment
+from .grading import CAUSAL_COLUMNS, GRADING_COLUMNS, explain_grade, grading_row
 from .output_folder import OutputFolder
 from .wording import drivers
 
-_FROM_ANSWER = ("risk", "retina_risk", "framingham", "retinal_age", "category", "confidence", "framingham_model")
-_INTERVAL = ("risk_low", "risk_high")
+_ASSESSMENT_COLUMNS = ("risk", "retina_risk", "framingham", "retinal_age", "category", "confidence", "framingham_model")
+_INTERVAL_COLUMNS = ("risk_low", "risk_high")
 _SUFFIXES = (".html", ".fhir.json")
 
 log = logging.getLogger(__name__)
 
 
-def _with_patients(path: PathLike, items: Sequence[Item]) -> list[Item]:
-    table, present = read_patients(Path(path)), [item for item in items if item.path.is_file()]
+def _with_patients(path: PathLike, items: Sequence[BatchItem]) -> list[BatchItem]:
+    """Return the items with the rows of the patients table that match them."""
+    table = read_patients(Path(path))
+    present = [item for item in items if item.path.is_file()]
     matched = dict(zip(present, table.match([item.path for item in present]), strict=True))
     if table.ignored:
         log.warning("%s: these columns are not used: %s", path, ", ".join(table.ignored))
@@ -45,7 +46,7 @@ def _risk_row(submission: wire.Submission, answer: wire.Assessment) -> Row:
     present = {field.name: value for field, value in answer.ListFields()}
     best = answer.counterfactuals[0]
     return {
-        **{name: present.get(name) for name in (*_FROM_ANSWER, *_INTERVAL)},
+        **{name: present.get(name) for name in (*_ASSESSMENT_COLUMNS, *_INTERVAL_COLUMNS)},
         "drivers": drivers(answer.contributions),
         "counterfactual": f"{best.change}: {answer.retina_risk:.3f} to {best.retina_risk:.3f}",
         "clinical_fields": len(submission.patient),
@@ -53,35 +54,57 @@ def _risk_row(submission: wire.Submission, answer: wire.Assessment) -> Row:
     }
 
 
-def _chosen(
-    model: PathLike, split: str | None, lime: bool, octa: PathLike | None, do: Mapping[str, float]
-) -> str | Path:
-    own = Path(model)
-    for wrong, message in (
-        (
-            model not in MODELS and own.suffix.lower() != ".onnx",
-            f"unknown model {model!r}; choose from {', '.join(MODELS)}, or an ONNX file",
-        ),
-        (model not in MODELS and own.stem in MODELS, f"{own.stem} is the name of a shipped model; rename {own}"),
-        (split not in (None, *SPLITS), f"unknown split {split!r}; choose from {', '.join(SPLITS)}"),
-        (lime and model == RISK, "LIME is for the retinopathy models"),
-        ((octa or do) and model != CAPT_DR, f"OCTA volumes and interventions are for {CAPT_DR}"),
-        (octa and not Path(octa).is_dir(), f"{octa}: no such folder"),
-        (not do.keys() <= USUAL.keys(), f"only {', '.join(USUAL)} can be intervened on"),
-    ):
-        if wrong:
-            raise InputError(message)
+def _checked_model(model: PathLike) -> str | Path:
+    """Return the name of a shipped model, or the path of the user's ONNX file."""
+    if model in MODELS:
+        return str(model)
+    path = Path(model)
+    if path.suffix.lower() != ".onnx":
+        raise InputError(f"unknown model {model!r}; choose from {', '.join(MODELS)}, or an ONNX file")
+    if path.stem in MODELS:
+        raise InputError(f"{path.stem} is the name of a shipped model; rename {path}")
+    return path
+
+
+def _check_options(
+    model: str | Path, split: str | None, lime: bool, octa: PathLike | None, do: Mapping[str, float]
+) -> None:
+    if split not in (None, *SPLITS):
+        raise InputError(f"unknown split {split!r}; choose from {', '.join(SPLITS)}")
+    if lime and model == RISK:
+        raise InputError("LIME is for the retinopathy models")
+    if (octa or do) and model != CAPT_DR:
+        raise InputError(f"OCTA volumes and interventions are for {CAPT_DR}")
+    if octa and not Path(octa).is_dir():
+        raise InputError(f"{octa}: no such folder")
+    if not do.keys() <= REFERENCE_VALUES.keys():
+        raise InputError(f"only {', '.join(REFERENCE_VALUES)} can be intervened on")
     for cause, value in do.items():
         try:
             parse(cause, f"{value:g}")
         except ValueError as error:
             raise InputError(f"{cause}: {error}") from None
-    return str(model) if model in MODELS else own
+
+
+def _columns(model: str | Path) -> tuple[str, ...]:
+    if model == RISK:
+        return (
+            *_ASSESSMENT_COLUMNS,
+            "counterfactual",
+            "clinical_fields",
+            *_INTERVAL_COLUMNS,
+            "drivers",
+            *BIOMARKERS,
+            "model",
+        )
+    if model == CAPT_DR:
+        return (*GRADING_COLUMNS, *CAUSAL_COLUMNS, "model")
+    return (*GRADING_COLUMNS, "model")
 
 
 @dataclass(frozen=True)
-class _Assessing:
-    """One image's way. Each process loads the model for itself."""
+class _AssessTask:
+    """Assesses one image and returns its row. Each worker process loads the model for itself."""
 
     model: str | Path
     split: str
@@ -90,43 +113,57 @@ class _Assessing:
     octa: Path | None
     do: dict[str, float]
 
-    def _answered(self, item: Item, data: bytes) -> tuple[wire.Submission, wire.Answer]:
-        catalogue, name = serving(self.model), name_of(self.model)
+    def _assess(self, item: BatchItem, data: bytes) -> tuple[wire.Submission, wire.Answer]:
+        catalogue = serving(self.model)
+        name = name_of(self.model)
         submission = submission_for(data, self.split, catalogue.segmenter, name)
         submission.patient.update(read_by(name, item.patient or {}))
         submission.interventions.update(self.do)
         submission.explain = self.folder is not None and (self.lime or name == RISK)
-        if self.octa and (volume := volumes.volume_for(item.path, self.octa)) is not None:
-            submission.MergeFrom(volumes.as_fields(volume))
-        if (answer := catalogue([submission])[0]).rejected:
+        if self.octa:
+            volume = volumes.volume_for(item.path, self.octa)
+            if volume is not None:
+                submission.MergeFrom(volumes.as_fields(volume))
+        (answer,) = catalogue([submission])
+        if answer.rejected:
             raise UnusablePhotoError(answer.rejected)
         return submission, answer
 
-    def _grade_page(self, item: Item, reason: str = "", **explained: object) -> str:
+    def _grade_page(self, item: BatchItem, reason: str = "", **explained: object) -> str:
         page = PAGES.get_template("grade.html")
         return page.render(title=item.label, model=name_of(self.model), reason=reason, **explained)
 
-    def _written(self, item: Item, folder: OutputFolder) -> tuple[wire.Submission, wire.Answer]:
+    def _rejection_page(self, item: BatchItem, reason: str) -> str:
+        if self.model == RISK:
+            return render_page(item.label, reason=reason)
+        return self._grade_page(item, reason)
+
+    def _assess_and_write(self, item: BatchItem, folder: OutputFolder) -> tuple[wire.Submission, wire.Answer]:
         page_name, fhir_name = (f"{item.stem}{suffix}" for suffix in _SUFFIXES)
         try:
-            submission, answer = self._answered(item, data := files.read(item.path))
+            data = files.read(item.path)
+            submission, answer = self._assess(item, data)
         except UnusablePhotoError as error:
-            refuse = partial(render_page, item.label) if self.model == RISK else partial(self._grade_page, item)
-            folder.write(page_name, refuse(reason=str(error)).encode())
+            folder.write(page_name, self._rejection_page(item, str(error)).encode())
             raise
         if self.model == RISK:
             text = render_page(item.label, explain(data, submission, answer.assessment))
             resource = risk_assessment(item.label, submission.patient, answer.assessment)
             folder.write(fhir_name, (json.dumps(resource, indent=1) + "\n").encode())
         else:
-            text = self._grade_page(item, **grading.explain_grade(data, submission, answer.assessment.grading))
+            text = self._grade_page(item, **explain_grade(data, submission, answer.assessment.grading))
         folder.write(page_name, text.encode())
         return submission, answer
 
-    def __call__(self, item: Item) -> Row:
-        sent, answer = self._written(item, self.folder) if self.folder else self._answered(item, files.read(item.path))
-        found = answer.assessment
-        row = _risk_row(sent, found) if self.model == RISK else grading.grading_row(sent, found.grading)
+    def __call__(self, item: BatchItem) -> Row:
+        if self.folder:
+            submission, answer = self._assess_and_write(item, self.folder)
+        else:
+            submission, answer = self._assess(item, files.read(item.path))
+        if self.model == RISK:
+            row = _risk_row(submission, answer.assessment)
+        else:
+            row = grading_row(submission, answer.assessment.grading)
         return row | {"model": answer.model}
 
 
@@ -141,19 +178,24 @@ def assess(
     octa: PathLike | None = None,
     do: Mapping[str, float] | None = None,
 ) -> list[Row]:
-    """The rows of `assessments.csv`, for files or folders. With `out`, that table and a page each are written there."""
-    chosen = _chosen(model, split, lime, octa, do or {})
+    """Assess image files or folders of them, and return the rows of `assessments.csv`.
+
+    With `out`, that table and a page for each image are written there. `patients` is a table of clinical values,
+    `octa` a folder of OCTA volumes, and `do` maps causes to the values that an intervention would give them.
+    """
+    model = _checked_model(model)
+    interventions = dict(do or {})
+    _check_options(model, split, lime, octa, interventions)
     folder = None if out is None else OutputFolder(Path(out), "assessments.csv", _SUFFIXES)
     items = find_items(images, folder)
-    items = items if patients is None else _with_patients(patients, items)
-    serving(chosen)  # a model that cannot be used is refused before anything is written
-    volumes_in = Path(octa) if octa else None
-    work = _Assessing(chosen, split or default_split(name_of(chosen)), folder, lime, volumes_in, dict(do or {}))
-    columns: tuple[str, ...] = (*_FROM_ANSWER, "counterfactual", "clinical_fields", *_INTERVAL, "drivers", *BIOMARKERS)
-    if chosen != RISK:
-        columns = (*grading.COLUMNS, *grading.CAUSAL_COLUMNS * (chosen == CAPT_DR))
-    rows = process(items, work, (*columns, "model"), folder, on_row)
-    for item, row in zip(items, rows, strict=True) if patients is not None and chosen in (RISK, CAPT_DR) else ():
-        if item.patient is None and row["status"] == "ok":
-            log.warning("%s has no row in %s, so its risk is from the eye alone", item.label, patients)
+    if patients is not None:
+        items = _with_patients(patients, items)
+    serving(model)  # a model that cannot be used is refused before anything is written
+    octa_folder = Path(octa) if octa else None
+    task = _AssessTask(model, split or default_split(name_of(model)), folder, lime, octa_folder, interventions)
+    rows = process(items, task, _columns(model), folder, on_row)
+    if patients is not None and model in (RISK, CAPT_DR):
+        for item, row in zip(items, rows, strict=True):
+            if item.patient is None and row["status"] == "ok":
+                log.warning("%s has no row in %s, so its risk is from the eye alone", item.label, patients)
     return rows

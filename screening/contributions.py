@@ -6,10 +6,12 @@ from typing import NamedTuple
 from .wording import describe, largest_first
 
 _TENTHS = 1000  # of a percentage point, in a risk of 1
-_NARROWEST_AXIS = 0.1  # so that a small contribution does not fill the chart for being the only one
+_MIN_AXIS_SPAN = 0.1  # so that a small contribution does not fill the chart for being the only one
 
 
 class Bar(NamedTuple):
+    """One input's contribution to the risk."""
+
     words: str
     points: float  # percentage points, to one decimal
     left: float  # as a percentage of the chart's width
@@ -17,11 +19,13 @@ class Bar(NamedTuple):
 
 
 class Chart(NamedTuple):
+    """The bars, with the largest contribution first."""
+
     bars: list[Bar]
     zero: float  # where the axis is, as a percentage of the chart's width
 
 
-def _printed(risk: float) -> int:
+def _in_tenths(risk: float) -> int:
     """Return a risk as the page prints it, in tenths of a percentage point."""
     return round(round(100 * risk, 1) * 10)
 
@@ -37,11 +41,13 @@ def _rounded_to_add_up(contributions: Mapping[str, float], total: int) -> dict[s
 
 
 def chart(baseline_risk: float, risk: float, contributions: Mapping[str, float], patient: Mapping[str, float]) -> Chart:
+    """Return a bar for each contribution. As printed, they add up to `risk` less `baseline_risk`."""
     names = largest_first(contributions)
-    tenths = _rounded_to_add_up({name: contributions[name] for name in names}, _printed(risk) - _printed(baseline_risk))
+    total = _in_tenths(risk) - _in_tenths(baseline_risk)
+    tenths = _rounded_to_add_up({name: contributions[name] for name in names}, total)
     lowest = min(0, *contributions.values())
     highest = max(0, *contributions.values())
-    axis = max(highest - lowest, _NARROWEST_AXIS)
+    axis = max(highest - lowest, _MIN_AXIS_SPAN)
     scale = 100 / axis
     zero = scale * ((axis - highest + lowest) / 2 - lowest)
     bars = []

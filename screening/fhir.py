@@ -1,4 +1,4 @@
-"""An assessment as a FHIR R4 RiskAssessment."""
+"""Exports a risk assessment as a FHIR R4 RiskAssessment resource."""
 
 import datetime
 from collections.abc import Mapping
@@ -6,7 +6,15 @@ from typing import Any
 
 from ..cloud.models.framingham import category
 from ..proto import wire_pb2 as wire
-from . import wording
+from .wording import (
+    EYE_TELLS_LITTLE,
+    INTERVAL_MEANING,
+    NO_RETINOPATHY,
+    describe,
+    given_values,
+    largest_first,
+    what_was_used,
+)
 
 _LIKELIHOODS = {"low": "low", "intermediate": "moderate", "high": "high"}
 _LIKELIHOOD_SYSTEM = "http://terminology.hl7.org/CodeSystem/risk-probability"
@@ -15,7 +23,7 @@ _INTERVAL_EXTENSION = "urn:opticnerve:fhir:risk-interval-90"
 
 
 def _percentage(risk: float) -> float:
-    """FHIR's probabilities are percentages."""
+    """Return a risk as a percentage, which is FHIR's unit of probability."""
     return round(100 * risk, 2)
 
 
@@ -51,23 +59,23 @@ def _predictions(patient: Mapping[str, float], answer: wire.Assessment, today: d
 
 
 def _notes(patient: Mapping[str, float], answer: wire.Assessment) -> list[str]:
-    notes = ["Research use, not a medical device.", wording.what_was_used(patient)]
+    notes = ["Research use, not a medical device.", what_was_used(patient)]
     if answer.HasField("risk_low"):
-        notes.append(f"The 90% interval is {answer.risk_low:.1%} to {answer.risk_high:.1%}. {wording.INTERVAL_MEANING}")
+        notes.append(f"The 90% interval is {answer.risk_low:.1%} to {answer.risk_high:.1%}. {INTERVAL_MEANING}")
     if answer.contributions:
         shares = (
-            f"{wording.describe(name, patient)} {100 * answer.contributions[name]:+.2f}"
-            for name in wording.largest_first(answer.contributions)
+            f"{describe(name, patient)} {100 * answer.contributions[name]:+.2f}"
+            for name in largest_first(answer.contributions)
         )
         notes.append(
             f"From a baseline of {answer.baseline_risk:.2%}, each input adds its Shapley value, "
             f"in percentage points: {'; '.join(shares)}."
         )
-    return [*notes, wording.EYE_TELLS_LITTLE, wording.NO_RETINOPATHY]
+    return [*notes, EYE_TELLS_LITTLE, NO_RETINOPATHY]
 
 
 def risk_assessment(image: str, patient: Mapping[str, float], answer: wire.Assessment) -> dict[str, Any]:
-    """The subject is known only by the photograph's name. `patient` holds the values that the model was given."""
+    """Return the resource. Its subject is identified only by the image's name. `patient` holds the model's inputs."""
     now = datetime.datetime.now(datetime.UTC)
     return {
         "resourceType": "RiskAssessment",
@@ -75,7 +83,7 @@ def risk_assessment(image: str, patient: Mapping[str, float], answer: wire.Asses
         "subject": {"type": "Patient", "display": f"The patient in {image}"},
         "occurrenceDateTime": now.isoformat(timespec="seconds"),
         "method": {"text": "opticnerve cardiovascular-risk model"},
-        "basis": [{"display": used} for used in (image, *wording.given_values(patient))],
+        "basis": [{"display": used} for used in (image, *given_values(patient))],
         "prediction": _predictions(patient, answer, now.date()),
         "note": [{"text": note} for note in _notes(patient, answer)],
     }

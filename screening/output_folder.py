@@ -13,9 +13,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-_FIRST_TITLES = b"image,status,"
+_HEADER_PREFIX = b"image,status,"
 _SIGNATURE = b"opticnerve"  # every page and FHIR file holds it
-_COPYING_SECONDS = 10  # copying a folder can leave its files this much newer than its table
+_MTIME_TOLERANCE = 10  # copying a folder can leave its files this much newer than its table
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ def _digest(name: str, content: bytes) -> str:
 
 
 def _content(path: Path) -> bytes:
-    """A file that cannot be read is somebody else's."""
+    """Return a file's bytes, or none if it cannot be read, so that it is not taken for a result."""
     try:
         return path.read_bytes()
     except OSError:
@@ -38,6 +38,8 @@ def _looks_like_ours(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class OutputFolder:
+    """The folder that receives one table, and the files of each image."""
+
     path: Path
     table_name: str
     suffixes: tuple[str, ...]  # of the files that each image gets
@@ -51,27 +53,27 @@ class OutputFolder:
         return self.path / f".{self.table.stem}.manifest"
 
     def write(self, name: str, content: bytes) -> None:
-        """Several processes may call this at once. The manifest comes first, so an interrupted run is known too."""
+        """Write a result file, from any process. It is listed in the manifest first, in case the run is interrupted."""
         with self._manifest.open("a", encoding="ascii") as manifest:
             manifest.write(_digest(name, content) + "\n")
         (self.path / name).write_bytes(content)
 
-    def _like_results(self) -> list[Path]:
+    def _files_with_result_suffix(self) -> list[Path]:
         if not self.path.is_dir():
             return []
         named = (path for path in self.path.iterdir() if path.name.endswith(self.suffixes))
         return sorted(path for path in named if path.is_file() and not path.is_symlink())
 
     def _listed_in_table(self) -> list[Path]:
-        """Version 0.5.0 wrote no manifest. Its table names each stem, and was written after that stem's files."""
+        """Return the results of version 0.5.0, which wrote no manifest. Its table lists them, and was written last."""
         if not self.table.is_file():
             return []
         with self.table.open(encoding="utf-8", errors="replace", newline="") as file:
             stems = {row.get("stem") or "" for row in csv.DictReader(file)}
         stems |= {stem.removeprefix("'") for stem in stems}  # the guard against formulas is not in a file's name
         names = {stem + suffix for stem in stems for suffix in self.suffixes}
-        latest = self.table.stat().st_mtime + _COPYING_SECONDS
-        listed = (path for path in self._like_results() if path.name in names)
+        latest = self.table.stat().st_mtime + _MTIME_TOLERANCE
+        listed = (path for path in self._files_with_result_suffix() if path.name in names)
         return [path for path in listed if path.stat().st_mtime <= latest and _looks_like_ours(path)]
 
     def earlier_results(self, inputs: Collection[Path]) -> list[Path]:
@@ -79,7 +81,7 @@ class OutputFolder:
         self._require_our_table()
         if self._manifest.exists():
             digests = set(self._manifest.read_text(encoding="ascii", errors="replace").split())
-            found = [path for path in self._like_results() if _digest(path.name, _content(path)) in digests]
+            found = [path for path in self._files_with_result_suffix() if _digest(path.name, _content(path)) in digests]
         else:
             found = self._listed_in_table()
         needed = {path.resolve() for path in inputs} if found else set()
@@ -93,15 +95,14 @@ class OutputFolder:
     def clear(self, inputs: Sequence[Path]) -> None:
         """Make the folder ready for the results of these inputs."""
         earlier_results = self.earlier_results(inputs)
-        if (
-            earlier_results and inputs and not any(path.exists() for path in inputs)
-        ):  # a mistyped name must cost nothing
+        all_inputs_missing = bool(inputs) and not any(path.exists() for path in inputs)
+        if earlier_results and all_inputs_missing:  # a mistyped name must not delete anything
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), inputs[0])
         self.path.mkdir(parents=True, exist_ok=True)
         for path in earlier_results:
             path.unlink(missing_ok=True)
         self._manifest.write_bytes(b"")
-        kept = [path.name for path in self._like_results() if _looks_like_ours(path)]
+        kept = [path.name for path in self._files_with_result_suffix() if _looks_like_ours(path)]
         if kept:
             others = f" and {len(kept) - 1} more" if len(kept) > 1 else ""
             log.warning(
@@ -109,6 +110,6 @@ class OutputFolder:
             )
 
     def _require_our_table(self) -> None:
-        if self.table.exists() and not _FIRST_TITLES.startswith(self.table.read_bytes()[: len(_FIRST_TITLES)]):
+        if self.table.exists() and not _HEADER_PREFIX.startswith(self.table.read_bytes()[: len(_HEADER_PREFIX)]):
             message = "is not an earlier result; choose another folder for the output"
             raise FileExistsError(errno.EEXIST, message, self.table)

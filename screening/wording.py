@@ -1,12 +1,12 @@
-"""What the page, the table and the FHIR file say of a risk's inputs and limits, so that all three say the same."""
+"""The text about a risk's inputs and limits, which the page, the table and the FHIR file share."""
 
 from collections.abc import Mapping
 
 from ..cloud.models.framingham import AGES
 from ..cloud.models.shapley import EYE
 
-# The words for a measurement, or for a flag that is 0 and 1.
-_FIELDS: dict[str, str | tuple[str, str]] = {
+# A measurement has a format string. A flag has a pair of labels, for 0 and for 1.
+_VALUE_LABELS: dict[str, str | tuple[str, str]] = {
     "male": ("woman", "man"),
     "age": "age {:g} years",
     "smoker": ("non-smoker", "smoker"),
@@ -18,7 +18,7 @@ _FIELDS: dict[str, str | tuple[str, str]] = {
     "bmi": "BMI {:g}",
     "hba1c": "HbA1c {:g}%",
 }
-_NAMES = {
+_FIELD_NAMES = {
     "male": "sex",
     "age": "age",
     "smoker": "smoking",
@@ -30,7 +30,7 @@ _NAMES = {
     "bmi": "BMI",
     "hba1c": "HbA1c",
 }
-_MOST_DRIVERS = 3
+_MAX_DRIVERS = 3
 
 EYE_AUC = 0.56  # of the shipped model, by `evaluate risk`; a test holds it to that
 EYE_TELLS_LITTLE = (
@@ -48,22 +48,25 @@ def describe(name: str, patient: Mapping[str, float]) -> str:
     """Return one input in words, such as "systolic pressure 140 mmHg"."""
     if name == EYE:
         return "the eye"
-    words = _FIELDS[name]
+    words = _VALUE_LABELS[name]
     if isinstance(words, str):
         return words.format(patient[name])
-    return words[int(patient[name])]
+    if_clear, if_set = words
+    return if_set if int(patient[name]) else if_clear
 
 
 def given_values(patient: Mapping[str, float]) -> list[str]:
-    return [describe(name, patient) for name in _FIELDS if name in patient]
+    """Return each of the patient's values in words."""
+    return [describe(name, patient) for name in _VALUE_LABELS if name in patient]
 
 
 def what_was_used(patient: Mapping[str, float]) -> str:
+    """Return sentences that say which inputs the risk is based on, and which were missing."""
     given = given_values(patient)
     if not given:
         return "No clinical data was given, so the risk is from the eye alone, and has no category."
     sentences = [f"The risk is from the photograph and these values: {', '.join(given)}."]
-    if missing := [words for name, words in _NAMES.items() if name not in patient]:
+    if missing := [words for name, words in _FIELD_NAMES.items() if name not in patient]:
         sentences.append(f"These were not given: {', '.join(missing)}.")
     if "age" in patient and int(patient["age"]) not in AGES:
         sentences.append(
@@ -74,10 +77,11 @@ def what_was_used(patient: Mapping[str, float]) -> str:
 
 
 def largest_first(contributions: Mapping[str, float]) -> list[str]:
+    """Return the inputs' names, ordered by the magnitude of their contributions."""
     return sorted(contributions, key=lambda name: (-abs(contributions[name]), name))
 
 
 def drivers(contributions: Mapping[str, float]) -> str | None:
     """Return the inputs that moved the risk most, either way, as the patients table names its columns."""
     columns = ["sex" if name == "male" else name for name in largest_first(contributions)]
-    return ", ".join(columns[:_MOST_DRIVERS]) or None
+    return ", ".join(columns[:_MAX_DRIVERS]) or None

@@ -14,34 +14,39 @@ EYE = Image.open(io.BytesIO(built_in_photograph())).resize((700, 700), Image.Res
 
 
 def drawn(*vessels):
-    """Planes as a perfect segmenter would give them, for (points, radius, layer) each."""
-    planes = np.zeros((4, 4096, 4096), np.uint8)
+    """Return a perfect segmenter's output for vessels that are each given as (points, radius, layer)."""
+    probabilities = np.zeros((4, 4096, 4096), np.uint8)
     for points, radius, layer in vessels:
         for plane in (0, layer):
-            cv2.polylines(planes[plane], [np.int32(np.array(points) * 8)], False, 255, round(radius * 16))
-    return np.stack([photo.resize(plane, 512, 512) for plane in planes]).astype(np.float32) / 255
+            cv2.polylines(probabilities[plane], [np.int32(np.array(points) * 8)], False, 255, round(radius * 16))
+    return np.stack([photo.resize(plane, 512, 512) for plane in probabilities]).astype(np.float32) / 255
 
 
 def saved(image, **options):
-    image.save(file := io.BytesIO(), **options)
+    """Return the bytes of a Pillow image as a file."""
+    file = io.BytesIO()
+    image.save(file, **options)
     return file.getvalue()
 
 
 def dicom(pixels, jpeg=None, **tags):
+    """Return a DICOM file of these pixels, which holds `jpeg` in their place if that is given."""
     dataset = pydicom.Dataset()
     dataset.file_meta = pydicom.FileMetaDataset()
     dataset.SOPClassUID = "1.2.840.10008.5.1.4.1.1.77.1.5.1"
     dataset.set_pixel_data(pixels, "RGB" if pixels.ndim == 3 else "MONOCHROME2", 8 * pixels.itemsize)
     if jpeg:
         dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEGBaseline8Bit
-        dataset.PhotometricInterpretation, dataset.PixelData = "YBR_FULL_422", pydicom.encaps.encapsulate([jpeg])
+        dataset.PhotometricInterpretation = "YBR_FULL_422"
+        dataset.PixelData = pydicom.encaps.encapsulate([jpeg])
     dataset.update(tags)
-    dataset.save_as(file := io.BytesIO(), enforce_file_format=True)
+    file = io.BytesIO()
+    dataset.save_as(file, enforce_file_format=True)
     return file.getvalue()
 
 
 def own_model(grade=0, name="picture", softmax=True):
-    """An ONNX grader that is the surer of `grade`, the brighter the picture's top left quarter is."""
+    """Return an ONNX grader whose probability of `grade` rises with the brightness of the top left quarter."""
     import onnx.parser
 
     return onnx.parser.parse_model(f"""

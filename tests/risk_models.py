@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 
-from opticnerve.cloud.models.runtime import WEIGHTS
+from opticnerve.cloud.models import WEIGHTS
 
 
 def without_coalitions():

@@ -6,21 +6,25 @@ from pathlib import Path
 import numpy as np
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from ..cloud.models.causal import ADJUSTED, USUAL, CausalLayer
+from ..cloud.models.causal import CONFOUNDERS, REFERENCE_VALUES, CausalLayer
 from ..retina.photo import Array
 from .cohort import participants
 
 People = Mapping[str, Array]  # columns: the causes, those adjusted for, "instability" and "retinopathy"
 EDGES = [
-    *((cause, effect) for cause in USUAL for effect in ("instability", "retinopathy")),
+    *((cause, effect) for cause in REFERENCE_VALUES for effect in ("instability", "retinopathy")),
     ("instability", "retinopathy"),
 ]
 
 
 def people(data: Path, split: str) -> People:
-    needed, rows = (*USUAL, *ADJUSTED, "av_nicking", "focal_narrowing", "retinopathy_grade"), []
+    """Return the columns of the NHANES participants in a split who have every value that the causal layer needs."""
+    needed = (*REFERENCE_VALUES, *CONFOUNDERS, "av_nicking", "focal_narrowing", "retinopathy_grade")
+    rows = []
     for row in participants(data, split):
-        known = row | ({"diabetes_years": "0"} if row["diabetes"] == "0" else {})
+        known = dict(row)
+        if row["diabetes"] == "0":
+            known["diabetes_years"] = "0"
         if all(known[name] for name in needed):
             rows.append([float(known[name]) for name in needed])
     *columns, nicking, narrowing, grade = np.array(rows).T
@@ -31,28 +35,28 @@ def people(data: Path, split: str) -> People:
 
 
 def fit(columns: People, without: Collection[tuple[str, str]] = ()) -> CausalLayer:
-    """`without` takes edges out of the graph, to see how much the others depend on them."""
+    """Fit the causal layer. `without` takes edges out of the graph, to see how much the others depend on them."""
 
     def slopes(regression: LinearRegression | LogisticRegression, effect: str, *others: str) -> dict[str, float]:
-        parents = [name for name in (*USUAL, *ADJUSTED, *others) if (name, effect) not in without]
+        parents = [name for name in (*REFERENCE_VALUES, *CONFOUNDERS, *others) if (name, effect) not in without]
         table = np.column_stack([columns[name] for name in parents])
-        found = regression.fit((table - table.mean(0)) / table.std(0), columns[effect]).coef_.ravel() / table.std(0)
-        return dict.fromkeys((*USUAL, *others), 0.0) | dict(zip(parents, found.tolist(), strict=True))
+        standardised = (table - table.mean(0)) / table.std(0)
+        coefficients = regression.fit(standardised, columns[effect]).coef_.ravel() / table.std(0)
+        return dict.fromkeys((*REFERENCE_VALUES, *others), 0.0) | dict(zip(parents, coefficients.tolist(), strict=True))
 
     logistic = LogisticRegression(C=1e6, solver="newton-cholesky")
     return CausalLayer(slopes(LinearRegression(), "instability"), slopes(logistic, "retinopathy", "instability"))
 
 
 def simulate(count: int, truth: CausalLayer, seed: int) -> People:
-    """People whose causes are confounded by age and sex, and who follow `truth`."""
-    random = np.random.default_rng(seed)
-    age, male = random.uniform(40, 80, count), random.integers(2, size=count)
+    """Return simulated people who follow `truth`, and whose causes are confounded by age and sex."""
+    rng = np.random.default_rng(seed)
+    age = rng.uniform(40, 80, count)
+    male = rng.integers(2, size=count)
     spreads = {"hba1c": 1.2, "diabetes_years": 6, "sbp": 18, "total_chol": 40}
-    drawn = {
-        cause: spread * (random.normal(size=count) + (age - 60) / 25 + male / 3) for cause, spread in spreads.items()
-    }
-    instability = sum(truth.on_instability[cause] * drawn[cause] for cause in USUAL) + (age - 60) / 100
-    drawn["instability"] = instability + random.normal(0, 0.3, count)
+    drawn = {cause: spread * (rng.normal(size=count) + (age - 60) / 25 + male / 3) for cause, spread in spreads.items()}
+    instability = sum(truth.on_instability[cause] * drawn[cause] for cause in REFERENCE_VALUES) + (age - 60) / 100
+    drawn["instability"] = instability + rng.normal(0, 0.3, count)
     logits = sum(truth.on_retinopathy[cause] * column for cause, column in drawn.items()) + (age - 60) / 30 - male / 2
-    columns = {cause: column + USUAL.get(cause, 0) for cause, column in drawn.items()}
-    return columns | {"age": age, "male": male, "retinopathy": logits - 1.5 + random.logistic(size=count) > 0}
+    columns = {cause: column + REFERENCE_VALUES.get(cause, 0) for cause, column in drawn.items()}
+    return columns | {"age": age, "male": male, "retinopathy": logits - 1.5 + rng.logistic(size=count) > 0}

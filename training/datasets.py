@@ -1,4 +1,4 @@
-"""The public fundus sets, as laid out under one data folder."""
+"""Reads the public fundus data sets, as they are laid out under one data folder."""
 
 import csv
 from dataclasses import dataclass
@@ -13,13 +13,17 @@ from ..retina.photo import Array, Eye
 
 @dataclass(frozen=True)
 class Photograph:
+    """One image of a data set."""
+
     folder: Path
     row: dict[str, str]  # its lines of index.csv and labels.csv
 
     @property
     def patient(self) -> dict[str, float]:
-        """All that its set really knows of its owner."""
-        return {"age": float(self.row["age"]), "male": self.row["sex"] == "M"} if "age" in self.row else {}
+        """The age and sex of its owner, if the data set gives them."""
+        if "age" not in self.row:
+            return {}
+        return {"age": float(self.row["age"]), "male": self.row["sex"] == "M"}
 
     def read(self) -> bytes:
         return (self.folder / self.row["image"]).read_bytes()
@@ -29,15 +33,19 @@ class Photograph:
 
     def _mask(self, kind: str) -> Array | None:
         path = self.folder / kind / f"{self.row['stem']}.png"
-        return np.asarray(Image.open(path).convert("RGB")) > 127 if path.exists() else None
+        if not path.exists():
+            return None
+        return np.asarray(Image.open(path).convert("RGB")) > 127
 
     def labels(self) -> dict[str, tuple[Array, Array]]:
-        """For each layer that its set labels: the mask, and where that mask is known."""
+        """Return, for each layer that its data set labels, the mask and where that mask is known."""
         layers = {}
         for kind in ("vessels", "disc"):
-            if (mask := self._mask(kind)) is not None:
+            mask = self._mask(kind)
+            if mask is not None:
                 layers[kind] = (mask[..., 0], np.ones(mask.shape[:2], bool))
-        if (colours := self._mask("av")) is not None:
+        colours = self._mask("av")
+        if colours is not None:
             artery, crossing, vein = colours.transpose(2, 0, 1)
             known = ~(artery & vein)  # white: the labellers could not tell
             layers["arteries"] = ((artery | crossing) & known, known)
@@ -51,6 +59,7 @@ def read_table(path: Path) -> list[dict[str, str]]:
 
 
 def photographs(data: Path, name: str, split: str) -> list[Photograph]:
+    """Return the photographs in one split of the named data set."""
     folder = data / "fundus" / name
     labelled = folder / "labels.csv"
     labels = {row["stem"]: row for row in read_table(labelled)} if labelled.exists() else {}

@@ -1,4 +1,4 @@
-"""From trained torch networks to the ONNX files that ship."""
+"""Exports trained torch networks to the ONNX files that are shipped."""
 
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
@@ -13,15 +13,28 @@ from ..cloud.models.classifiers import GradingNetwork
 from ..cloud.models.gpu import HALF_SUFFIX
 from ..cloud.models.network import RiskNetwork
 from ..cloud.models.risk import Subject, network_inputs, redrawer_beside
-from ..cloud.models.sccim import Redrawer
+from ..cloud.models.sccim import CounterfactualGenerator
 from ..retina import photo
 from ..retina.findings import PICTURE_SIZE
 from ..retina.photo import Array
 from ..retina.segmenter import network_input
 from .datasets import photographs
-from .rewrites import move_whole_pixels
-from .segmenter import SHARES
+from .onnx_rewrites import replace_slow_resampling
+from .segmenter import SAMPLING_WEIGHTS
 from .unet import UNet
+
+_GRADER_INT8_OPS = ("Conv", "Relu", "Add", "MaxPool")
+
+
+def _store_as_half(graph: onnx.GraphProto) -> None:
+    """Store the weight matrices in float16. ONNX Runtime casts them back once, on loading."""
+    del graph.value_info[:]  # ONNX Runtime infers the shapes again
+    large = [weight for weight in graph.initializer if weight.data_type == onnx.TensorProto.FLOAT and weight.dims[1:]]
+    for weight in large:
+        name = weight.name
+        halved = onnx.numpy_helper.to_array(weight).astype(np.float16)
+        weight.CopyFrom(onnx.numpy_helper.from_array(halved, name + HALF_SUFFIX))
+        graph.node.insert(0, onnx.helper.make_node("Cast", [weight.name], [name], to=onnx.TensorProto.FLOAT))
 
 
 def _save(program: "torch.onnx.ONNXProgram | None", path: Path, half: bool = False) -> None:
@@ -31,18 +44,11 @@ def _save(program: "torch.onnx.ONNXProgram | None", path: Path, half: bool = Fal
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         part.ClearField("metadata_props")  # stack traces, with the paths of the machine that trained it
     if half:
-        del graph.value_info[:]  # ONNX Runtime works the shapes out again
-    large = [weight for weight in graph.initializer if weight.data_type == onnx.TensorProto.FLOAT and weight.dims[1:]]
-    for weight in large if half else []:  # stored in half the space; ONNX Runtime widens them once, on loading
-        name = weight.name
-        weight.CopyFrom(
-            onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weight).astype(np.float16), name + HALF_SUFFIX)
-        )
-        graph.node.insert(0, onnx.helper.make_node("Cast", [weight.name], [name], to=onnx.TensorProto.FLOAT))
+        _store_as_half(graph)
     onnx.save(model, path)
 
 
-class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+class _CalibrationReader(quantization.CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, inputs: Iterator[dict[str, Array]]) -> None:
         self.inputs = inputs
 
@@ -50,16 +56,16 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
         return next(self.inputs, None)
 
 
-def _quantise(exact: Path, path: Path, examples: Iterator[dict[str, Array]], **which: object) -> None:
+def _quantise(float_path: Path, path: Path, examples: Iterator[dict[str, Array]], **options: object) -> None:
     quantization.quantize_static(
-        exact,
+        float_path,
         path,
-        _Calibration(examples),
+        _CalibrationReader(examples),
         activation_type=quantization.QuantType.QUInt8,
         weight_type=quantization.QuantType.QInt8,
         per_channel=True,
         reduce_range=True,  # without VNNI, x86 sums full-range products in 16 bits, which saturate
-        **which,
+        **options,
     )
 
 
@@ -73,6 +79,7 @@ class _Probabilities(torch.nn.Module):
 
 
 def export_float_segmenter(network: UNet, path: Path) -> None:
+    """Export the segmenter without quantising it."""
     example = (torch.zeros(1, photo.SIZE, photo.SIZE, 3),)
     sides = {axis: 32 * torch.export.Dim(name, min=2, max=32) for axis, name in ((1, "down"), (2, "across"))}
     program = torch.onnx.export(
@@ -82,20 +89,37 @@ def export_float_segmenter(network: UNet, path: Path) -> None:
 
 
 def export_segmenter(network: UNet, data: Path, path: Path, without: Collection[str] = ()) -> None:
+    """Export the segmenter as INT8, calibrated on a few photographs of each training set."""
     with tempfile.TemporaryDirectory() as scratch:
-        exact = Path(scratch) / "float.onnx"
-        export_float_segmenter(network, exact)
-        sources = (source for name in SHARES if name not in without for source in photographs(data, name, "train")[:4])
+        float_path = Path(scratch) / "float.onnx"
+        export_float_segmenter(network, float_path)
+        sources = (
+            source
+            for name in SAMPLING_WEIGHTS
+            if name not in without
+            for source in photographs(data, name, "train")[:4]
+        )
         examples = ({"contrast": network_input(source.eye())} for source in sources)
         _quantise(
-            exact, path, examples, op_types_to_quantize=["Conv", "Relu", "Add", "Resize", "Transpose", "DepthToSpace"]
+            float_path,
+            path,
+            examples,
+            op_types_to_quantize=["Conv", "Relu", "Add", "Resize", "Transpose", "DepthToSpace"],
         )
-    move_whole_pixels((model := onnx.load(path)).graph)
+    model = onnx.load(path)
+    replace_slow_resampling(model.graph)
     onnx.save(model, path)
 
 
+def _is_quantised(op_type: str, class_hierarchy: str) -> bool:
+    """Return whether a grader's node becomes INT8, given the torch modules that it lies within."""
+    if op_type not in _GRADER_INT8_OPS or "resnet.ResNet" not in class_hierarchy:
+        return False
+    return op_type == "Conv" or "SelfAttention" not in class_hierarchy
+
+
 def export_grader(network: GradingNetwork, examples: Sequence[dict[str, Array]], path: Path, **metadata: str) -> None:
-    """The residual blocks become INT8. Attention and the heads are small, and stay exact."""
+    """Export a grader with INT8 residual blocks. The attention and the heads are small, and stay in float32."""
     inputs = {name: torch.from_numpy(np.concatenate([array] * 2)) for name, array in examples[0].items()}
     sizes = {name: {0: torch.export.Dim.DYNAMIC} for name in inputs}
     program = torch.onnx.export(
@@ -105,41 +129,41 @@ def export_grader(network: GradingNetwork, examples: Sequence[dict[str, Array]],
     chosen = [
         node.name
         for node in program.model.graph
-        if node.op_type in ("Conv", "Relu", "Add", "MaxPool")
-        if "resnet.ResNet" in (inside := node.metadata_props.get("pkg.torch.onnx.class_hierarchy", ""))
-        if "SelfAttention" not in inside or node.op_type == "Conv"
+        if _is_quantised(node.op_type, node.metadata_props.get("pkg.torch.onnx.class_hierarchy", ""))
     ]
     with tempfile.TemporaryDirectory() as scratch:
-        _save(program, exact := Path(scratch) / "float.onnx")
+        float_path = Path(scratch) / "float.onnx"
+        _save(program, float_path)
         _quantise(
-            exact,
-            path,
-            iter(examples),
-            nodes_to_quantize=chosen,
-            op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
+            float_path, path, iter(examples), nodes_to_quantize=chosen, op_types_to_quantize=list(_GRADER_INT8_OPS)
         )
-    describe(path, **metadata)
+    set_metadata(path, **metadata)
 
 
-def describe(path: Path, **metadata: str) -> None:
+def set_metadata(path: Path, **metadata: str) -> None:
+    """Add entries to an ONNX file's metadata."""
     model = onnx.load(path)
     onnx.helper.set_model_props(model, {entry.key: entry.value for entry in model.metadata_props} | metadata)
     onnx.save(model, path)
 
 
 def export_risk(network: RiskNetwork, examples: Sequence[Subject], path: Path) -> None:
-    """Unoptimised, so that each weight keeps its name and the GPU's torch can read this file too."""
+    """Export the risk network unoptimised, so that each weight keeps its name and torch can load the file too."""
     network.backbone.fuse()
     inputs = {name: torch.from_numpy(array) for name, array in network_inputs(examples).items()}
-    free = torch.export.Dim.DYNAMIC
-    sizes = {name: {0: free, 1: free} if name in ("segments", "ends", "coalitions") else {0: free} for name in inputs}
+    dynamic = torch.export.Dim.DYNAMIC
+    sizes = {
+        name: {0: dynamic, 1: dynamic} if name in ("segments", "ends", "coalitions") else {0: dynamic}
+        for name in inputs
+    }
     program = torch.onnx.export(
         network.eval(), kwargs=inputs, output_names=network.OUTPUTS, dynamic_shapes=sizes, optimize=False, verbose=False
     )
     _save(program, path, half=True)
 
 
-def export_redrawer(redrawer: Redrawer, risk_path: Path) -> None:
+def export_redrawer(redrawer: CounterfactualGenerator, risk_path: Path) -> None:
+    """Export SCCIM's generator beside the risk model's file."""
     example = (
         torch.zeros(1, PICTURE_SIZE, PICTURE_SIZE, 3, dtype=torch.uint8),
         torch.zeros(1, 1, PICTURE_SIZE, PICTURE_SIZE),

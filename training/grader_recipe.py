@@ -1,4 +1,4 @@
-"""A retinopathy model, from the data folder to its ONNX file."""
+"""The recipe that trains a retinopathy model, from the data folder to its ONNX file."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -11,43 +11,51 @@ import torch
 
 from ..cloud.graders import pooled_volume
 from ..cloud.models.classifiers import AlterNet, GradingNetwork, PlainCnn
-from ..cloud.models.instability import Reference, signs_of
+from ..cloud.models.instability import InstabilityReference, instability_features
 from ..cloud.models.pillars import CaptDr
 from ..cloud.models.resnet import ResNet
 from ..retina.photo import Array, UnusablePhotoError
 from ..retina.quality import require_gradable
 from ..retina.segmenter import Segmenter, at_standard_size, one_core_session
-from . import causes, export, grading
-from .graded import Graded
+from . import causes, export, grader
+from .grader_data import GradedDataset
 from .train_loop import OnStep
 
 GRADERS = ("alternet", "capt-dr", "cnn")
-_CALIBRATING = 48  # pictures
+_QUANTISATION_EXAMPLES = 48  # pictures
 
 
-def _inputs(network: GradingNetwork, eyes: Graded, index: int) -> dict[str, Array]:
-    inputs = {"picture": eyes.pictures[index, None].cpu().numpy()}
+def _inputs(network: GradingNetwork, dataset: GradedDataset, index: int) -> dict[str, Array]:
+    inputs = {"picture": dataset.pictures[index, None].cpu().numpy()}
     if isinstance(network, CaptDr):
-        inputs |= {"clinical": eyes.clinical[index, None].cpu().numpy(), "octa": pooled_volume(b"", ())[None]}
+        inputs["clinical"] = dataset.clinical[index, None].cpu().numpy()
+        inputs["octa"] = pooled_volume(b"", ())[None]
     return inputs
 
 
-def _reference(network: CaptDr, out: Path, eyes: Graded) -> Reference:
-    session, segmenter, signs = one_core_session(out), Segmenter(), []
-    for index, source in list(enumerate(eyes.sources))[::2]:
+def _reference(network: CaptDr, out: Path, dataset: GradedDataset) -> InstabilityReference:
+    """Measure the instability index's features on every other eye, with the exported network."""
+    session = one_core_session(out)
+    segmenter = Segmenter()
+    features = []
+    for index, source in list(enumerate(dataset.sources))[::2]:
         with suppress(UnusablePhotoError):
-            joined = require_gradable(eye := source.eye(), at_standard_size(segmenter(eye)))
-            signs.append(signs_of(session.run(["attention"], _inputs(network, eyes, index))[0][0], joined))
-    return Reference(np.mean(signs, 0).tolist(), np.std(signs, 0).clip(1e-6).tolist())
+            eye = source.eye()
+            connectivity = require_gradable(eye, at_standard_size(segmenter(eye)))
+            attention = session.run(["attention"], _inputs(network, dataset, index))[0][0]
+            features.append(instability_features(attention, connectivity))
+    return InstabilityReference(np.mean(features, 0).tolist(), np.std(features, 0).clip(1e-6).tolist())
 
 
-def write_grader(network: GradingNetwork, data: Path, held_out: Graded, out: Path) -> None:
-    chosen = np.random.default_rng(0).permutation(len(held_out.grades))[:_CALIBRATING]
-    examples = [_inputs(network, held_out, index) for index in chosen]
-    export.export_grader(network, examples, out, preprocess=" ".join(held_out.steps))
+def write_grader(network: GradingNetwork, data: Path, validation_set: GradedDataset, out: Path) -> None:
+    """Export a trained grader. CAPT-DR's file also gets its causal layer and its instability reference."""
+    chosen = np.random.default_rng(0).permutation(len(validation_set.grades))[:_QUANTISATION_EXAMPLES]
+    examples = [_inputs(network, validation_set, index) for index in chosen]
+    export.export_grader(network, examples, out, preprocess=" ".join(validation_set.steps))
     if isinstance(network, CaptDr):
-        causal, reference = causes.fit(causes.people(data, "train")), _reference(network, out, held_out)
-        export.describe(out, causal=json.dumps(asdict(causal)), instability=json.dumps(reference._asdict()))
+        causal = causes.fit(causes.people(data, "train"))
+        reference = _reference(network, out, validation_set)
+        export.set_metadata(out, causal=json.dumps(asdict(causal)), instability=json.dumps(reference._asdict()))
 
 
 def train_grader(
@@ -60,14 +68,18 @@ def train_grader(
     depth: int,
     preprocess: Sequence[str],
 ) -> None:
+    """Train one of GRADERS, and write it to `out`. `steps` replaces the default length of every stage."""
     torch.manual_seed(0)
-    grading.from_imagenet(trunk := ResNet(depth, alternate=name != "cnn"))
+    trunk = ResNet(depth, alternate=name != "cnn")
+    grader.load_imagenet_weights(trunk)
     network: GradingNetwork = PlainCnn(trunk) if name == "cnn" else AlterNet(trunk)
-    eyes, held_out = (Graded(data, split, preprocess, grading.DEVICE) for split in ("train", "val"))
-    for usual in grading.CYCLES:
-        grading.fine_tune(network, eyes, steps or usual, on_step)
-        grading.calibrate(network, held_out)
+    dataset = GradedDataset(data, "train", preprocess, grader.DEVICE)
+    validation_set = GradedDataset(data, "val", preprocess, grader.DEVICE)
+    for default_steps in grader.CYCLES:
+        grader.fine_tune(network, dataset, steps or default_steps, on_step)
+        grader.calibrate(network, validation_set)
     if name == "capt-dr":
-        grading.fit_head(network := CaptDr(trunk), eyes, steps or grading.HEAD_STEPS, on_step)
-        grading.calibrate(network, held_out)
-    write_grader(network, data, held_out, out)
+        network = CaptDr(trunk)
+        grader.fit_head(network, dataset, steps or grader.HEAD_STEPS, on_step)
+        grader.calibrate(network, validation_set)
+    write_grader(network, data, validation_set, out)

@@ -15,19 +15,25 @@ from ..retina import files, photo
 from ..retina.photo import Array
 from ..retina.segmenter import LAYERS
 from .datasets import Photograph, photographs
-from .train_loop import OnStep, descend
+from .train_loop import OnStep, optimise
 from .unet import UNet
 
-# How often each set is drawn. Only DRIVE and HRF tell arteries from veins, the hardest of the four layers.
-SHARES = {"drive": 0.26, "hrf": 0.28, "stare": 0.15, "chase_db1": 0.12, "fives": 0.08, "idrid_disc": 0.11}
-STEPS, REFINING_STEPS = 20_000, 400
-_BATCH = 8
-_CROP = 256
-_SPARE = 1.5  # pictures are kept this much above the network's scale, so that rotating a crop does not blur it
+# How often each data set is sampled. Only DRIVE and HRF tell arteries from veins, the hardest of the four layers.
+SAMPLING_WEIGHTS = {"drive": 0.26, "hrf": 0.28, "stare": 0.15, "chase_db1": 0.12, "fives": 0.08, "idrid_disc": 0.11}
+STEPS = 20_000
+REFINING_STEPS = 400
+_BATCH_SIZE = 8
+_CROP_SIZE = 256
+_OVERSAMPLING = 1.5  # pictures are kept this much above the network's scale, so that rotating a crop does not blur it
+# These are the relative changes of red, green and blue within a simulated lesion.
+_HAEMORRHAGE_GAIN = (-0.15, -0.45, -0.3)
+_EXUDATE_GAIN = (0.15, 0.5, 0.25)
 
 
 @dataclass(frozen=True)
 class Example:
+    """A labelled eye, from which training crops are sampled."""
+
     rgb: Array
     light: Array
     field: Array
@@ -38,56 +44,58 @@ class Example:
 
 def _prepare(source: Photograph) -> Example:
     rgb = files.decode(source.read(), at_least=1600)
-    size = round(len(photo.crop(rgb).field) * _SPARE)
+    size = round(len(photo.crop(rgb).field) * _OVERSAMPLING)
     eye = photo.crop(rgb, size)
     target, known = np.zeros((2, size, size, len(LAYERS)), np.uint8)
     for name, masks in source.labels().items():
         for plane, mask in zip((target, known), masks, strict=True):
-            plane[..., LAYERS.index(name)] = photo.cut(mask.astype(np.uint8) * 255, eye.box, size)
+            plane[..., LAYERS.index(name)] = photo.crop_to_box(mask.astype(np.uint8) * 255, eye.box, size)
     disc = np.argwhere(target[..., LAYERS.index("disc")])
     centre = disc.mean(axis=0)[::-1] if len(disc) else None
-    return Example(eye.rgb, photo.lighting(eye), eye.field, target, known * eye.field[..., None], centre)
+    return Example(eye.rgb, photo.illumination(eye), eye.field, target, known * eye.field[..., None], centre)
 
 
-def _lesions(random: np.random.Generator) -> Array:
-    """A gain for each pixel: dark blots like haemorrhages, or bright ones like exudates. Few labelled eyes have any."""
-    noise = (random.standard_normal((cells, cells), np.float32) for cells in (random.integers(12, 60), 5))
-    fine, coarse = (cv2.resize(cells, (_CROP, _CROP), interpolation=cv2.INTER_CUBIC) for cells in noise)
-    blots = np.clip((fine + 0.6 * coarse - random.uniform(1.7, 2.6)) * random.uniform(1, 4), 0, 1)
-    colour = random.uniform(0.3, 1) * np.array([-0.15, -0.45, -0.3] if random.random() < 0.6 else [0.15, 0.5, 0.25])
+def _lesions(rng: np.random.Generator) -> Array:
+    """Return a gain for each pixel that imitates haemorrhages or exudates, which few of the labelled eyes have."""
+    noise = (rng.standard_normal((cells, cells), np.float32) for cells in (rng.integers(12, 60), 5))
+    fine, coarse = (cv2.resize(cells, (_CROP_SIZE, _CROP_SIZE), interpolation=cv2.INTER_CUBIC) for cells in noise)
+    blots = np.clip((fine + 0.6 * coarse - rng.uniform(1.7, 2.6)) * rng.uniform(1, 4), 0, 1)
+    strength = rng.uniform(0.3, 1)
+    colour = strength * np.array(_HAEMORRHAGE_GAIN if rng.random() < 0.6 else _EXUDATE_GAIN)
     gain: Array = 1 + blots[..., None] * colour.astype(np.float32)
     return gain
 
 
-def _augment(example: Example, random: np.random.Generator) -> tuple[Array, Array, Array]:
+def _augment(example: Example, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+    """Return a randomly augmented crop: the network's input, the labels, and where the labels are known."""
     size = len(example.field)
-    centre = random.uniform(0.22, 0.78, 2) * size
-    zoom = np.exp(random.uniform(-0.2, 0.2))
-    if example.disc is not None and random.random() < 0.4:
-        centre = example.disc + random.uniform(-0.17, 0.17, 2) * size
-        zoom = np.exp(random.uniform(-0.25, 0.6))  # narrow-field cameras show a larger disc
-    move = cv2.getRotationMatrix2D(tuple(centre), random.uniform(0, 360), zoom / _SPARE)
-    if random.random() < 0.5:
-        move[0] *= -1
-    move[:, 2] = _CROP / 2 - move[:, :2] @ centre
+    centre = rng.uniform(0.22, 0.78, 2) * size
+    zoom = np.exp(rng.uniform(-0.2, 0.2))
+    if example.disc is not None and rng.random() < 0.4:
+        centre = example.disc + rng.uniform(-0.17, 0.17, 2) * size
+        zoom = np.exp(rng.uniform(-0.25, 0.6))  # narrow-field cameras show a larger disc
+    transform = cv2.getRotationMatrix2D(tuple(centre), rng.uniform(0, 360), zoom / _OVERSAMPLING)
+    if rng.random() < 0.5:
+        transform[0] *= -1
+    transform[:, 2] = _CROP_SIZE / 2 - transform[:, :2] @ centre
     rgb, light, field, target, known = (
-        cv2.warpAffine(plane, move, (_CROP, _CROP)).astype(np.float32)
+        cv2.warpAffine(plane, transform, (_CROP_SIZE, _CROP_SIZE)).astype(np.float32)
         for plane in (example.rgb, example.light, example.field, example.target, example.known)
     )
-    if random.random() < 0.25:
-        rgb *= _lesions(random)
-    if random.random() < 0.2:
-        rgb = cv2.GaussianBlur(rgb, (0, 0), random.uniform(0.4, 1.0)).astype(np.float32)
-    gamma = float(np.exp(random.uniform(-0.4, 0.4)))
-    tint = np.diag(255 * np.exp(random.uniform(-0.3, 0.15) + random.uniform(-0.2, 0.2, 3)))
+    if rng.random() < 0.25:
+        rgb *= _lesions(rng)
+    if rng.random() < 0.2:
+        rgb = cv2.GaussianBlur(rgb, (0, 0), rng.uniform(0.4, 1.0)).astype(np.float32)
+    gamma = float(np.exp(rng.uniform(-0.4, 0.4)))
+    tint = np.diag(255 * np.exp(rng.uniform(-0.3, 0.15) + rng.uniform(-0.2, 0.2, 3)))
     rgb, light = (cv2.transform(cv2.pow(plane / 255, gamma), tint).astype(np.float32) for plane in (rgb, light))
-    if random.random() < 0.3:
-        rgb += random.standard_normal(rgb.shape, np.float32) * np.float32(random.uniform(0, 2.5))
-    return photo.flatten(rgb, light, field), target / 255, known / 255
+    if rng.random() < 0.3:
+        rgb += rng.standard_normal(rgb.shape, np.float32) * np.float32(rng.uniform(0, 2.5))
+    return photo.normalise_contrast(rgb, light, field), target / 255, known / 255
 
 
 def _loss(logits: Tensor, target: Tensor, known: Tensor) -> Tensor:
-    """Cross-entropy plus Dice for each layer, over the pixels where that layer is labelled."""
+    """Return cross-entropy plus Dice loss for each layer, over the pixels where that layer is labelled."""
     pixels = (0, 2, 3)
     entropy = functional.binary_cross_entropy_with_logits(logits, target, known, reduction="none").sum(pixels)
     predicted = logits.sigmoid() * known
@@ -96,11 +104,12 @@ def _loss(logits: Tensor, target: Tensor, known: Tensor) -> Tensor:
 
 
 def _anatomy_loss(logits: Tensor, target: Tensor, known: Tensor) -> Tensor:
-    """PaVSCM's loss: connectivity, tapering and AVR, each against the expert's mask.
+    """Return PaVSCM's loss: connectivity, tapering and AVR, each against the expert's mask.
 
-    Pulling AVR towards its normal range instead would teach the network to hide disease.
+    Pulling AVR towards its normal range instead would train the network to hide disease.
     """
-    predicted, target = (logits.sigmoid() * known)[:, :3], (target * known)[:, :3]
+    predicted = (logits.sigmoid() * known)[:, :3]
+    target = (target * known)[:, :3]
     thinned = [[skeletonize(plane > 0.5) for plane in planes] for planes in target.numpy()]  # type: ignore[no-untyped-call]
     centreline = torch.from_numpy(np.array(thinned)).float()
     gaps = (target - predicted).relu()
@@ -113,24 +122,33 @@ def _anatomy_loss(logits: Tensor, target: Tensor, known: Tensor) -> Tensor:
 
 
 class Trainer:
+    """Trains a UNet on random crops of the labelled data sets."""
+
     def __init__(self, data: Path, without: Collection[str] = ()) -> None:
         """`without` names sets to leave out, so that they can stand for cameras that the network has never seen."""
-        shares = {name: share for name, share in SHARES.items() if name not in without}
+        shares = {name: share for name, share in SAMPLING_WEIGHTS.items() if name not in without}
         self._sets = [[_prepare(source) for source in photographs(data, name, "train")] for name in shares]
-        self._odds = np.array(list(shares.values())) / sum(shares.values())
+        self._probabilities = np.array(list(shares.values())) / sum(shares.values())
 
     def _losses(self, network: UNet, steps: int, anatomy: bool) -> Iterator[Tensor]:
-        random = np.random.default_rng(int(anatomy))
+        rng = np.random.default_rng(int(anatomy))
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         for _ in range(steps):
-            drawn = [self._sets[index] for index in random.choice(len(self._sets), _BATCH, p=self._odds)]
-            crops = [_augment(examples[random.integers(len(examples))], random) for examples in drawn]
+            sampled = [self._sets[index] for index in rng.choice(len(self._sets), _BATCH_SIZE, p=self._probabilities)]
+            crops = [_augment(examples[rng.integers(len(examples))], rng) for examples in sampled]
             contrast, target, known = (torch.from_numpy(np.stack(part)) for part in zip(*crops, strict=True))
-            compared = network(contrast), target.permute(0, 3, 1, 2), known.permute(0, 3, 1, 2)
-            yield _loss(*compared) + (0.3 * _anatomy_loss(*compared) if anatomy else 0)
+            logits = network(contrast)
+            target = target.permute(0, 3, 1, 2)
+            known = known.permute(0, 3, 1, 2)
+            loss = _loss(logits, target, known)
+            if anatomy:
+                loss = loss + 0.3 * _anatomy_loss(logits, target, known)
+            yield loss
 
     def train(self, network: UNet, steps: int, on_step: OnStep) -> None:
-        descend(network, self._losses(network, steps, anatomy=False), steps, 0.004, on_step)
+        """Train with the segmentation loss alone."""
+        optimise(network, self._losses(network, steps, anatomy=False), steps, 0.004, on_step)
 
     def refine(self, network: UNet, steps: int, on_step: OnStep) -> None:
-        descend(network, self._losses(network, steps, anatomy=True), steps, 0.0002, on_step)
+        """Fine-tune at a low learning rate, with PaVSCM's anatomy loss added."""
+        optimise(network, self._losses(network, steps, anatomy=True), steps, 0.0002, on_step)

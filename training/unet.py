@@ -1,4 +1,4 @@
-"""The segmenter's network. Plain convolutions of 16 channels or more, because INT8 speeds up no others."""
+"""The segmenter's network. It has only plain convolutions of 16 channels or more, as INT8 speeds up no others."""
 
 from itertools import pairwise
 
@@ -11,12 +11,13 @@ WIDTHS = (16, 32, 64, 96, 128)
 
 
 def convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    """Return a convolution followed by batch norm and ReLU."""
     layer = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
     return nn.Sequential(layer, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
 class UNet(nn.Module):
-    """Works at half size throughout; the head predicts each 2x2 block of pixels."""
+    """A U-Net that works at half size throughout. Its head predicts each 2x2 block of pixels."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -29,7 +30,7 @@ class UNet(nn.Module):
         nn.init.constant_(self.head.get_parameter("bias"), -2.5)  # most pixels are background
 
     def forward(self, contrast: Tensor) -> Tensor:
-        """Logits by layer, from channels-last input as OpenCV holds it."""
+        """Return the logits of each layer, from channels-last input as OpenCV holds it."""
         features = self.stem(contrast.permute(0, 3, 1, 2))
         skips = []
         for down in self.down:

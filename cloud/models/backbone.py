@@ -1,4 +1,4 @@
-"""EfficientNet-B0 (Tan and Le, 2019) up to a stride of 16. Needs torch.
+"""EfficientNet-B0 (Tan and Le, 2019) up to a stride of 16. This module needs torch.
 
 Layers are named as in the published ImageNet weights, so that those load as they are.
 """
@@ -17,62 +17,77 @@ def _convolution(inputs: int, outputs: int, kernel: int = 1, stride: int = 1, gr
     return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
 
 
-class _Excitation(nn.Module):
+class _SqueezeExcitation(nn.Module):
     def __init__(self, width: int, squeezed: int) -> None:
         super().__init__()
-        self.conv_reduce, self.conv_expand = nn.Conv2d(width, squeezed, 1), nn.Conv2d(squeezed, width, 1)
+        self.conv_reduce = nn.Conv2d(width, squeezed, 1)
+        self.conv_expand = nn.Conv2d(squeezed, width, 1)
 
     def forward(self, features: Tensor) -> Tensor:
-        return features.mul(self.conv_expand(silu(self.conv_reduce(features.mean((2, 3), keepdim=True)))).sigmoid())
+        squeezed = silu(self.conv_reduce(features.mean((2, 3), keepdim=True)))
+        return features.mul(self.conv_expand(squeezed).sigmoid())
 
 
-class _Separable(nn.Module):
+class _DepthwiseSeparable(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.conv_dw, self.bn1, self.se = _convolution(32, 32, 3, groups=32), nn.BatchNorm2d(32), _Excitation(32, 8)
-        self.conv_pw, self.bn2 = _convolution(32, 16), nn.BatchNorm2d(16)
+        self.conv_dw = _convolution(32, 32, 3, groups=32)
+        self.bn1 = nn.BatchNorm2d(32)
+        self.se = _SqueezeExcitation(32, 8)
+        self.conv_pw = _convolution(32, 16)
+        self.bn2 = nn.BatchNorm2d(16)
 
     def forward(self, features: Tensor) -> Tensor:
-        changed: Tensor = self.bn2(self.conv_pw(self.se(silu(self.bn1(self.conv_dw(features))))))
-        return changed
+        filtered = silu(self.bn1(self.conv_dw(features)))
+        projected: Tensor = self.bn2(self.conv_pw(self.se(filtered)))
+        return projected
 
 
 class _Expansion(nn.Module):
     def __init__(self, inputs: int) -> None:
         super().__init__()
-        self.conv_pw, self.bn1 = _convolution(inputs, 6 * inputs), nn.BatchNorm2d(6 * inputs)
+        self.conv_pw = _convolution(inputs, 6 * inputs)
+        self.bn1 = nn.BatchNorm2d(6 * inputs)
 
     def forward(self, features: Tensor) -> Tensor:
         return silu(self.bn1(self.conv_pw(features)))
 
 
-class _Bottleneck(_Expansion):
+class _InvertedBottleneck(_Expansion):
     def __init__(self, inputs: int, outputs: int, kernel: int, stride: int) -> None:
         super().__init__(inputs)
-        wide, self.residual = 6 * inputs, inputs == outputs
-        self.conv_dw, self.bn2 = _convolution(wide, wide, kernel, stride, groups=wide), nn.BatchNorm2d(wide)
-        self.se = _Excitation(wide, inputs // 4)
-        self.conv_pwl, self.bn3 = _convolution(wide, outputs), nn.BatchNorm2d(outputs)
+        expanded = 6 * inputs
+        self.residual = inputs == outputs
+        self.conv_dw = _convolution(expanded, expanded, kernel, stride, groups=expanded)
+        self.bn2 = nn.BatchNorm2d(expanded)
+        self.se = _SqueezeExcitation(expanded, inputs // 4)
+        self.conv_pwl = _convolution(expanded, outputs)
+        self.bn3 = nn.BatchNorm2d(outputs)
 
     def forward(self, features: Tensor) -> Tensor:
-        changed: Tensor = self.bn3(self.conv_pwl(self.se(silu(self.bn2(self.conv_dw(super().forward(features)))))))
-        return features + changed if self.residual else changed
+        filtered = silu(self.bn2(self.conv_dw(super().forward(features))))
+        projected: Tensor = self.bn3(self.conv_pwl(self.se(filtered)))
+        return features + projected if self.residual else projected
 
 
 class Backbone(nn.Module):
+    """Embeds a picture in FEATURES standardised numbers."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.conv_stem, self.bn1 = _convolution(3, 32, 3, 2), nn.BatchNorm2d(32)
-        self.blocks, inputs = nn.Sequential(nn.Sequential(_Separable())), 16
+        self.conv_stem = _convolution(3, 32, 3, 2)
+        self.bn1 = nn.BatchNorm2d(32)
+        self.blocks = nn.Sequential(nn.Sequential(_DepthwiseSeparable()))
+        inputs = 16
         for kernel, width, stride, count in _STAGES:
-            repeats = (_Bottleneck(width, width, kernel, 1) for _ in range(count - 1))
-            self.blocks.append(nn.Sequential(_Bottleneck(inputs, width, kernel, stride), *repeats))
+            repeats = (_InvertedBottleneck(width, width, kernel, 1) for _ in range(count - 1))
+            self.blocks.append(nn.Sequential(_InvertedBottleneck(inputs, width, kernel, stride), *repeats))
             inputs = width
         self.blocks.append(nn.Sequential(_Expansion(inputs)))
         self.standardise = nn.BatchNorm1d(FEATURES, affine=False)
 
     def fuse(self) -> None:
-        """Folds each batch norm into the convolution before it, for serving."""
+        """Fold each batch norm into the convolution before it, for inference."""
         for parent in list(self.eval().modules()):
             for (first, convolution), (second, norm) in pairwise(list(parent.named_children())):
                 if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
@@ -80,7 +95,8 @@ class Backbone(nn.Module):
                     setattr(parent, second, nn.Identity())
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """From channels-last RGB, 0 to 255."""
-        features: Tensor = self.blocks(silu(self.bn1(self.conv_stem((pixels.permute(0, 3, 1, 2) - 115) / 58))))
+        """Return the embeddings of channels-last RGB pictures, whose values run from 0 to 255."""
+        standardised = (pixels.permute(0, 3, 1, 2) - 115) / 58
+        features: Tensor = self.blocks(silu(self.bn1(self.conv_stem(standardised))))
         embedding: Tensor = self.standardise(features.mean((2, 3)))
         return embedding

@@ -1,4 +1,4 @@
-"""The networks that grade retinopathy from a picture alone. Needs torch; CPUs serve their ONNX exports."""
+"""The networks that grade retinopathy from a picture alone. They need torch, and are served as ONNX exports."""
 
 import torch
 from torch import Tensor, nn
@@ -14,29 +14,36 @@ class GradingNetwork(nn.Module):
     last: nn.Linear
     OUTPUTS: tuple[str, ...] = ("probabilities",)
 
-    def read(self, features: Tensor, clinical: Tensor) -> tuple[Tensor, Tensor | float]:
-        """The logits, and a loss of the network's own."""
+    def classify(self, features: Tensor, clinical: Tensor) -> tuple[Tensor, Tensor | float]:
+        """Return the grades' logits for the trunk's feature map, and the network's auxiliary loss."""
         raise NotImplementedError
 
     def forward(self, picture: Tensor) -> tuple[Tensor, ...]:
-        return (self.read(self.trunk(picture), torch.empty(0))[0].softmax(-1),)
+        logits, _ = self.classify(self.trunk(picture), torch.empty(0))
+        return (logits.softmax(-1),)
 
 
 class PlainCnn(GradingNetwork):
+    """The baseline: average pooling and a linear layer."""
+
     def __init__(self, trunk: ResNet) -> None:
         super().__init__()
-        self.trunk, self.last = trunk, nn.Linear(trunk.channels, len(GRADES))
+        self.trunk = trunk
+        self.last = nn.Linear(trunk.channels, len(GRADES))
 
-    def read(self, features: Tensor, clinical: Tensor) -> tuple[Tensor, float]:
+    def classify(self, features: Tensor, clinical: Tensor) -> tuple[Tensor, float]:
         return self.last(features.mean((2, 3))), 0
 
 
 class AlterNet(GradingNetwork):
+    """AlterNet-K. It pools by maximum as well as by mean, because one small lesion can decide a grade."""
+
     def __init__(self, trunk: ResNet) -> None:
         super().__init__()
-        self.trunk, self.norm = trunk, nn.BatchNorm1d(2 * trunk.channels)
+        self.trunk = trunk
+        self.norm = nn.BatchNorm1d(2 * trunk.channels)
         self.last = nn.Linear(2 * trunk.channels, len(GRADES))
 
-    def read(self, features: Tensor, clinical: Tensor) -> tuple[Tensor, float]:
-        """One lesion can settle a grade, and a mean alone would drown it."""
-        return self.last(self.norm(torch.cat([features.mean((2, 3)), features.amax((2, 3))], 1))), 0
+    def classify(self, features: Tensor, clinical: Tensor) -> tuple[Tensor, float]:
+        pooled = torch.cat([features.mean((2, 3)), features.amax((2, 3))], 1)
+        return self.last(self.norm(pooled)), 0

@@ -1,57 +1,43 @@
-"""The risk that the network gives for each subset of a patient's values, with and without the eye. Needs torch.
+"""Computes the risk for each subset of a patient's values, with and without the eye. This module needs torch.
 
 Shapley values need up to 2,048 such risks for one answer. The eye is read once, and only the last layers are repeated.
 """
-
-from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, silu
 
+from .head import EyeFeatures, RiskHead
 from .vessels import MargeNet
-
-if TYPE_CHECKING:
-    from .network import RiskHead
 
 _PATIENT, _VESSELS, _ = MargeNet.WIDTHS
 
 
-class EyeFeatures(NamedTuple):
-    """All that the head takes from an eye, whoever the patient is."""
-
-    nodes: Tensor  # by eye, node and feature
-    real: Tensor  # 1 for a node, and 0 for padding
-    trust: Tensor  # PaVSCM's weight on the vessels' evidence
-    anatomy: Tensor
-    summary: Tensor  # HVAAT's, already weighted by the trust
-
-
-def eye_term(head: "RiskHead", eye: EyeFeatures, patient: Tensor) -> Tensor:
+def eye_term(head: RiskHead, eye: EyeFeatures, patient: Tensor) -> Tensor:
     """Return what the eye adds to the head's hidden layer, for each embedded clinical vector."""
     weight = head.risk.get_parameter("0.weight")
-    of_vessels = weight[:, _PATIENT : _PATIENT + _VESSELS]
-    of_the_rest = weight[:, _PATIENT + _VESSELS :]
+    vessel_weight = weight[:, _PATIENT : _PATIENT + _VESSELS]
+    other_weight = weight[:, _PATIENT + _VESSELS :]
     attention = head.marge.attention
     # The attention's output layer and the hidden layer are both linear, so one product does for the two.
-    projection = (of_vessels @ attention.out.weight).T * eye.trust
-    offset = linear(attention.out.bias[None], of_vessels) * eye.trust
-    the_rest = linear(torch.cat([head.marge.picture(eye.anatomy), eye.summary], -1), of_the_rest)
-    return attention.attend(patient, eye.nodes, eye.real) @ projection + (offset + the_rest[:, None])
+    projection = (vessel_weight @ attention.out.weight).T * eye.trust
+    offset = linear(attention.out.bias[None], vessel_weight) * eye.trust
+    other_terms = linear(torch.cat([head.marge.picture(eye.anatomy), eye.summary], -1), other_weight)
+    return attention.attend(patient, eye.nodes, eye.valid) @ projection + (offset + other_terms[:, None])
 
 
 class CoalitionRisks(nn.Module):
-    """The network learnt to do without any clinical value, but never without an eye. So an average eye stands in.
+    """Computes the coalitions' risks. An average eye replaces a missing one, as the network never trains without.
 
     The clinical values steer the attention over the vessels, so the average eye's term depends on them too.
-    It is fitted to the validation eyes after training.
+    That term is fitted to the validation eyes after training.
     """
 
     def __init__(self, hidden: int) -> None:
         super().__init__()
         self.average_eye = nn.Linear(_PATIENT, hidden)
 
-    def forward(self, head: "RiskHead", eye: EyeFeatures, coalitions: Tensor) -> Tensor:
+    def forward(self, head: RiskHead, eye: EyeFeatures, coalitions: Tensor) -> Tensor:
         """Return the risks by eye, then with the average eye and with its own, and then by clinical vector."""
         patient = head.marge.clinical(coalitions)
         weight = head.risk.get_parameter("0.weight")[:, :_PATIENT]

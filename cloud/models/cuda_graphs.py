@@ -28,8 +28,8 @@ def exclusive(device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Collecting a replaced model would free its memory on the GPU, which would spoil a recording."""
+def _gc_paused() -> Iterator[None]:
+    """Pause garbage collection, which could free a replaced model's GPU memory and so invalidate a recording."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -45,7 +45,7 @@ def _release(graph: torch.cuda.CUDAGraph, device: torch.device) -> None:
 
 
 class RecordedGraph:
-    """`forward` must read only tensors that outlive this. Each replay overwrites the outputs of the last."""
+    """A CUDA graph of `forward`, which must read only tensors that outlive it. Each replay overwrites the outputs."""
 
     def __init__(self, forward: Forward, device: torch.device) -> None:
         with exclusive(device):
@@ -57,12 +57,12 @@ class RecordedGraph:
                     forward()
             torch.cuda.current_stream().wait_stream(stream)
             self._graph = torch.cuda.CUDAGraph()
-            with _collector_paused(), torch.cuda.graph(self._graph, stream=stream):
+            with _gc_paused(), torch.cuda.graph(self._graph, stream=stream):
                 self._outputs = forward()
         # Whichever thread drops a replaced model destroys its graphs, and that is CUDA work too.
         weakref.finalize(self, _release, self._graph, device).atexit = False
 
     def __call__(self) -> tuple[Tensor, ...]:
-        """Call this, and copy the outputs, within `exclusive`."""
+        """Replay the graph and return its outputs. Call this, and copy the outputs, within `exclusive`."""
         self._graph.replay()
         return self._outputs

@@ -1,4 +1,4 @@
-"""What the risk network is fed. Training and serving both come through here."""
+"""Builds the risk network's inputs, for both training and serving."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from ...retina import files, photo
 from ...retina.findings import PICTURE_SIZE
 from ...retina.graph import VesselGraph
 from ...retina.photo import SIZE, Array
-from .anatomy import signs
+from .anatomy import anatomy_features
 from .shapley import memberships
 
 # A typical value and spread for each measurement, which enters as a logarithm. Flags have neither.
@@ -26,12 +26,14 @@ CLINICAL: dict[str, tuple[float, float] | None] = {
     "diabetes": None,
     "hba1c": (5.8, 0.15),
 }
-MEAN_AGE, SPREAD_OF_AGE = 58, 11
+MEAN_AGE = 58
+AGE_STD = 11
 SEGMENT_COLUMNS = 7
-_SALIENT_SEGMENTS, _SALIENT_WIDTH = 24, 11
+_SALIENT_SEGMENTS = 24
+_SALIENT_WIDTH = 11  # pixels of the picture
 
 
-class Change(NamedTuple):
+class Counterfactual(NamedTuple):
     """A counterfactual on the whole vessel tree. Tortuosity here is the length beyond the chord."""
 
     words: str
@@ -39,19 +41,24 @@ class Change(NamedTuple):
     tortuosity: float = 0
 
 
-CHANGES = (
-    Change("10% wider arteries", arteries=0.1),
-    Change("20% less tortuosity", tortuosity=-0.2),
+COUNTERFACTUALS = (
+    Counterfactual("10% wider arteries", arteries=0.1),
+    Counterfactual("20% less tortuosity", tortuosity=-0.2),
 )
 
 
 def clinical_vector(patient: Mapping[str, float]) -> Array:
-    """The values, then whether each is present."""
+    """Return the standardised values of CLINICAL, followed by a flag for each that is 1 if it was given."""
     vector = np.zeros((2, len(CLINICAL)), np.float32)
     for index, (name, scale) in enumerate(CLINICAL.items()):
-        if name in patient:
-            value = np.log(patient[name] / scale[0]) / scale[1] if scale else 2 * patient[name] - 1
-            vector[:, index] = value, 1
+        if name not in patient:
+            continue
+        if scale:
+            typical, spread = scale
+            vector[0, index] = np.log(patient[name] / typical) / spread
+        else:
+            vector[0, index] = 2 * patient[name] - 1
+        vector[1, index] = 1
     return vector.ravel()
 
 
@@ -70,31 +77,34 @@ def coalition_vectors(patient: Mapping[str, float]) -> Array:
 
 
 def coalition_inputs(patients: Sequence[Mapping[str, float]]) -> Array:
-    """Padded with vectors that have no values."""
+    """Return each patient's `coalition_vectors`, padded to one length with vectors that have no values."""
     vectors = [coalition_vectors(patient) for patient in patients]
     padded = np.zeros((len(patients), max(map(len, vectors)), 2 * len(CLINICAL)), np.float32)
-    for row, own in enumerate(vectors):
-        padded[row, : len(own)] = own
+    for row, patient_vectors in enumerate(vectors):
+        padded[row, : len(patient_vectors)] = patient_vectors
     return padded
 
 
 def picture_pixels(picture: bytes) -> Array:
+    """Decode the small JPEG of an eye to the network's input size."""
     return photo.resize(files.decode(picture, PICTURE_SIZE), PICTURE_SIZE, PICTURE_SIZE)
 
 
 def graph_inputs(graphs: Sequence[VesselGraph]) -> dict[str, Array]:
-    """Padded with segments of no length."""
+    """Return the network's inputs for a batch of graphs, padded with segments of zero length."""
     segments = np.zeros((len(graphs), max(map(len, graphs)), SEGMENT_COLUMNS), np.float32)
     ends = np.zeros((*segments.shape[:2], 2), np.int32)
     for row, graph in enumerate(graphs):
         measures = [graph.radius, graph.angle, np.maximum(graph.length, 1), graph.tortuosity, graph.artery]
-        segments[row, : len(graph)], ends[row, : len(graph)] = np.column_stack([*measures, graph.offsets()]), graph.ends
+        segments[row, : len(graph)] = np.column_stack([*measures, graph.offsets()])
+        ends[row, : len(graph)] = graph.ends
     nodes = np.arange(ends.max() + 1, dtype=np.int32)
-    return {"segments": segments, "ends": ends, "nodes": nodes, "signs": np.stack(list(map(signs, graphs)))}
+    signs = np.stack([anatomy_features(graph) for graph in graphs])
+    return {"segments": segments, "ends": ends, "nodes": nodes, "signs": signs}
 
 
 def salient_mask(graph: VesselGraph, scores: Array) -> Array:
-    """1 along the highest-scoring segments, on the picture."""
+    """Return a soft mask on the picture that is 1 along the highest-scoring segments."""
     paths = graph.path[np.argsort(-scores.sum(axis=1))[:_SALIENT_SEGMENTS]] * PICTURE_SIZE / SIZE
     mask = np.zeros((PICTURE_SIZE, PICTURE_SIZE), np.uint8)
     cv2.polylines(mask, list(paths.round().astype(np.int32)), False, (255,), _SALIENT_WIDTH)

@@ -12,7 +12,7 @@ INPUTS = {"lipids": (*_COMMON, "total_chol", "hdl"), "bmi": (*_COMMON, "bmi")}  
 
 class _Terms(NamedTuple):
     logarithms: dict[str, float]
-    sbp: tuple[float, float]  # untreated, and treated
+    sbp: tuple[float, float]  # the coefficients without and with treatment for hypertension
     smoker: float
     diabetes: float
     mean: float
@@ -34,18 +34,26 @@ _MEN = {
 
 
 def framingham_model(patient: Mapping[str, float]) -> str | None:
-    """None where an input is missing, or the age is outside AGES."""
-    fitting = (model for model, inputs in INPUTS.items() if all(name in patient for name in inputs))
-    return next(fitting, None) if int(patient.get("age", 0)) in AGES else None
+    """Return the name of the best equation that applies, or None if inputs are missing or the age is outside AGES."""
+    if int(patient.get("age", 0)) not in AGES:
+        return None
+    for model, inputs in INPUTS.items():
+        if all(name in patient for name in inputs):
+            return model
+    return None
 
 
 def framingham(patient: Mapping[str, float]) -> float | None:
-    if not (model := framingham_model(patient)):
+    """Return the ten-year risk, or None if no equation applies."""
+    model = framingham_model(patient)
+    if model is None:
         return None
-    terms = (_MEN if patient["male"] else _WOMEN)[model]
+    terms = _MEN[model] if patient["male"] else _WOMEN[model]
+    untreated, treated = terms.sbp
+    sbp_coefficient = treated if patient["bp_treated"] else untreated
     total = (
         sum(weight * math.log(patient[name]) for name, weight in terms.logarithms.items())
-        + terms.sbp[bool(patient["bp_treated"])] * math.log(patient["sbp"])
+        + sbp_coefficient * math.log(patient["sbp"])
         + terms.smoker * patient["smoker"]
         + terms.diabetes * patient["diabetes"]
     )
@@ -53,4 +61,9 @@ def framingham(patient: Mapping[str, float]) -> float | None:
 
 
 def category(risk: float) -> str:
-    return "high" if risk >= HIGH_RISK else "intermediate" if risk >= HIGH_RISK / 2 else "low"
+    """Return the clinical category of a ten-year risk."""
+    if risk >= HIGH_RISK:
+        return "high"
+    if risk >= HIGH_RISK / 2:
+        return "intermediate"
+    return "low"

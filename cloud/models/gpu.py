@@ -1,4 +1,4 @@
-"""The risk network in torch, at half precision. On CUDA each batch size is one recorded graph."""
+"""Runs the risk network in torch, at half precision. On CUDA, each batch size is one recorded graph."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -12,22 +12,22 @@ from torch import Tensor
 from ...retina.findings import PICTURE_SIZE
 from ...retina.graph import MAX_SEGMENTS
 from ...retina.photo import Array
-from . import ModelError
-from .anatomy import SIGNS
+from . import WEIGHTS, ModelError
+from .anatomy import ANATOMY_FEATURES
+from .cpu import CpuRuntime
 from .cuda_graphs import Forward, RecordedGraph, exclusive
 from .features import CLINICAL, SEGMENT_COLUMNS
 from .network import RiskNetwork
 from .probe import probe_inputs
-from .runtime import WEIGHTS, CpuRuntime
 
 HALF_SUFFIX = ".half"
-_BATCHES = (1, 2, 4, 8, 16, 32, 64)
+_BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64)
 _INPUTS = {
     "picture": ((PICTURE_SIZE, PICTURE_SIZE, 3), torch.uint8),
     "clinical": ((2 * len(CLINICAL),), torch.float32),
     "segments": ((MAX_SEGMENTS, SEGMENT_COLUMNS), torch.float32),
     "ends": ((MAX_SEGMENTS, 2), torch.int32),
-    "signs": ((len(SIGNS),), torch.float32),
+    "signs": ((len(ANATOMY_FEATURES),), torch.float32),
     "coalitions": ((2 ** len(CLINICAL), 2 * len(CLINICAL)), torch.float32),
 }
 # These are the most that half precision may move each output that an answer is made of.
@@ -39,14 +39,16 @@ _TOLERANCES = {
     "scores": 0.01,
     "coalition_risks": 0.002,
 }
-_PROBE_EYES, _PROBE_SEGMENTS = 4, 250
+_PROBE_EYES = 4
+_PROBE_SEGMENTS = 250
 
 
 def load_network(weights: Path | bytes = WEIGHTS) -> RiskNetwork:
-    """From the ONNX file, which is the only copy of the weights."""
-    graph = onnx.load_from_string(weights if isinstance(weights, bytes) else weights.read_bytes()).graph
+    """Return the torch network with the weights of an ONNX file, which is their only copy."""
+    data = weights if isinstance(weights, bytes) else weights.read_bytes()
+    graph = onnx.load_from_string(data).graph
     stored = {weight.name.removesuffix(HALF_SUFFIX): weight for weight in graph.initializer}
-    has_coalitions = any(one.name == "coalitions" for one in graph.input)
+    has_coalitions = any(node.name == "coalitions" for node in graph.input)
     network = RiskNetwork().eval().requires_grad_(False)
     network.backbone.fuse()
     for name, tensor in network.state_dict().items():
@@ -59,7 +61,7 @@ def load_network(weights: Path | bytes = WEIGHTS) -> RiskNetwork:
 
 
 def _in_full_precision(join: Callable[..., Tensor], device: str) -> Callable[..., Tensor]:
-    """Scores are small differences between the head's logits, which half precision would round away."""
+    """Wrap `join` to run in float32. Scores are small differences of logits, which half precision would lose."""
 
     def joined(*parts: Tensor) -> Tensor:
         with torch.autocast(device, enabled=False):
@@ -68,15 +70,18 @@ def _in_full_precision(join: Callable[..., Tensor], device: str) -> Callable[...
     return joined
 
 
-def _rows_of(inputs: Mapping[str, Array], rows: Array) -> dict[str, Array]:
+def _select_rows(inputs: Mapping[str, Array], rows: Array) -> dict[str, Array]:
     """Return those eyes of a batch. All eyes share `nodes`."""
     return {name: array if name == "nodes" else array[rows] for name, array in inputs.items()}
 
 
 class TorchRuntime:
-    """Only the weights come from the file, and not its graph. So it is refused unless ONNX Runtime agrees."""
+    """Runs the risk network on a torch device.
 
-    largest_batch = _BATCHES[-1]
+    Only the weights come from the file, and not its graph, so a file is refused unless ONNX Runtime's outputs agree.
+    """
+
+    largest_batch = _BATCH_SIZES[-1]
 
     def __init__(self, device: str, weights: Path | bytes = WEIGHTS) -> None:
         self._device = torch.device(device)
@@ -86,20 +91,21 @@ class TorchRuntime:
         network.head.join = _in_full_precision(network.head.join, self._device.type)  # type: ignore[method-assign]
         on_gpu = self._device.type == "cuda"
         with exclusive(self._device):
-            self.name = f"torch, half precision, {torch.cuda.get_device_name(self._device) if on_gpu else device}"
+            device_name = torch.cuda.get_device_name(self._device) if on_gpu else device
+            self.name = f"torch, half precision, {device_name}"
             self._network = network.to(self._device)
             # A recorded graph has fixed shapes and addresses, so every batch is padded into the front of these.
             self._inputs = {
-                name: torch.zeros(self.largest_batch, *shape, dtype=kind, device=self._device)
-                for name, (shape, kind) in _INPUTS.items()
+                name: torch.zeros(self.largest_batch, *shape, dtype=dtype, device=self._device)
+                for name, (shape, dtype) in _INPUTS.items()
                 if name in self._reference.input_names
             }
             self._nodes = torch.arange(2 * MAX_SEGMENTS, dtype=torch.int32, device=self._device)
-        self._forwards: dict[int, Forward] = {size: partial(self._forward, size) for size in _BATCHES}
+        self._forwards: dict[int, Forward] = {size: partial(self._forward, size) for size in _BATCH_SIZES}
         if on_gpu:
             self._forwards = {size: RecordedGraph(forward, self._device) for size, forward in self._forwards.items()}
         # Each recorded graph may use other kernels, so each is checked.
-        self._require_agreement(_BATCHES if on_gpu else (_PROBE_EYES,))
+        self._require_agreement(_BATCH_SIZES if on_gpu else (_PROBE_EYES,))
 
     def _forward(self, size: int) -> tuple[Tensor, ...]:
         inputs = {name: tensor[:size] for name, tensor in self._inputs.items()}
@@ -114,7 +120,8 @@ class TorchRuntime:
             self._inputs["segments"].zero_()
             for name, tensor in self._inputs.items():
                 tensor[tuple(map(slice, inputs[name].shape))].copy_(torch.from_numpy(inputs[name]))
-            padded = self._forwards[next(size for size in _BATCHES if size >= count)]()
+            batch_size = next(size for size in _BATCH_SIZES if size >= count)
+            padded = self._forwards[batch_size]()
             arrays = [np.array(output[:count].cpu().numpy()) for output in padded]
         outputs = dict(zip(RiskNetwork.OUTPUTS, arrays, strict=False))
         outputs["scores"] = outputs["scores"][:, :segments]
@@ -127,9 +134,9 @@ class TorchRuntime:
         expected = self._reference(probe)
         for size in sizes:
             rows = np.arange(size) % _PROBE_EYES
-            outputs = self._run(_rows_of(probe, rows))
-            for (name, found), wanted in zip(outputs.items(), expected, strict=True):
-                difference = abs(found - wanted[rows]).max()
+            outputs = self._run(_select_rows(probe, rows))
+            for (name, actual), reference in zip(outputs.items(), expected, strict=True):
+                difference = abs(actual - reference[rows]).max()
                 if name in _TOLERANCES and not difference <= _TOLERANCES[name]:
                     raise ModelError(f"its output `{name}` differs from ONNX Runtime's by {difference:.3g}")
 
@@ -137,6 +144,6 @@ class TorchRuntime:
         outputs = list(self._run(inputs).values())
         finite = np.all([np.isfinite(output).reshape(len(output), -1).all(axis=1) for output in outputs], axis=0)
         if not finite.all():  # an extreme input has overflowed half precision
-            for output, exact in zip(outputs, self._reference(_rows_of(inputs, ~finite)), strict=True):
+            for output, exact in zip(outputs, self._reference(_select_rows(inputs, ~finite)), strict=True):
                 output[~finite] = exact
         return outputs

@@ -1,4 +1,4 @@
-"""The Microvascular Instability Index: scattered attention, joined with broken vessels."""
+"""The Microvascular Instability Index, which combines scattered attention with disconnected vessels."""
 
 from typing import NamedTuple
 
@@ -8,18 +8,19 @@ from scipy.special import entr, ndtr
 from ...retina.photo import Array
 
 
-def signs_of(attention: Array, connectivity: float) -> Array:
-    """The entropy of the attention across the pillars, and the loss of connectivity. Both run from 0 to 1."""
+def instability_features(attention: Array, connectivity: float) -> Array:
+    """Return the entropy of the attention across the pillars, and the loss of connectivity, each from 0 to 1."""
     pillars = attention.sum(axis=0)
     return np.array([entr(pillars).sum() / np.log(len(pillars)), 1 - connectivity])
 
 
-class Reference(NamedTuple):
-    """Of the two signs, among the validation eyes."""
+class InstabilityReference(NamedTuple):
+    """The means and standard deviations of the two features among the validation eyes."""
 
     means: list[float]
     spreads: list[float]
 
-    def rank(self, signs: Array) -> float:
-        """Roughly the share of those eyes that are steadier."""
-        return float(ndtr(((signs - self.means) / self.spreads).sum() / np.sqrt(len(signs))))
+    def rank(self, features: Array) -> float:
+        """Return the index, which is roughly the fraction of the validation eyes that are more stable."""
+        z_scores = (features - self.means) / self.spreads
+        return float(ndtr(z_scores.sum() / np.sqrt(len(features))))

@@ -16,15 +16,16 @@ from .framingham import AGES, INPUTS, framingham
 
 COVERAGE = 0.9
 METADATA_KEY = "calibration"  # in the ONNX file, so that it is signed, installed and rolled back with the weights
-_SMALLEST = 1e-6
+_MIN_RISK = 1e-6
 
 
 def cloglog(risk: Array | float) -> Array:
-    scaled: Array = np.log(-np.log1p(-np.clip(risk, _SMALLEST, 1 - _SMALLEST)))
+    """Return the complementary log-log of a risk."""
+    scaled: Array = np.log(-np.log1p(-np.clip(risk, _MIN_RISK, 1 - _MIN_RISK)))
     return scaled
 
 
-def _risk_of(scaled: Array) -> Array:
+def _inverse_cloglog(scaled: Array) -> Array:
     risk: Array = -np.expm1(-np.exp(scaled))
     return risk
 
@@ -39,7 +40,7 @@ _EQUATION_INPUTS = pattern_of(INPUTS["lipids"])
 
 @dataclass(frozen=True)
 class Calibration:
-    """At a scaled risk x, an interval reaches `half_width * exp(slope * x)` to each side."""
+    """The fitted intervals. At a scaled risk x, an interval reaches `half_width * exp(slope * x)` to each side."""
 
     half_widths: list[float]  # by pattern
     slopes: list[float]  # by pattern
@@ -58,14 +59,14 @@ class Calibration:
         within_range = risks.clip(self.lowest_risk, self.highest_risk)
         half_widths = np.array([self.half_widths[pattern] for pattern in patterns])
         slopes = np.array([self.slopes[pattern] for pattern in patterns])
-        reach = half_widths * np.exp(slopes * cloglog(within_range))
-        held = risks
+        margin = half_widths * np.exp(slopes * cloglog(within_range))
+        must_contain = risks
         if exact is not None:
             # The network's error at extreme risks was not measured, but with these values the truth is known.
-            known = patterns & _EQUATION_INPUTS == _EQUATION_INPUTS
-            held = np.where(known & (risks != within_range), exact, risks)
-        low = np.minimum.reduce([_risk_of(cloglog(risks) - reach), risks, held])
-        high = np.maximum.reduce([_risk_of(cloglog(risks) + reach), risks, held])
+            known = (patterns & _EQUATION_INPUTS) == _EQUATION_INPUTS
+            must_contain = np.where(known & (risks != within_range), exact, risks)
+        low = np.minimum.reduce([_inverse_cloglog(cloglog(risks) - margin), risks, must_contain])
+        high = np.maximum.reduce([_inverse_cloglog(cloglog(risks) + margin), risks, must_contain])
         return low, high
 
     def interval(self, risk: float, patient: Mapping[str, float]) -> tuple[float, float] | None:

@@ -1,4 +1,4 @@
-"""CAPT-DR's network: three embeddings, fused, and read as vertical strips by a transformer. Needs torch."""
+"""CAPT-DR's network, in which a transformer reads three fused embeddings as vertical strips. This needs torch."""
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,9 @@ from .grades import GRADES
 from .resnet import ResNet
 
 SCALES = (14, 7, 2)  # pillars across the picture
-_WIDTH, _HEADS, _LAYERS = 128, 4, 2
+_WIDTH = 128
+_HEADS = 4
+_LAYERS = 2
 
 
 def _sinusoids(positions: Tensor) -> Tensor:
@@ -18,7 +20,7 @@ def _sinusoids(positions: Tensor) -> Tensor:
 
 
 class OctaEncoder(nn.Module):
-    """Its gate starts shut. Only training on volumes can open it, so without that a volume changes nothing."""
+    """Embeds an OCTA volume. Its gate starts at zero, so a volume changes nothing without training on volumes."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -27,13 +29,13 @@ class OctaEncoder(nn.Module):
         nn.init.zeros_(self.gate.weight)
 
     def forward(self, octa: Tensor, side: int) -> Tensor:
-        """An en-face map of this side."""
+        """Return an en-face feature map of `side` by `side`."""
         flow = self.layers(4 * octa[:, None]).mean(2)
         embedded: Tensor = self.gate(nn.functional.interpolate(flow, (side, side), mode="bilinear"))
         return embedded
 
 
-class _Layer(nn.Module):
+class _PillarTransformerLayer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.project = nn.Sequential(nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, 3 * _WIDTH))
@@ -43,57 +45,73 @@ class _Layer(nn.Module):
         )
         self.locality = nn.Parameter(torch.linspace(0, 8, _HEADS)[:, None, None].clone())
 
-    def forward(self, tokens: Tensor, apart: Tensor) -> Tensor:
-        """The structural prior is that vessels run on into neighbouring pillars. Each head learns how far."""
+    def forward(self, tokens: Tensor, distances: Tensor) -> Tensor:
+        """Attend with a bias towards near pillars, since vessels run on into them. Each head learns how near."""
         query, key, value = self.project(tokens).unflatten(2, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4).unbind(0)
-        attention = (query @ key.mT * query.shape[-1] ** -0.5 - self.locality * apart).softmax(-1)
+        attention = (query @ key.mT * query.shape[-1] ** -0.5 - self.locality * distances).softmax(-1)
         tokens = tokens + self.merge((attention @ value).transpose(1, 2).flatten(2))
         return torch.add(tokens, self.mix(tokens))
 
 
 class PillarHead(nn.Module):
+    """Pools the feature map into vertical strips, or pillars, at each of SCALES, and attends over them."""
+
     positions: Tensor
-    apart: Tensor
+    distances: Tensor
 
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.fundus = nn.Sequential(nn.Conv2d(channels, _WIDTH, 1, bias=False), nn.BatchNorm2d(_WIDTH))
-        self.clinical, self.octa = nn.Linear(2 * len(CLINICAL), _WIDTH, bias=False), OctaEncoder()
+        self.clinical = nn.Linear(2 * len(CLINICAL), _WIDTH, bias=False)
+        self.octa = OctaEncoder()
         nn.init.zeros_(self.clinical.weight)  # so a field that training never saw changes nothing
         self.weigh = nn.Conv2d(_WIDTH, len(SCALES), 1)
-        self.layers = nn.ModuleList(_Layer() for _ in range(_LAYERS))
-        self.norm, self.attend = nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, 1)
+        self.layers = nn.ModuleList(_PillarTransformerLayer() for _ in range(_LAYERS))
+        self.norm = nn.LayerNorm(_WIDTH)
+        self.attend = nn.Linear(_WIDTH, 1)
         centres = torch.cat([(torch.arange(count) + 0.5) / count for count in SCALES])
         self.register_buffer("positions", 0.2 * _sinusoids(centres), persistent=False)
-        self.register_buffer("apart", (centres[:, None] - centres).abs(), persistent=False)
+        self.register_buffer("distances", (centres[:, None] - centres).abs(), persistent=False)
 
     def forward(self, features: Tensor, clinical: Tensor, octa: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """The eye's summary, the attention to each column of the feature map, and the continuity loss."""
-        side, fused = features.shape[3], self.fundus(features) + self.clinical(clinical)[..., None, None]
-        fused = nn.functional.silu(fused if octa is None else fused + self.octa(octa, side))
-        pillars, shares = [], []
+        """Return the eye's summary, the attention to each cell of the feature map, and the continuity loss."""
+        side = features.shape[3]
+        fused = self.fundus(features) + self.clinical(clinical)[..., None, None]
+        if octa is not None:
+            fused = fused + self.octa(octa, side)
+        fused = nn.functional.silu(fused)
+        pillars = []
+        cell_weights = []
         for count, scores in zip(SCALES, self.weigh(fused).unbind(1), strict=True):
             strips = scores.unflatten(2, (count, -1)).transpose(1, 2)
             weights = strips.flatten(2).softmax(-1).view_as(strips).transpose(1, 2).flatten(2)
             pillars.append((fused * weights[:, None]).sum(2).unflatten(2, (count, -1)).sum(3).mT)
-            shares.append(weights)
+            cell_weights.append(weights)
         tokens = torch.cat(pillars, 1) + self.positions
         for layer in self.layers:
-            tokens = layer(tokens, self.apart)
-        attention = self.attend(tokens := self.norm(tokens)).softmax(1)
-        by_scale = zip(attention.split(list(SCALES), 1), shares, strict=True)
-        where = [(own.unflatten(2, (its.shape[1], -1)) * its[:, None]).flatten(2) for its, own in by_scale]
-        return (tokens * attention).sum(1), torch.stack(where).sum(0), pillars[0].diff(dim=1).square().mean()
+            tokens = layer(tokens, self.distances)
+        tokens = self.norm(tokens)
+        attention = self.attend(tokens).softmax(1)
+        maps = [
+            (weights.unflatten(2, (pillar_weights.shape[1], -1)) * pillar_weights[:, None]).flatten(2)
+            for pillar_weights, weights in zip(attention.split(list(SCALES), 1), cell_weights, strict=True)
+        ]
+        summary = (tokens * attention).sum(1)
+        return summary, torch.stack(maps).sum(0), pillars[0].diff(dim=1).square().mean()
 
 
 class CaptDr(GradingNetwork):
+    """Grades retinopathy from a picture, clinical values and an OCTA volume."""
+
     OUTPUTS = ("probabilities", "attention")
 
     def __init__(self, trunk: ResNet) -> None:
         super().__init__()
-        self.trunk, self.head, self.last = trunk, PillarHead(trunk.channels), nn.Linear(_WIDTH, len(GRADES))
+        self.trunk = trunk
+        self.head = PillarHead(trunk.channels)
+        self.last = nn.Linear(_WIDTH, len(GRADES))
 
-    def read(self, features: Tensor, clinical: Tensor) -> tuple[Tensor, Tensor]:
+    def classify(self, features: Tensor, clinical: Tensor) -> tuple[Tensor, Tensor]:
         summary, _, discontinuity = self.head(features, clinical, None)
         return self.last(summary), 0.05 * discontinuity
 

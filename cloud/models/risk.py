@@ -9,13 +9,17 @@ import numpy as np
 
 from ...retina.graph import VesselGraph
 from ...retina.photo import Array
-from .features import CHANGES, clinical_vector, coalition_inputs, given_fields, graph_inputs, salient_mask
-from .runtime import WEIGHTS, CpuRuntime, Runtime
+from . import WEIGHTS
+from .cpu import CpuRuntime
+from .features import COUNTERFACTUALS, clinical_vector, coalition_inputs, given_fields, graph_inputs, salient_mask
+from .runtime import Runtime
 from .shapley import EYE, shapley_values
 
 
 @dataclass(frozen=True)
 class Subject:
+    """One eye and its patient, as the risk model reads them."""
+
     pixels: Array  # from `features.picture_pixels`
     graph: VesselGraph
     patient: Mapping[str, float]
@@ -23,22 +27,26 @@ class Subject:
 
 @dataclass(frozen=True)
 class Estimate:
+    """The risk model's outputs for one subject."""
+
     risk: float
     retina_risk: float  # from the eye alone
     retinal_age: float
     confidence: float  # that the vessel graph is anatomically sound
     scores: Array  # a row for each segment and a column for each attribute; all add up to 1
-    counterfactuals: dict[str, float]  # the retina risk after each of CHANGES, lowest first
+    counterfactuals: dict[str, float]  # the retina risk after each of COUNTERFACTUALS, lowest first
     interval: tuple[float, float] | None  # 90%, if the model was calibrated and the patient's age is in its range
     baseline_risk: float | None  # with an average eye and no values; a model that 0.5.0 trained cannot say
     contributions: dict[str, float]  # the Shapley values that lead from there to `risk`
 
 
 def redrawer_beside(weights: Path) -> Path:
+    """Return the path of the SCCIM generator that belongs to these risk weights."""
     return weights.with_suffix(".sccim.onnx")
 
 
 def network_inputs(subjects: Sequence[Subject]) -> dict[str, Array]:
+    """Return the network's inputs, by name, for a batch of subjects."""
     return {
         "picture": np.stack([subject.pixels for subject in subjects]),
         "clinical": np.stack([clinical_vector(subject.patient) for subject in subjects]),
@@ -55,15 +63,19 @@ def _attribute(risk: float, patient: Mapping[str, float], coalition_risks: Array
 
 
 class RiskModel:
+    """Estimates and explains risks. It runs on one CPU core unless it is given another runtime."""
+
     def __init__(self, runtime: Runtime | None = None, weights: Path = WEIGHTS) -> None:
-        self.runtime, self._weights = runtime or CpuRuntime(weights), weights
+        self.runtime = runtime or CpuRuntime(weights)
+        self._weights = weights
 
     @cached_property
     def _redrawer(self) -> Runtime:
         return CpuRuntime(redrawer_beside(self._weights))
 
     def _estimate(self, subject: Subject, outputs: Sequence[Array]) -> Estimate:
-        risk, (retina_risk, *changed), age, confidence, scores, _, *coalition_risks = outputs
+        risk, retina_risks, age, confidence, scores, _, *coalition_risks = outputs
+        retina_risk, *counterfactual_risks = retina_risks
         interval = None
         if self.runtime.calibration:
             interval = self.runtime.calibration.interval(float(risk), subject.patient)
@@ -71,7 +83,7 @@ class RiskModel:
         contributions: dict[str, float] = {}
         if coalition_risks:
             baseline_risk, contributions = _attribute(float(risk), subject.patient, coalition_risks[0])
-        ranked = sorted(zip(changed, CHANGES, strict=True))
+        ranked = sorted(zip(counterfactual_risks, COUNTERFACTUALS, strict=True))
         return Estimate(
             risk=float(risk),
             retina_risk=float(retina_risk),
@@ -85,14 +97,15 @@ class RiskModel:
         )
 
     def batch(self, subjects: Sequence[Subject]) -> list[Estimate]:
+        """Return an estimate for each subject, from one run of the network."""
         outputs = self.runtime(network_inputs(subjects))
-        return [self._estimate(subject, [one[row] for one in outputs]) for row, subject in enumerate(subjects)]
+        return [self._estimate(subject, [output[row] for output in outputs]) for row, subject in enumerate(subjects)]
 
     def __call__(self, subject: Subject) -> Estimate:
         return self.batch([subject])[0]
 
     def redraw(self, subject: Subject, estimate: Estimate) -> Subject:
-        """With the picture changed, along the highest-scoring segments alone, towards a lower retina risk."""
+        """Return the subject with its picture edited towards a lower retina risk, along the top segments only."""
         mask = salient_mask(subject.graph, estimate.scores)
         (redrawn,) = self._redrawer({"picture": subject.pixels[None], "mask": mask[None, None]})
         return Subject(redrawn[0].round().astype(np.uint8), subject.graph, subject.patient)

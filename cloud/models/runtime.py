@@ -1,66 +1,29 @@
-"""The risk network on one core through ONNX Runtime, and the choice of a GPU in its place."""
+"""The interface of the risk network's runtimes, and the choice of a GPU in place of the CPU."""
 
-import json
 import logging
 from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
-
 from ...common.errors import InputError
 from ...retina.photo import Array
-from ...retina.segmenter import one_core_session
-from .interval import METADATA_KEY, Calibration
-from .probe import probe_inputs
+from . import WEIGHTS as WEIGHTS
+from .interval import Calibration
 
-WEIGHTS = Path(__file__).parent / "weights" / "risk.onnx"
 _DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/dxg"))  # Linux's, and WSL's
-_FINGERPRINT_TOLERANCE = 1e-4  # processors round differently, but by far less than this
 
 log = logging.getLogger(__name__)
 
 
 class Runtime(Protocol):
+    """Runs the risk network on a batch of inputs."""
+
     name: str
     largest_batch: int
     calibration: Calibration | None
 
     def __call__(self, inputs: Mapping[str, Array]) -> list[Array]: ...
-
-
-class CpuRuntime:
-    name = "ONNX Runtime, one core"
-    largest_batch = 1  # a batch is no cheaper for each image here, and its first image would wait for its last
-
-    def __init__(self, weights: Path | bytes = WEIGHTS) -> None:
-        self._session = one_core_session(weights)
-        self.input_names = [one.name for one in self._session.get_inputs()]
-        self.calibration = self._own_calibration()
-
-    def __call__(self, inputs: Mapping[str, Array]) -> list[Array]:
-        """Inputs that the network does not take are left out, as `coalitions` is for one that 0.5.0 trained."""
-        outputs: list[Array] = self._session.run(None, {name: inputs[name] for name in self.input_names})
-        return outputs
-
-    def fingerprint(self) -> list[float]:
-        """Return the risks that this network gives for the probe, which tell it from another."""
-        risk, *_, coalition_risks = self(probe_inputs(eyes=2, segments=32))
-        return [round(float(one), 6) for one in (*risk, *coalition_risks.ravel())]
-
-    def _own_calibration(self) -> Calibration | None:
-        """Tools that edit an ONNX file keep its metadata, so the calibration in it may be another network's."""
-        stored = self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
-        if stored is None:
-            return None
-        calibration = Calibration(**json.loads(stored))
-        own = self.fingerprint()
-        same_size = len(own) == len(calibration.fingerprint)
-        if same_size and np.allclose(own, calibration.fingerprint, rtol=0, atol=_FINGERPRINT_TOLERANCE):
-            return calibration
-        log.warning("the risk model was changed after it was calibrated, so its answers have no interval")
-        return None
 
 
 def _why_no_gpu(index: int) -> str | None:

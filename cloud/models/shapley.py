@@ -1,4 +1,4 @@
-"""Exact Shapley values (Shapley, 1953): how much of a risk is due to each input."""
+"""Exact Shapley values (Shapley, 1953), which say how much of a risk is due to each input."""
 
 from functools import cache
 from math import comb
@@ -7,7 +7,7 @@ import numpy as np
 
 from ...retina.photo import Array
 
-EYE = "eye"  # its name among the inputs
+EYE = "eye"  # the name of the eye among the inputs
 
 
 @cache

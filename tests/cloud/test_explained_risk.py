@@ -11,7 +11,6 @@ import pytest
 import risk_models
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ROOT
 
 from opticnerve.cloud.catalogue import Catalogue
 from opticnerve.cloud.models.features import CLINICAL, picture_pixels
@@ -38,8 +37,9 @@ def submit(segmenter):
 
 
 def by_every_order(players, value):
-    """Shapley's definition: the mean, over all orders, of what each player adds to those before it."""
-    orders, shares = list(permutations(players)), dict.fromkeys(players, 0)
+    """Apply Shapley's definition: the mean, over all orders, of what each player adds to those before it."""
+    orders = list(permutations(players))
+    shares = dict.fromkeys(players, 0)
     for order in orders:
         for place, player in enumerate(order):
             shares[player] += (value(order[: place + 1]) - value(order[:place])) / len(orders)
@@ -103,10 +103,10 @@ def test_an_extreme_risks_interval_holds_the_exact_equation(assessor, submit):
 
 
 def test_calibration_covers_new_people_at_low_and_high_risks_alike():
-    random = np.random.default_rng(0)
-    scaled = random.uniform(-4, -1, 20_000)
+    rng = np.random.default_rng(0)
+    scaled = rng.uniform(-4, -1, 20_000)
     predicted = 1 - np.exp(-np.exp(scaled))
-    truth = 1 - np.exp(-np.exp(scaled + random.normal(0, 0.05 * np.exp(-0.5 * scaled))))
+    truth = 1 - np.exp(-np.exp(scaled + rng.normal(0, 0.05 * np.exp(-0.5 * scaled))))
     calibration = fit_intervals(truth[:10_000], predicted[:10_000, None])
     low, high = calibration.bounds(predicted, np.zeros(len(truth), int), None)
     covered = ((low <= truth) & (truth <= high))[10_000:]
@@ -137,17 +137,20 @@ def test_the_printed_bars_add_up_to_the_printed_risk_and_fit_the_chart(contribut
 
 
 def test_the_page_charts_the_risk_that_it_shows(assessor, submit):
-    answer = assessor(submission := submit(AT_RISK))
+    submission = submit(AT_RISK)
+    answer = assessor(submission)
     page = render_eye(json.loads(json.dumps(explain(built_in_photograph(), submission, answer))))
     bars = re.findall(r'<tr><td>([^<]*)<td class="bar">.*?"number">([-+.\d]+)', page, re.DOTALL)
     assert [words for words, _ in bars[:3]] == ["systolic pressure 190 mmHg", "age 72 years", "smoker"]
-    assert 100 * answer.baseline_risk + sum(float(points) for _, points in bars) == pytest.approx(
-        100 * answer.risk, abs=0.1
-    )
+    charted = 100 * answer.baseline_risk + sum(float(points) for _, points in bars)
+    assert charted == pytest.approx(100 * answer.risk, abs=0.1)
 
 
-def test_an_eye_that_an_earlier_version_stored_is_drawn_without_a_category_from_the_eye_alone():
-    stored = json.loads((ROOT / "tests/results-0.2/example.json").read_text()) | {"category": "intermediate"}
+def test_an_eye_that_an_earlier_version_stored_is_drawn_without_a_category_from_the_eye_alone(assessor, submit):
+    submission = submit(AT_RISK)
+    stored = explain(built_in_photograph(), submission, assessor(submission)) | {"category": "intermediate"}
+    for added_later in ("interval", "baseline_risk", "contributions"):
+        del stored[added_later]
     assert ">intermediate<" in render_eye(stored)
     page = render_eye(stored | {"patient": {}})
     assert "<polyline" in page

@@ -18,12 +18,13 @@ import torch
 from support import opticnerve
 
 from opticnerve.cloud.catalogue import Catalogue
-from opticnerve.cloud.models import ModelError, cuda_graphs, gpu, runtime
+from opticnerve.cloud.models import WEIGHTS, ModelError, cuda_graphs, gpu, runtime
+from opticnerve.cloud.models.cpu import CpuRuntime
 from opticnerve.cloud.models.features import picture_pixels
 from opticnerve.cloud.models.gpu import TorchRuntime, load_network
 from opticnerve.cloud.models.probe import probe_inputs
 from opticnerve.cloud.models.risk import RiskModel, Subject
-from opticnerve.cloud.models.runtime import WEIGHTS, CpuRuntime, find_gpu
+from opticnerve.cloud.models.runtime import find_gpu
 from opticnerve.common.errors import InputError
 from opticnerve.edge.images import built_in_variants
 from opticnerve.edge.synthetic_patients import synthetic_patient
@@ -33,9 +34,12 @@ from opticnerve.retina.findings import examine
 @pytest.fixture(scope="module")
 def cuda():
     try:
-        return find_gpu(os.environ.get("OPTICNERVE_TEST_DEVICE", "auto")) or pytest.skip("no GPU")
+        gpu_name = find_gpu(os.environ.get("OPTICNERVE_TEST_DEVICE", "auto"))
     except InputError as error:
         pytest.exit(str(error), returncode=2)
+    if gpu_name is None:
+        pytest.skip("no GPU")
+    return gpu_name
 
 
 @pytest.fixture(scope="module", params=["cuda", "cpu"])
@@ -50,38 +54,39 @@ def in_torch(device):
 
 @pytest.fixture(scope="module")
 def subjects(segmenter):
-    """The larger graph is first."""
-    found = sorted((examine(data, segmenter) for data in built_in_variants(0, 2)), key=lambda one: -len(one.graph))
-    patients = synthetic_patient("one"), {"age": 61, "smoker": 1}
+    """Two subjects, of which the first has the larger graph."""
+    eyes = [examine(data, segmenter) for data in built_in_variants(0, 2)]
+    eyes.sort(key=lambda eye: -len(eye.graph))
+    patients = [synthetic_patient("one"), {"age": 61, "smoker": 1}]
     return [
-        Subject(picture_pixels(one.picture), one.graph, patient) for one, patient in zip(found, patients, strict=True)
+        Subject(picture_pixels(eye.picture), eye.graph, patient) for eye, patient in zip(eyes, patients, strict=True)
     ]
 
 
-def assert_alike(theirs, ours):
-    assert (theirs.risk, theirs.retina_risk) == pytest.approx((ours.risk, ours.retina_risk), abs=0.002)
-    assert theirs.counterfactuals == pytest.approx(ours.counterfactuals, abs=0.002)
-    assert theirs.contributions == pytest.approx(ours.contributions, abs=0.002)
-    assert theirs.interval == pytest.approx(ours.interval, abs=0.004)
-    assert theirs.retinal_age == pytest.approx(ours.retinal_age, abs=0.3)
-    assert theirs.confidence == pytest.approx(ours.confidence, abs=0.01)
-    assert abs(theirs.scores - ours.scores).sum() < 0.03
+def assert_close(actual, expected):
+    assert (actual.risk, actual.retina_risk) == pytest.approx((expected.risk, expected.retina_risk), abs=0.002)
+    assert actual.counterfactuals == pytest.approx(expected.counterfactuals, abs=0.002)
+    assert actual.contributions == pytest.approx(expected.contributions, abs=0.002)
+    assert actual.interval == pytest.approx(expected.interval, abs=0.004)
+    assert actual.retinal_age == pytest.approx(expected.retinal_age, abs=0.3)
+    assert actual.confidence == pytest.approx(expected.confidence, abs=0.01)
+    assert abs(actual.scores - expected.scores).sum() < 0.03
 
 
 def test_torch_at_half_precision_agrees_with_onnx_runtime(in_torch, model, subjects):
     # The smaller graph goes last, and so finds the other's segments left behind in the runtime's buffers.
     answers = [*in_torch.batch(subjects), in_torch(subjects[1])]
-    for subject, theirs in zip([*subjects, subjects[1]], answers, strict=True):
-        assert_alike(theirs, model(subject))
-        assert theirs.baseline_risk + sum(theirs.contributions.values()) == pytest.approx(theirs.risk, abs=1e-6)
+    for subject, actual in zip([*subjects, subjects[1]], answers, strict=True):
+        assert_close(actual, model(subject))
+        assert actual.baseline_risk + sum(actual.contributions.values()) == pytest.approx(actual.risk, abs=1e-6)
 
 
 def test_an_input_that_overflows_half_precision_gets_onnx_runtimes_answer(in_torch, model, subjects):
     graph = subjects[0].graph
     extreme = replace(subjects[0], graph=replace(graph, angle=np.full_like(graph.angle, 250_000)))
     batch = [subjects[1], extreme]
-    for theirs, ours in zip(in_torch.batch(batch), model.batch(batch), strict=True):
-        assert_alike(theirs, ours)
+    for actual, expected in zip(in_torch.batch(batch), model.batch(batch), strict=True):
+        assert_close(actual, expected)
 
 
 def test_a_model_without_coalitions_is_served_and_gets_no_interval(device, model, subjects):
@@ -139,10 +144,17 @@ def test_a_named_gpu_that_is_not_there_stops_the_command(tmp_path):
 
 def test_nothing_is_served_or_collected_while_a_graph_is_recorded(monkeypatch):
     """Mocks stand in for CUDA's streams and graphs."""
-    cpu, seen, graph = torch.device("cpu"), {}, Mock()
+    cpu = torch.device("cpu")
+    seen = {}
+    graph = Mock()
     serving = TorchRuntime("cpu")
     began = threading.Event()
-    serving._forwards[1] = lambda: began.set() or serving._forward(1)
+
+    def forward():
+        began.set()
+        return serving._forward(1)
+
+    serving._forwards[1] = forward
 
     @contextmanager
     def recording(*_, **__):
@@ -166,20 +178,23 @@ def test_nothing_is_served_or_collected_while_a_graph_is_recorded(monkeypatch):
 
 def test_a_cloud_takes_the_gpu_and_serves_every_batch_size(cuda, model, subjects):
     catalogue = Catalogue(cuda)
-    served, expected = catalogue.load("risk").model.model, model.batch(subjects)
+    served = catalogue.load("risk").model.model
+    expected = model.batch(subjects)
     assert isinstance(catalogue.runtime, TorchRuntime)
     for size in range(1, catalogue.runtime.largest_batch + 1):
         for index, answer in enumerate(served.batch([subjects[index % 2] for index in range(size)])):
-            assert_alike(answer, expected[index % 2])
+            assert_close(answer, expected[index % 2])
 
 
 def test_models_are_replaced_while_other_threads_serve(cuda, model, subjects):
-    serving, expected, replaced = [RiskModel(TorchRuntime(cuda))], model(subjects[0]), threading.Event()
+    serving = [RiskModel(TorchRuntime(cuda))]
+    expected = model(subjects[0])
+    replaced = threading.Event()
 
     def serve():
         answers = 0
         while not replaced.is_set():
-            assert_alike(serving[0](subjects[0]), expected)
+            assert_close(serving[0](subjects[0]), expected)
             answers += 1
         return answers
 

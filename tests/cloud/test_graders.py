@@ -17,7 +17,7 @@ from opticnerve.cloud import signing
 from opticnerve.cloud.catalogue import Catalogue
 from opticnerve.cloud.graders import pooled_volume
 from opticnerve.cloud.models import ModelError, lime
-from opticnerve.cloud.models.causal import USUAL
+from opticnerve.cloud.models.causal import REFERENCE_VALUES
 from opticnerve.cloud.models.classifiers import AlterNet
 from opticnerve.cloud.models.pillars import CaptDr, PillarHead
 from opticnerve.cloud.models.resnet import DEPTHS, ResNet, SelfAttention
@@ -28,7 +28,7 @@ from opticnerve.experiments import run as run_in_python
 from opticnerve.retina import preprocessing
 from opticnerve.retina.photo import UnusablePhotoError
 from opticnerve.screening import assess
-from opticnerve.training import graded, grading
+from opticnerve.training import grader, grader_data
 from opticnerve.training.grader_recipe import write_grader
 from opticnerve.training.scores.causes import PLANTED, recovery_errors
 from opticnerve.training.scores.retinopathy import calibration_error
@@ -38,13 +38,16 @@ DIABETIC = {"age": 60, "male": 1, "hba1c": 9.5, "diabetes_years": 12, "sbp": 150
 
 @pytest.fixture(scope="module")
 def catalogue():
-    (made := Catalogue()).load("alternet"), made.load("capt-dr")
-    return made
+    loaded = Catalogue()
+    loaded.load("alternet")
+    loaded.load("capt-dr")
+    return loaded
 
 
 @pytest.fixture
 def eye(tmp_path):
-    (path := tmp_path / "eye.jpg").write_bytes(built_in_photograph())
+    path = tmp_path / "eye.jpg"
+    path.write_bytes(built_in_photograph())
     return path
 
 
@@ -67,18 +70,20 @@ def test_a_healthy_eye_is_not_referred_and_a_poor_photograph_is_not_graded(tmp_p
 
 @pytest.mark.parametrize("model", ["alternet", "capt-dr"])
 def test_diseased_eyes_get_higher_grades(data, model):
-    sources = graded.split_of(data, "idrid", "val")
-    chosen = [
-        [one.folder / one.row["image"] for one in sources if one.row["dr_grade"] in own][:6] for own in ("0", "34")
-    ]
-    well, ill = ([row["dr_grade"] for row in assess(paths, model=model) if row["status"] == "ok"] for paths in chosen)
-    assert np.mean(ill) > np.mean(well) + 1.5
+    sources = grader_data.split_of(data, "idrid", "val")
+
+    def mean_grade(labels):
+        paths = [source.folder / source.row["image"] for source in sources if source.row["dr_grade"] in labels][:6]
+        return np.mean([row["dr_grade"] for row in assess(paths, model=model) if row["status"] == "ok"])
+
+    assert mean_grade("34") > mean_grade("0") + 1.5
 
 
 def test_no_patient_is_in_two_splits(data):
-    for name in graded.SETS:
+    for name in grader_data.SETS:
         patients = [
-            {one.row["patient"] for one in graded.split_of(data, name, split)} for split in ("train", "val", "test")
+            {one.row["patient"] for one in grader_data.split_of(data, name, split)}
+            for split in ("train", "val", "test")
         ]
         assert all(patients)
         assert sum(map(len, patients)) == len(set().union(*patients))
@@ -110,7 +115,8 @@ def test_shipped_capt_dr_lets_no_volume_change_a_grade_and_tells_what_would_help
     submission = submission_for(built_in_photograph(), "shrink", catalogue.segmenter, "capt-dr")
     submission.patient.update(DIABETIC)
     plain = catalogue([submission])[0].assessment.grading
-    submission.MergeFrom(volumes.as_fields(volume := volumes.simulated_volume(0, 20, 0.6)))
+    volume = volumes.simulated_volume(0, 20, 0.6)
+    submission.MergeFrom(volumes.as_fields(volume))
     assert catalogue([submission])[0].assessment.grading == plain
     submission.octa_shape[0] += 1
     assert "does not fit" in catalogue([submission])[0].rejected
@@ -128,10 +134,11 @@ def test_shipped_capt_dr_lets_no_volume_change_a_grade_and_tells_what_would_help
 
 def test_the_octa_branch_learns_capillary_dropout_from_simulated_volumes():
     torch.manual_seed(0)
-    ill = torch.arange(48) % 2
-    made = (volumes.simulated_volume(seed, 8, 0.05 + 0.3 * int(one), 112) for seed, one in enumerate(ill))
-    pooled = torch.tensor(np.stack([pooled_volume(one.tobytes(), one.shape) for one in made]))
-    head, last = PillarHead(4).eval(), torch.nn.Linear(128, 2)
+    diseased = torch.arange(48) % 2
+    simulated = (volumes.simulated_volume(seed, 8, 0.05 + 0.3 * int(label), 112) for seed, label in enumerate(diseased))
+    pooled = torch.tensor(np.stack([pooled_volume(volume.tobytes(), volume.shape) for volume in simulated]))
+    head = PillarHead(4).eval()
+    last = torch.nn.Linear(128, 2)
     optimiser = torch.optim.Adam([*head.octa.parameters(), *last.parameters()], 0.004)
 
     def logits(chosen):
@@ -139,9 +146,10 @@ def test_the_octa_branch_learns_capillary_dropout_from_simulated_volumes():
 
     for step in range(50):
         optimiser.zero_grad()
-        torch.nn.functional.cross_entropy(logits(batch := torch.arange(8) + step % 4 * 8), ill[batch]).backward()
+        batch = torch.arange(8) + step % 4 * 8
+        torch.nn.functional.cross_entropy(logits(batch), diseased[batch]).backward()
         optimiser.step()
-    assert (logits(torch.arange(32, 48)).argmax(1) == ill[32:]).float().mean() > 0.85
+    assert (logits(torch.arange(32, 48)).argmax(1) == diseased[32:]).float().mean() > 0.85
 
 
 def test_volumes_are_read_from_numpy_and_tiff_and_never_unpickled(tmp_path):
@@ -164,9 +172,8 @@ def test_effects_add_up_and_agree_with_the_intervention(risk, hba1c, sbp):
     patient = {"hba1c": hba1c, "sbp": sbp}
     for effect in PLANTED.effects(patient, risk):
         assert effect.direct + effect.indirect == pytest.approx(effect.total)
-        assert PLANTED.do(patient, risk, {effect.cause: USUAL[effect.cause]}).change == pytest.approx(
-            -effect.total, abs=0.01
-        )
+        intervention = PLANTED.do(patient, risk, {effect.cause: REFERENCE_VALUES[effect.cause]})
+        assert intervention.change == pytest.approx(-effect.total, abs=0.01)
     assert all(0 <= one.risk < risk for one in PLANTED.feasible(patient, risk))
 
 
@@ -186,7 +193,8 @@ def test_each_preprocessing_step_is_applied_as_a_models_metadata_asks(catalogue,
 
 
 def test_a_users_own_model_is_assessed_explained_and_served(catalogue, tmp_path, eye):
-    (mine := tmp_path / "mine.onnx").write_bytes(own_model(grade=3))
+    mine = tmp_path / "mine.onnx"
+    mine.write_bytes(own_model(grade=3))
     (row,) = assess(eye, tmp_path / "pages", model=mine, lime=True)
     assert (row["dr_grade"], row["model"][:5]) == (3, "mine@")
     assert "LIME" in (tmp_path / "pages/eye.html").read_text()
@@ -207,7 +215,8 @@ def test_a_users_own_model_is_assessed_explained_and_served(catalogue, tmp_path,
 
 def test_a_volume_takes_its_own_time_and_none_of_the_urgent_slices():
     lab = {"cell": "town", "slice": "public", "model": "capt-dr", "octa": "10MB", "arrivals": {"every": "6s"}}
-    alone, shared = (twin({"duration": "12s"} | more).summary["slices"] for more in ({}, {"cameras.lab": lab}))
+    alone = twin({"duration": "12s"}).summary["slices"]
+    shared = twin({"duration": "12s", "cameras.lab": lab}).summary["slices"]
     assert shared["public"]["latency_ms"]["p50"] > 10e6 * 8 / 18e6 * 1000
     assert shared["urgent"]["latency_ms"]["p95"] < 1.1 * alone["urgent"]["latency_ms"]["p95"]
 
@@ -215,12 +224,14 @@ def test_a_volume_takes_its_own_time_and_none_of_the_urgent_slices():
 @pytest.mark.parametrize("name", ["alternet", "capt-dr"])
 def test_training_ends_in_a_file_that_is_served_as_torch_would_answer(data, catalogue, tmp_path, name):
     torch.manual_seed(0)
-    network, eyes = AlterNet(ResNet(18, alternate=True)), graded.Graded(data, "val", ["clahe"], grading.DEVICE, most=2)
-    grading.fine_tune(network, eyes, 2, lambda *_: None)
+    network = AlterNet(ResNet(18, alternate=True))
+    eyes = grader_data.GradedDataset(data, "val", ["clahe"], grader.DEVICE, limit=2)
+    grader.fine_tune(network, eyes, 2, lambda *_: None)
     if name == "capt-dr":
-        grading.fit_head(network := CaptDr(network.trunk), eyes, 2, lambda *_: None)
-    grading.calibrate(network, eyes)
-    expected = grading.logits_of(network, eyes)[0].softmax(-1).tolist()
+        network = CaptDr(network.trunk)
+        grader.fit_head(network, eyes, 2, lambda *_: None)
+    grader.calibrate(network, eyes)
+    expected = grader.predict_logits(network, eyes)[0].softmax(-1).tolist()
     write_grader(network, data, eyes, tmp_path / "made.onnx")
     served = catalogue.build(name, (tmp_path / "made.onnx").read_bytes())
     answer = served(submission_for(eyes.sources[0].read(), "shrink", catalogue.segmenter))

@@ -1,3 +1,5 @@
+"""The shipped segmenter and risk model, and the Framingham equations."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -53,18 +55,20 @@ def test_weights_name_no_machine():
 def test_risk_follows_the_patient_and_retina_risk_does_not(model, subject):
     patients = [synthetic_patient(str(seed)) for seed in range(40)]
     answers = [model(replace(subject, patient=patient)) for patient in patients]
-    assert (
-        np.mean([abs(one.risk - framingham(patient)) for one, patient in zip(answers, patients, strict=True)]) < 0.025
-    )
-    assert {round(one.retina_risk, 5) for one in answers} == {round(model(subject).risk, 5)}
+    errors = [abs(answer.risk - framingham(patient)) for answer, patient in zip(answers, patients, strict=True)]
+    assert np.mean(errors) < 0.025
+    assert {round(answer.retina_risk, 5) for answer in answers} == {round(model(subject).risk, 5)}
 
 
 def test_scores_belong_to_segments_whatever_their_order(model, subject):
-    graph, random = subject.graph, np.random.default_rng(0)
-    order, renumbered = random.permutation(len(graph)), random.permutation(graph.ends.max() + 1)
+    graph = subject.graph
+    rng = np.random.default_rng(0)
+    order = rng.permutation(len(graph))
+    renumbered = rng.permutation(graph.ends.max() + 1)
     columns = {name: getattr(graph, name)[order] for name in graph.columns() if name != "disc"}
     shuffled = replace(graph, **columns | {"ends": renumbered[columns["ends"]]})
-    before, after = model(subject), model(replace(subject, graph=shuffled))
+    before = model(subject)
+    after = model(replace(subject, graph=shuffled))
     assert before.scores.shape == (len(graph), 4)
     assert before.scores.sum() == pytest.approx(1, abs=1e-4)
     assert before.scores.sum(axis=1).max() > 2 / len(graph)
@@ -93,7 +97,7 @@ def test_a_counterfactual_in_words_is_what_the_model_says_of_that_eye(model, sub
     graph = subject.graph
     wider = model(replace(subject, graph=replace(graph, radius=graph.radius * (1 + 0.1 * graph.artery))))
     estimate = model(subject)
-    # Only the anatomical confidence, which the words hold still, is worked out anew.
+    # The two differ only in the anatomical confidence, which the counterfactual holds fixed.
     assert estimate.counterfactuals["10% wider arteries"] == pytest.approx(wider.retina_risk, abs=5e-4)
     assert wider.retina_risk < estimate.retina_risk - 0.001
 

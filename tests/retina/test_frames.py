@@ -17,7 +17,7 @@ WHITE = (255, 255, 255)
 
 
 def captioned(eye):
-    """The name is the only thing in the picture that is cyan."""
+    """Return the eye with a name printed beside it, which is the only cyan thing in the picture."""
     photograph = ImageOps.expand(eye, (90, 0, 90, 0))
     ImageDraw.Draw(photograph).text((6, 6), "ROE Jane\n1960-01-01", "cyan", font_size=eye.width // 35)
     return photograph
@@ -35,7 +35,8 @@ frames = st.tuples(st.tuples(widths, widths, widths, widths), colours)
 
 @given(st.lists(frames, min_size=1, max_size=2))
 def test_the_field_is_found_inside_frames_of_any_size_colour_and_side(nested):
-    picture, expected = SMALL, bounds(field_outline(np.asarray(SMALL)))
+    picture = SMALL
+    expected = bounds(field_outline(np.asarray(SMALL)))
     for border, colour in nested:
         picture = ImageOps.expand(picture, border, colour)
         expected += border[:2] * 2

@@ -1,3 +1,5 @@
+"""The vessel graph, and the refusal of photographs that cannot be used."""
+
 import io
 from types import SimpleNamespace
 
@@ -22,8 +24,8 @@ from opticnerve.retina.photo import UngradableError, UnusablePhotoError
 from opticnerve.retina.tracing import Tracing
 
 
-def graph_of(planes):
-    return vessel_graph(Tracing(planes))
+def graph_of(probabilities):
+    return vessel_graph(Tracing(probabilities))
 
 
 @pytest.mark.parametrize("degrees", [0, 22, 45, 70])
@@ -46,9 +48,11 @@ def test_a_half_circle_has_the_tortuosity_of_one():
 
 
 def test_a_fork_is_one_node_with_its_branching_angles():
-    planes = drawn(([(50, 256), (250, 256)], 3, 1), ([(250, 256), (450, 256)], 2, 1), ([(250, 256), (325, 386)], 1, 1))
-    cv2.circle(planes[3], (100, 120), 30, 1, -1)
-    graph = graph_of(planes)
+    probabilities = drawn(
+        ([(50, 256), (250, 256)], 3, 1), ([(250, 256), (450, 256)], 2, 1), ([(250, 256), (325, 386)], 1, 1)
+    )
+    cv2.circle(probabilities[3], (100, 120), 30, 1, -1)
+    graph = graph_of(probabilities)
     branch, onward, _ = np.argsort(graph.radius)
     assert sorted(np.bincount(graph.ends.ravel())) == [1, 1, 1, 3]
     assert (graph.angle[branch], graph.angle[onward]) == pytest.approx((60, 0), abs=4)
@@ -56,10 +60,10 @@ def test_a_fork_is_one_node_with_its_branching_angles():
 
 
 @given(st.integers(0, 10**6), st.floats(0.8, 6), st.floats(0.02, 0.98))
-def test_any_mask_gives_a_graph_that_the_cloud_accepts_or_a_reason(seed, blur, share):
+def test_any_mask_gives_a_graph_that_the_cloud_accepts_or_a_reason(seed, blur, fraction):
     noise = cv2.GaussianBlur(np.random.default_rng(seed).random((160, 160), np.float32), (0, 0), blur)
     try:
-        graph = graph_of(np.stack([noise > np.quantile(noise, share)] * 4).astype(np.float32))
+        graph = graph_of(np.stack([noise > np.quantile(noise, fraction)] * 4).astype(np.float32))
     except UnusablePhotoError as error:
         assert str(error) == "ungradable: no vessels can be seen"
     else:
@@ -84,8 +88,9 @@ def test_the_built_in_eye_has_a_vessel_tree_and_its_disc(findings):
     assert findings.whole_disc.tolist() == graph.disc.tolist()
 
 
-def test_format_surround_and_exif_turn_do_not_change_the_eye(segmenter, findings):
-    image, exif = Image.open(io.BytesIO(built_in_photograph())), Image.Exif()
+def test_format_surround_and_exif_orientation_do_not_change_the_eye(segmenter, findings):
+    image = Image.open(io.BytesIO(built_in_photograph()))
+    exif = Image.Exif()
     exif[0x0112] = 6
     wide = Image.new("RGB", (2200, 1500))
     wide.paste(image, (500, 40))
@@ -95,7 +100,8 @@ def test_format_surround_and_exif_turn_do_not_change_the_eye(segmenter, findings
         saved(image.rotate(90), format="JPEG", quality=97, exif=exif),
         saved(wide, format="PPM"),
     ):
-        graph = (again := examine(data, segmenter)).graph
+        again = examine(data, segmenter)
+        graph = again.graph
         assert again.biomarkers["avr"] == pytest.approx(findings.biomarkers["avr"], abs=0.04)
         assert graph.disc == pytest.approx(findings.graph.disc, abs=4)
         assert graph.length.sum() == pytest.approx(findings.graph.length.sum(), rel=0.06)
@@ -130,7 +136,7 @@ def test_a_picture_of_something_else_is_no_retina(segmenter, name, round_field):
 
 
 def with_atrophy(seed, exposure):
-    """Pale patches with sharp edges over the middle of the eye."""
+    """Return the eye with sharp-edged pale patches over its middle."""
     noise = cv2.GaussianBlur(np.random.default_rng(seed).standard_normal((700, 700)), (0, 0), 10)
     y, x = np.mgrid[-350:350, -350:350]
     patches = noise / noise.std() > (np.hypot(x + 80, y) - 200) / 50
@@ -167,7 +173,7 @@ def test_a_poor_photograph_is_ungradable_for_a_reason(segmenter, poor, reason):
 def test_the_largest_possible_segment_upload_is_under_30_kb():
     floats = dict.fromkeys(("radius", "angle", "length", "tortuosity", "artery"), [1.5] * MAX_SEGMENTS)
     graph = {"ends": [639] * 2 * MAX_SEGMENTS, "path": [511] * 2 * PATH_POINTS * MAX_SEGMENTS, "disc": [1] * 3} | floats
-    largest = {"graph": graph, "picture": bytes(findings_module._PICTURE_BYTES)}
+    largest = {"graph": graph, "picture": bytes(findings_module._MAX_PICTURE_BYTES)}
     largest["biomarkers"] = dict.fromkeys(BIOMARKERS, 1.5)
     assert wire.Submission(findings=largest, patient=synthetic_patient("x")).ByteSize() < 30_000
 

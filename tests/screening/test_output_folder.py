@@ -34,7 +34,8 @@ def test_earlier_results_go_and_the_users_files_stay(photos, tmp_path, command, 
         written.unlink()
     shutil.copy(tmp_path / f"anna{suffix}", tmp_path / f"for the GP{suffix}")
     (tmp_path / f"notes{suffix}").write_text("mine")
-    with (edited := tmp_path / f"anna{suffix}").open("ab") as file:
+    edited = tmp_path / f"anna{suffix}"
+    with edited.open("ab") as file:
         file.write(b"corrected")
     os.utime(edited, (time.time() + 60,) * 2)
     own = {path: path.read_bytes() for path in (edited, tmp_path / f"notes{suffix}", tmp_path / f"for the GP{suffix}")}
@@ -69,7 +70,8 @@ def test_a_run_removes_neither_the_other_commands_results_nor_its_own_inputs(pho
 
 
 def test_a_mistake_in_the_command_removes_nothing(photos, tmp_path):
-    assess(photos / "anna.jpg", out := tmp_path / "out")
+    out = tmp_path / "out"
+    assess(photos / "anna.jpg", out)
     before = {path: path.read_bytes() for path in out.iterdir()}
     (tmp_path / "table.csv").write_text("image,hdl\nbob.jpg,1.2\n")
     with pytest.raises(InputError):

@@ -11,7 +11,7 @@ from opticnerve.cloud.models.risk import RiskModel, Subject
 from opticnerve.retina.segmenter import one_core_session
 from opticnerve.screening.wording import EYE_AUC
 from opticnerve.training.cohort import cases
-from opticnerve.training.rewrites import move_whole_pixels
+from opticnerve.training.onnx_rewrites import replace_slow_resampling
 from opticnerve.training.scores import biomarkers, drift, explanations, gradability, intervals, risk
 from opticnerve.training.scores.segmenter import dice_scores
 
@@ -31,24 +31,28 @@ def whole_cohort(data, segmenter):
 
 
 @pytest.fixture
-def few(data, tmp_path):
-    def few(test_images):
-        """A copy of the data with a few rows of each split."""
+def small_data(data, tmp_path):
+    def make(test_images):
+        """Return a copy of the data with a few rows of each split. Without `test_images`, those files are missing."""
         root = tmp_path / f"data-{test_images}"
         (root / "fundus").mkdir(parents=True)
         (root / "clinical").symlink_to(data.resolve() / "clinical")
         for index in data.resolve().glob("fundus/*/index.csv"):
-            (folder := root / "fundus" / index.parent.name).mkdir()
+            folder = root / "fundus" / index.parent.name
+            folder.mkdir()
             for part in set(index.parent.iterdir()) - {index}:
                 (folder / part.name).symlink_to(part)
             header, *rows = index.read_text().splitlines()
             size = 8 if index.parent.name == "odir5k" else 2
-            kept = [row for split in ("train", "val", "test") for row in [r for r in rows if f",{split}," in r][:size]]
-            kept = [row if test_images or ",test," not in row else row.replace("images/", "absent/") for row in kept]
+            kept = []
+            for split in ("train", "val", "test"):
+                kept += [row for row in rows if f",{split}," in row][:size]
+            if not test_images:
+                kept = [row.replace("images/", "absent/") if ",test," in row else row for row in kept]
             (folder / "index.csv").write_text("\n".join([header, *kept]))
         return root
 
-    return few
+    return make
 
 
 def test_the_segmenter_scores_on_drive(data, segmenter):
@@ -65,7 +69,7 @@ def test_the_segmenter_scores_on_drive(data, segmenter):
         'DepthToSpace<blocksize = 2, mode = "CRD">(wide)',
     ],
 )
-def test_rewriting_a_graph_for_speed_changes_no_bit(moving):
+def test_rewriting_a_graph_for_speed_changes_no_bit(operator):
     model = onnx.parser.parse_model(f"""
         <ir_version: 9, opset_import: ["": 20]>
         small (float[1, 1, down, across] picture) => (uint8[1, layers, tall, broad] moved)
@@ -75,12 +79,12 @@ def test_rewriting_a_graph_for_speed_changes_no_bit(moving):
             found = Conv(picture, weights)
             narrow = QuantizeLinear(found, one)
             wide = DequantizeLinear(narrow, one)
-            larger = {moving}
+            larger = {operator}
             moved = QuantizeLinear(larger, one)
         }}""")
     inputs = {"picture": np.arange(15, dtype=np.float32).reshape(1, 1, 3, 5)}
     before = one_core_session(model.SerializeToString()).run(None, inputs)[0]
-    move_whole_pixels(model.graph)
+    replace_slow_resampling(model.graph)
     assert {"Resize", "DepthToSpace"}.isdisjoint(node.op_type for node in model.graph.node)
     assert np.array_equal(one_core_session(model.SerializeToString()).run(None, inputs)[0], before)
 
@@ -126,8 +130,8 @@ def test_artefacts_move_the_risk_less_than_eyes_differ(cohort, model):
     assert values(drift.drift_scores(cohort, model))["drift over the spread between eyes"] < 0.5
 
 
-def test_the_other_scores_come_out_of_a_few_photographs(few):
-    data = few(True)
+def test_the_other_scores_come_out_of_a_few_photographs(small_data):
+    data = small_data(True)
     scores = values([*biomarkers.scores(data, None), *gradability.scores(data, None)])
     assert scores["avr: MAE"] < 0.15
     assert scores["turned away: with vessel masks"] == 0
@@ -137,11 +141,11 @@ def test_the_other_scores_come_out_of_a_few_photographs(few):
     ("name", "scored", "shown"), [("segmenter", "segmenter", "hrf veins Dice"), ("risk", "explanations", "SCCIM: fall")]
 )
 def test_train_writes_a_model_that_evaluate_reads_and_never_opens_a_test_image(
-    few, tmp_path, findings, model, name, scored, shown
+    small_data, tmp_path, findings, model, name, scored, shown
 ):
-    done = opticnerve("train", name, "--data", few(False), "--steps", 2, "--out", tmp_path / "new.onnx")
+    done = opticnerve("train", name, "--data", small_data(False), "--steps", 2, "--out", tmp_path / "new.onnx")
     assert done.returncode == 0, done.stderr
-    done = opticnerve("evaluate", scored, "--data", few(True), "--weights", tmp_path / "new.onnx")
+    done = opticnerve("evaluate", scored, "--data", small_data(True), "--weights", tmp_path / "new.onnx")
     assert shown in done.stdout, done.stderr
     if name == "risk":
         trained = RiskModel(weights=tmp_path / "new.onnx")

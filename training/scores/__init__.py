@@ -1,1 +1,1 @@
-"""Scores of the ONNX models as they are served. Each module here has a function `scores(data, weights)`."""
+"""Evaluates the ONNX models as they are served. Each `evaluate` target's module has a function `scores`."""

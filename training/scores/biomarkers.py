@@ -1,4 +1,4 @@
-"""Biomarkers against clinicians' ranks, against the experts' masks, and against themselves in other files."""
+"""Evaluates the biomarkers against clinicians' ranks, against experts' masks, and across re-encoded files."""
 
 import io
 from collections.abc import Iterator
@@ -20,22 +20,24 @@ from ..datasets import Photograph, photographs, read_table
 from .score import Score, mean_absolute_error, score
 
 _RESAVED = ((1, "JPEG"), (0.75, "PNG"), (1.5, "JPEG"))  # scale and format
-_STEADY_AVR = 0.04
+_AVR_TOLERANCE = 0.04
 
 
-def _travelled(points: Array) -> Array:
+def _arc_length(points: Array) -> Array:
     return np.cumsum([0, *np.hypot(*np.diff(points, axis=0).T)])
 
 
 def _curve(clicked: Array) -> Array:
-    """Evenly spaced on a spline through the clinician's points."""
-    along, first = np.unique(_travelled(clicked), return_index=True)
+    """Return evenly spaced points on a spline through the clinician's points."""
+    along, first = np.unique(_arc_length(clicked), return_index=True)
     dense = CubicSpline(along, clicked[first])(np.linspace(0, along[-1], 1000))
-    even = np.linspace(0, (travelled := _travelled(dense))[-1], CURVE_POINTS)
+    travelled = _arc_length(dense)
+    even = np.linspace(0, travelled[-1], CURVE_POINTS)
     return np.column_stack([np.interp(even, travelled, axis) for axis in dense.T])
 
 
 def tortuosity_scores(data: Path) -> Iterator[Score]:
+    """Yield the rank correlation of the tortuosity density with clinicians' ranks, on RET-TORT."""
     points: dict[str, list[tuple[float, float]]] = {}
     for row in read_table(data / "fundus" / "ret_tort" / "centrelines.csv"):
         points.setdefault(row["stem"], []).append((float(row["x"]), float(row["y"])))
@@ -49,44 +51,57 @@ def tortuosity_scores(data: Path) -> Iterator[Score]:
 
 
 def _ours_and_experts(source: Photograph, segmenter: Segmenter) -> list[dict[str, float]]:
-    """Both are measured about our disc, as HRF labels none."""
-    eye, labels = source.eye(), source.labels()
+    """Return the biomarkers from our masks and from the experts'. Both use our disc, as HRF labels none."""
+    eye = source.eye()
+    labels = source.labels()
     ours = at_standard_size(segmenter(eye))
     arteries, veins = (labels[layer][0] for layer in ("arteries", "veins"))
-    drawn = [photo.cut(mask.astype(np.float32), eye.box, SIZE) for mask in (labels["vessels"][0], arteries, veins)]
+    expert_masks = [
+        photo.crop_to_box(mask.astype(np.float32), eye.box, SIZE) for mask in (labels["vessels"][0], arteries, veins)
+    ]
     field = photo.resize(eye.field, SIZE, SIZE)
-    return [biomarkers(Tracing(planes), field) for planes in (ours, np.stack([*drawn, ours[3]]))]
+    return [biomarkers(Tracing(planes), field) for planes in (ours, np.stack([*expert_masks, ours[3]]))]
 
 
 def _resaved(data: bytes) -> Iterator[bytes]:
     image = Image.open(io.BytesIO(data)).convert("RGB")
     for scale, kind in _RESAVED:
         size = (round(image.width * scale), round(image.height * scale))
-        image.resize(size, Image.Resampling.LANCZOS).save(file := io.BytesIO(), kind, quality=90, compress_level=1)
+        file = io.BytesIO()
+        image.resize(size, Image.Resampling.LANCZOS).save(file, kind, quality=90, compress_level=1)
         yield file.getvalue()
 
 
 def agreement_scores(data: Path, segmenter: Segmenter, split: str = "test") -> Iterator[Score]:
+    """Yield each biomarker's agreement with the experts' masks, and how far re-encoding a file moves the AVR."""
     sources = [source for name in ("drive", "hrf") for source in photographs(data, name, split)]
-    pairs, moves = {}, []
+    pairs = {}
+    changes = []
     for source in sources:
+        patient = source.row["patient"]
         with suppress(UnusablePhotoError):
-            ours, _ = pairs[source.row["patient"]] = _ours_and_experts(source, segmenter)
-            for copy in _resaved(source.read()) if "avr" in ours else ():
+            ours, experts = _ours_and_experts(source, segmenter)
+            pairs[patient] = (ours, experts)
+            if "avr" not in ours:
+                continue
+            for copy in _resaved(source.read()):
                 if avr := examine(copy, segmenter).biomarkers.get("avr"):
-                    moves.append((source.row["patient"], abs(avr - ours["avr"])))
+                    changes.append((patient, abs(avr - ours["avr"])))
     for name in BIOMARKERS:
         both = {
-            patient: [one[name] for one in pair] for patient, pair in pairs.items() if all(name in one for one in pair)
+            patient: [ours[name], experts[name]]
+            for patient, (ours, experts) in pairs.items()
+            if name in ours and name in experts
         }
         columns = np.reshape(list(both.values()), (-1, 2)).T
         yield score(f"{name}: experts' mean", list(both), columns[1])
         yield score(f"{name}: MAE", list(both), *columns, measure=mean_absolute_error)
         yield score(f"{name}: correlation", list(both), *columns, measure=lambda a, b: np.corrcoef(a, b)[0, 1])
-    patients, sizes = [patient for patient, _ in moves], np.array([size for _, size in moves])
+    patients = [patient for patient, _ in changes]
+    sizes = np.array([size for _, size in changes])
     yield score("avr when saved again: mean change", patients, sizes)
     yield score("avr when saved again: largest change", patients, sizes, measure=np.max)
-    yield score(f"avr when saved again: share within {_STEADY_AVR}", patients, sizes <= _STEADY_AVR)
+    yield score(f"avr when saved again: share within {_AVR_TOLERANCE}", patients, sizes <= _AVR_TOLERANCE)
 
 
 def scores(data: Path, weights: Path | None) -> Iterator[Score]:

@@ -1,4 +1,4 @@
-"""How many photographs are turned away, of those that experts could label or grade."""
+"""Measures how many photographs are rejected, of those that experts could label or grade."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +12,7 @@ from .score import Score, score
 _WITH_MASKS = ("drive", "stare", "chase_db1", "hrf", "fives", "orvs")
 
 
-def _turned_away(source: Photograph, segmenter: Segmenter) -> bool:
+def _is_rejected(source: Photograph, segmenter: Segmenter) -> bool:
     try:
         examine(source.read(), segmenter)
     except UnusablePhotoError:
@@ -25,8 +25,10 @@ def scores(data: Path, weights: Path | None) -> Iterator[Score]:
     groups = {
         "with vessel masks": [source for name in _WITH_MASKS for source in photographs(data, name, "test")],
         "idrid": photographs(data, "idrid", "test"),
-        "odir5k with a retinopathy grade": [one for one in photographs(data, "odir5k", "test") if one.row["dr_grade"]],
+        "odir5k with a retinopathy grade": [
+            source for source in photographs(data, "odir5k", "test") if source.row["dr_grade"]
+        ],
     }
     for name, sources in groups.items():
         patients = [f"{source.folder.name} {source.row['patient']}" for source in sources]
-        yield score(f"turned away: {name}", patients, [_turned_away(source, segmenter) for source in sources])
+        yield score(f"turned away: {name}", patients, [_is_rejected(source, segmenter) for source in sources])

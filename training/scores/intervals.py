@@ -1,4 +1,4 @@
-"""How often the risk's 90% interval holds the true risk, for each of the 1,024 patterns of missing values."""
+"""Measures the coverage of the risk's 90% interval, for each of the 1,024 patterns of missing values."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -26,7 +26,7 @@ _NAMED = {
 
 
 def interval_scores(cohort: Sequence[Case], model: RiskModel) -> Iterator[Score]:
-    """A model with no calibration has no such scores."""
+    """Yield the intervals' coverage and width. A model with no calibration yields nothing."""
     calibration = model.runtime.calibration
     if calibration is None:
         return
@@ -38,9 +38,8 @@ def interval_scores(cohort: Sequence[Case], model: RiskModel) -> Iterator[Score]
     coverage = covered.mean(axis=0)
 
     def row(name: str, by_match: Array) -> Score:
-        """Every eye counts once in `images`, however many participants it was matched to."""
-        found = score(f"90% interval, {name}", risks.patients, by_match)
-        return replace(found, images=risks.eyes)
+        """Return a score in whose `images` each eye counts once, however many participants it was matched to."""
+        return replace(score(f"90% interval, {name}", risks.patients, by_match), images=risks.eyes)
 
     for name, given in _NAMED.items():
         yield row(f"{name}: coverage", covered[:, pattern_of(given)])

@@ -1,4 +1,4 @@
-"""A grader's scores on the test splits, through the split that a camera would use."""
+"""Evaluates a retinopathy grader on the test splits, with the uploads that a camera would send."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,32 +23,37 @@ from ..datasets import Photograph, photographs
 from .score import Measure, Score, score
 
 _BINS = np.linspace(0, 1, 11)
-_EXPLAINED, _DELETED, _ORDERS = 12, 6, 2  # eyes of each set; regions; random orders
+_EXPLAINED_EYES = 12  # of each data set
+_DELETED_REGIONS = 6
+_RANDOM_ORDERS = 2
 
 
 def grader_of(model: str, weights: Path | None, steps: Sequence[str] | None) -> Grader:
+    """Load a grader. `steps` replaces the preprocessing that its file asks for, unless it is None."""
     onnx = (weights or SHIPPED[model]).read_bytes()
-    grader = (CaptDrGrader if model == CAPT_DR else Grader)(onnx, Segmenter())
-    grader.steps = grader.steps if steps is None else list(steps)
+    grader_class = CaptDrGrader if model == CAPT_DR else Grader
+    grader = grader_class(onnx, Segmenter())
+    if steps is not None:
+        grader.steps = list(steps)
     return grader
 
 
-def calibration_error(happened: Array, chances: Array) -> float:
-    """Over ten equal bins, weighted by what falls in each."""
-    observed, predicted = calibration_curve(happened, chances.clip(0, 1), n_bins=len(_BINS) - 1, pos_label=1)
-    counts = np.bincount(np.searchsorted(_BINS[1:-1], chances))
+def calibration_error(outcomes: Array, probabilities: Array) -> float:
+    """Return the expected calibration error over ten equal bins."""
+    observed, predicted = calibration_curve(outcomes, probabilities.clip(0, 1), n_bins=len(_BINS) - 1, pos_label=1)
+    counts = np.bincount(np.searchsorted(_BINS[1:-1], probabilities))
     return float(np.average(abs(observed - predicted), weights=counts[counts > 0]))
 
 
-_OF_GRADES: dict[str, Measure] = {
+_GRADE_METRICS: dict[str, Measure] = {
     "quadratic kappa": partial(metrics.cohen_kappa_score, labels=range(len(GRADES)), weights="quadratic"),
     "accuracy": metrics.accuracy_score,
     "macro F1": partial(metrics.f1_score, average="macro"),
 }
-_OF_REFERRAL: dict[str, Measure] = {
-    "sensitivity": lambda truth, chances: metrics.recall_score(truth, chances > 0.5),
-    "specificity": lambda truth, chances: metrics.recall_score(truth, chances > 0.5, pos_label=0),
-    "F1": lambda truth, chances: metrics.f1_score(truth, chances > 0.5),
+_REFERRAL_METRICS: dict[str, Measure] = {
+    "sensitivity": lambda truth, probabilities: metrics.recall_score(truth, probabilities > 0.5),
+    "specificity": lambda truth, probabilities: metrics.recall_score(truth, probabilities > 0.5, pos_label=0),
+    "F1": lambda truth, probabilities: metrics.f1_score(truth, probabilities > 0.5),
     "AUROC": metrics.roc_auc_score,
     "AUPRC": metrics.average_precision_score,
     "calibration error": calibration_error,
@@ -65,23 +70,28 @@ def _graded(data: Path, name: str) -> list[Photograph]:
     return [source for source in photographs(data, name, "test") if source.row["dr_grade"]]
 
 
-def _of_set(name: str, pairs: Sequence[tuple[Photograph, wire.Grading]]) -> Iterator[Score]:
+def _dataset_scores(name: str, pairs: Sequence[tuple[Photograph, wire.Grading]]) -> Iterator[Score]:
     patients = [f"{source.folder.name} {source.row['patient']}" for source, _ in pairs]
     truth, grades = np.array([(int(source.row["dr_grade"]), found.grade) for source, found in pairs]).T
-    for title, measure in _OF_GRADES.items():
-        yield score(f"{name}: {title}", patients, truth, grades, measure=measure)
-    chances = [found.probabilities[found.grade] for _, found in pairs]
-    yield score(f"{name}: the grade's calibration error", patients, truth == grades, chances, measure=calibration_error)
-    chances = [found.referable for _, found in pairs]
-    for title, measure in _OF_REFERRAL.items():
-        yield score(f"{name}: referable {title}", patients, truth >= REFERABLE, chances, measure=measure)
+    for metric, measure in _GRADE_METRICS.items():
+        yield score(f"{name}: {metric}", patients, truth, grades, measure=measure)
+    probabilities = [found.probabilities[found.grade] for _, found in pairs]
+    yield score(
+        f"{name}: the grade's calibration error", patients, truth == grades, probabilities, measure=calibration_error
+    )
+    probabilities = [found.referable for _, found in pairs]
+    for metric, measure in _REFERRAL_METRICS.items():
+        yield score(f"{name}: referable {metric}", patients, truth >= REFERABLE, probabilities, measure=measure)
     if pairs[0][1].HasField("instability"):
-        indexes, title = [found.instability for _, found in pairs], "Spearman of instability with the grade"
-        yield score(f"{name}: {title}", patients, truth, indexes, measure=lambda *pair: spearmanr(*pair).statistic)
+        indexes = [found.instability for _, found in pairs]
+        metric = "Spearman of instability with the grade"
+        yield score(f"{name}: {metric}", patients, truth, indexes, measure=lambda *pair: spearmanr(*pair).statistic)
 
 
 def scores(data: Path, grader: Grader, split: str) -> Iterator[Score]:
-    segmenter, everything = Segmenter(), []
+    """Yield the grader's scores on IDRiD and ODIR-5K, and its calibration on both together."""
+    segmenter = Segmenter()
+    all_pairs = []
 
     def grade(source: Photograph) -> wire.Grading | None:
         try:
@@ -90,38 +100,44 @@ def scores(data: Path, grader: Grader, split: str) -> Iterator[Score]:
             return None
 
     for name in ("idrid", "odir5k"):
+        sources = _graded(data, name)
         with ThreadPoolExecutor() as threads:
-            found = list(threads.map(grade, sources := _graded(data, name)))
-        yield score(
-            f"{name}: turned away", [source.row["patient"] for source in sources], [one is None for one in found]
-        )
-        everything += (pairs := [(source, one) for source, one in zip(sources, found, strict=True) if one is not None])
-        yield from _of_set(name, pairs)
-    yield from (one for one in _of_set("both", everything) if "calibration" in one.name)
+            gradings = list(threads.map(grade, sources))
+        patients = [source.row["patient"] for source in sources]
+        yield score(f"{name}: turned away", patients, [grading is None for grading in gradings])
+        pairs = [(source, grading) for source, grading in zip(sources, gradings, strict=True) if grading is not None]
+        all_pairs += pairs
+        yield from _dataset_scores(name, pairs)
+    yield from (result for result in _dataset_scores("both", all_pairs) if "calibration" in result.name)
 
 
 def deletion_scores(data: Path, grader: Grader) -> Iterator[Score]:
-    """The mean fall in the grade's probability, as one to six regions are hidden. Only eyes found diseased count."""
-    segmenter, patients = Segmenter(), []
+    """Yield the mean fall in the grade's probability as one to six regions are hidden, for eyes graded diseased."""
+    segmenter = Segmenter()
+    patients = []
     falls: list[Array] = []
     for name in ("idrid", "odir5k"):
-        enough = len(falls) + _EXPLAINED
+        enough = len(falls) + _EXPLAINED_EYES
         for seed, source in enumerate(_graded(data, name)):
             try:
-                found = grader(submission := _submission(source, "shrink", segmenter)).grading
+                submission = _submission(source, "shrink", segmenter)
+                found = grader(submission).grading
             except UnusablePhotoError:
                 continue
             if not found.grade:
                 continue
-            picture, predict = grader.picture(submission)[0], partial(grader.chances_of, found.grade, submission)
+            picture, _ = grader.picture(submission)
+            predict = partial(grader.chances_of, found.grade, submission)
             regions, weights = lime.explain(picture, predict)
-            erase, random = lime.Eraser(picture, regions), np.random.default_rng(seed)
-            orders = [np.argsort(-weights), *(random.permutation(len(weights)) for _ in range(_ORDERS))]
-            left = [
-                predict(np.stack([erase(order[: size + 1]) for size in range(_DELETED)])).mean() for order in orders
-            ]
+            erase = lime.Eraser(picture, regions)
+            rng = np.random.default_rng(seed)
+            orders = [np.argsort(-weights), *(rng.permutation(len(weights)) for _ in range(_RANDOM_ORDERS))]
+            remaining = []
+            for order in orders:
+                erased = np.stack([erase(order[: size + 1]) for size in range(_DELETED_REGIONS)])
+                remaining.append(predict(erased).mean())
             patients.append(f"{name} {source.row['patient']}")
-            falls.append(found.probabilities[found.grade] - np.array([left[0], np.mean(left[1:])]))
+            falls.append(found.probabilities[found.grade] - np.array([remaining[0], np.mean(remaining[1:])]))
             if len(falls) == enough:
                 break
     top, chance = np.transpose(falls)

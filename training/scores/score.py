@@ -1,4 +1,4 @@
-"""A measure with its interval."""
+"""Computes an evaluation metric with its bootstrap confidence interval."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ Measure = Callable[..., Any]
 
 @dataclass(frozen=True)
 class Score:
+    """One row of an evaluation."""
+
     name: str
     value: float
     interval: tuple[float, float]  # 95%, by resampling patients
@@ -24,11 +26,12 @@ def mean_absolute_error(truth: Array, predicted: Array) -> float:
 
 
 def score(name: str, patients: Sequence[str], *columns: Any, measure: Measure = np.mean) -> Score:
-    """Each column has a value for each entry of `patients`."""
+    """Apply `measure` to the columns, which each have a value for each entry of `patients`, and bootstrap it."""
     if not patients:
         return Score(name, np.nan, (np.nan, np.nan), 0)
-    random, arrays = np.random.default_rng(0), [np.asarray(column, float) for column in columns]
+    rng = np.random.default_rng(0)
+    arrays = [np.asarray(column, float) for column in columns]
     groups = [np.flatnonzero(np.array(patients) == patient) for patient in sorted(set(patients))]
-    draws = (np.concatenate([groups[i] for i in random.integers(len(groups), size=len(groups))]) for _ in range(500))
-    low, high = np.nanpercentile([measure(*(array[draw] for array in arrays)) for draw in draws], [2.5, 97.5])
+    samples = (np.concatenate([groups[i] for i in rng.integers(len(groups), size=len(groups))]) for _ in range(500))
+    low, high = np.nanpercentile([measure(*(array[sample] for array in arrays)) for sample in samples], [2.5, 97.5])
     return Score(name, float(measure(*arrays)), (float(low), float(high)), len(patients))

@@ -1,4 +1,4 @@
-"""The masks that `segment` writes, against the experts'."""
+"""Evaluates the masks that `segment` writes against the experts' masks."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,23 +14,27 @@ _SETS = ("drive", "stare", "chase_db1", "hrf", "fives", "orvs", "idrid_disc")
 
 
 def dice_scores(data: Path, name: str, segmenter: Segmenter, split: str = "test") -> Iterator[Score]:
-    """Mean Dice for each layer that the set labels, at the labels' own size."""
+    """Yield the mean Dice score for each layer that the data set labels, at the labels' own size."""
     sources = photographs(data, name, split)
     dice: dict[str, list[float]] = {}
     for source in sources:
-        eye, labels = source.eye(), source.labels()
-        drawn = masks(eye, segmenter(eye), next(iter(labels.values()))[0].shape)
+        eye = source.eye()
+        labels = source.labels()
+        shape = next(iter(labels.values()))[0].shape
+        predicted_masks = masks(eye, segmenter(eye), shape)
         for layer, (truth, known) in labels.items():
-            found = (drawn[layer] > 0) & known
-            dice.setdefault(layer, []).append(2 * (found & truth).sum() / (found.sum() + truth.sum()))
+            predicted = (predicted_masks[layer] > 0) & known
+            dice.setdefault(layer, []).append(2 * (predicted & truth).sum() / (predicted.sum() + truth.sum()))
     for layer, values in dice.items():
         yield score(f"{name} {layer} Dice", [source.row["patient"] for source in sources], values)
 
 
 def _centred_discs(data: Path, segmenter: Segmenter) -> Score:
-    """CHASE_DB1 labels no discs, but centres them. One is found if it is near the middle and of a possible size."""
-    sources, found = photographs(data, "chase_db1", "test"), []
-    for eye in (source.eye() for source in sources):
+    """Return how many discs are near the middle and of a possible size. CHASE_DB1 labels none, but centres them."""
+    sources = photographs(data, "chase_db1", "test")
+    found = []
+    for source in sources:
+        eye = source.eye()
         where = np.argwhere(masks(eye, segmenter(eye), (100, 100))["disc"])
         found.append(100 < len(where) < 700 and np.hypot(*(where.mean(axis=0) - 50)) < 20)
     return score("chase_db1 discs found", [source.row["patient"] for source in sources], found)
