@@ -1,1 +1,1 @@
-"""The cloud node."""
+"""The cloud node, which receives cameras' submissions, runs the models on them, and stores the results."""

@@ -1,4 +1,4 @@
-"""The versions of each model that a cloud has been given, and the operators' calls that change them."""
+"""Keeps the installed versions of each model, and serves the operators' calls that list, install and roll back."""
 
 import asyncio
 import logging
@@ -10,6 +10,7 @@ from grpc import StatusCode
 
 from ..proto import calls, stream
 from ..proto import wire_pb2 as wire
+from ..proto.wire_pb2_grpc import ModelsServicer
 from ..retina import segmenter
 from ..security import SecurityError
 from ..security.private_files import is_vacant, read_marker, write_marker, write_private
@@ -22,47 +23,116 @@ from .models.runtime import WEIGHTS
 from .store import Store
 
 FORMAT = 1
-Validate = Callable[[str, Model, Mapping[str, Entry]], str]  # raises ModelError, or says how it did
+# This takes a name, a candidate and the shipped models. It describes how the candidate did, or raises ModelError.
+Validate = Callable[[str, Model, Mapping[str, Entry]], str]
 
 log = logging.getLogger(__name__)
 
 
-class Registry:
+class Registry(ModelsServicer):
+    """The Models service of wire.proto. It keeps signed models in a folder, and the current ones in a catalogue."""
+
     def __init__(
         self, folder: Path, catalogue: Catalogue, authorizer: Authorizer, store: Store, validate: Validate
     ) -> None:
-        self._folder, self._catalogue, self._door, self._store, self._validate = (
-            folder,
-            catalogue,
-            authorizer,
-            store,
-            validate,
-        )
-        for path in (segmenter.WEIGHTS, redrawer_beside(WEIGHTS)):
+        self._folder = folder
+        self._catalogue = catalogue
+        self._authorizer = authorizer
+        self._store = store
+        self._validate = validate
+        self._change_lock = asyncio.Lock()
+        for path in (segmenter.WEIGHTS, redrawer_beside(WEIGHTS)):  # These are read only to check their digests.
             signing.shipped(path)
-        self.shipped = {name: catalogue.load(name, signing.shipped) for name in SHIPPED}
+        self._shipped = {name: catalogue.load(name, signing.shipped) for name in SHIPPED}
         if is_vacant(folder):
             write_marker(folder, "models", FORMAT, versions={})
-        self._versions: dict[str, list[str]] = read_marker(folder, "models", FORMAT)["versions"]  # the served one last
+        # This has the installed versions of each model. The last one is served.
+        self._versions: dict[str, list[str]] = read_marker(folder, "models", FORMAT)["versions"]
         for name, versions in self._versions.items():
             try:
-                self._serve(name, self._entry(name, versions))
-            except ModelError as error:  # another model must not answer in its place
+                self._serve(name, self._load_latest(name, versions))
+            except ModelError as error:  # Another version must not answer in its place.
                 self._serve(name, None)
                 log.error("%s is not served until it is rolled back or replaced: %s", name, error)
-        self._changing = asyncio.Lock()
-        self.handlers = calls.handlers({"List": self._list, "Install": self._install, "RollBack": self._roll_back})
+        self.handlers = calls.handlers({"List": self.List, "Install": self.Install, "RollBack": self.RollBack})
+
+    async def List(self, request: wire.ModelName, context: Any) -> wire.Served:
+        """Return the models that are served."""
+        async with self._authorizer.authorize(context, "operator"):
+            return self._describe_served()
+
+    async def Install(self, chunks: AsyncIterator[wire.Chunk], context: Any) -> wire.Served:
+        """Receive a signed model, and serve it if it passes validation."""
+        async with self._authorizer.authorize(context, "operator", streaming=True) as operator:
+            data = bytearray()
+            async for chunk in chunks:
+                data += chunk.data
+                if len(data) > stream.MAX_MODEL_BYTES:
+                    reason = f"the model is over {stream.MAX_MODEL_BYTES // 2**20} MiB"
+                    raise RefusalError(StatusCode.RESOURCE_EXHAUSTED, reason)
+            return await self._apply_change(self._install, operator.name, bytes(data))
+
+    async def RollBack(self, request: wire.ModelName, context: Any) -> wire.Served:
+        """Serve the most recent earlier version of a model that can still be loaded."""
+        async with self._authorizer.authorize(context, "operator") as operator:
+            return await self._apply_change(self._roll_back, operator.name, request.name)
+
+    async def _apply_change(self, change: Callable[..., None], *arguments: object) -> wire.Served:
+        """Run a change in a thread, after any earlier one. It goes on to its end even if its caller hangs up."""
+
+        async def run_exclusively() -> None:
+            async with self._change_lock:
+                await asyncio.to_thread(change, *arguments)
+
+        try:
+            await asyncio.shield(run_exclusively())
+        except (ModelError, SecurityError, OSError) as error:
+            raise RefusalError(StatusCode.FAILED_PRECONDITION, str(error)) from None
+        return self._describe_served()
+
+    def _install(self, actor: str, data: bytes) -> None:
+        model, signer = signing.verify(data, self._authorizer.keeper)
+        self._authorizer.keeper.require_standing(signer)
+        name = model.name
+        version = model.version
+        path = self._path(name, version)
+        if path.exists() and wire.SignedModel.FromString(path.read_bytes()).onnx != model.onnx:
+            raise ModelError(f"another model was installed as {name}@{version}; sign this one under a new version")
+        if name in self._shipped and version == self._shipped[name].version:
+            raise ModelError(f"{version} is the shipped model's version; sign this one under another")
+        candidate = self._catalogue.build(name, model.onnx)
+        verdict = self._validate(name, candidate, self._shipped)
+        write_private(path, data)
+        self._store.note(actor, "install", f"{name}@{version}: {verdict}")
+        earlier = [other for other in self._versions.get(name, []) if other != version]
+        self._save_and_serve(name, [*earlier, version], Entry(candidate, version))
+
+    def _roll_back(self, actor: str, name: str) -> None:
+        versions = list(self._versions.get(name, []))
+        if not versions:
+            raise ModelError(f"no version of {name[:50]!r} was installed")
+        while True:
+            versions.pop()
+            try:
+                entry = self._load_latest(name, versions)
+                break
+            except ModelError as error:
+                log.error("the rollback skips a version that cannot be loaded: %s", error)
+        self._store.note(actor, "roll back", f"{name} to {entry.version if entry else 'none'}")
+        self._save_and_serve(name, versions, entry)
 
     def _path(self, name: str, version: str) -> Path:
         return self._folder / f"{name}@{version}.model"
 
-    def _entry(self, name: str, versions: list[str]) -> Entry | None:
+    def _load_latest(self, name: str, versions: list[str]) -> Entry | None:
+        """Verify and load the last of the versions. With none, return the shipped model, if that name has one."""
         if not versions:
-            return self.shipped.get(name)
+            return self._shipped.get(name)
+        path = self._path(name, versions[-1])
         try:
-            model, _ = signing.verify((path := self._path(name, versions[-1])).read_bytes(), self._door.keeper)
+            model, _ = signing.verify(path.read_bytes(), self._authorizer.keeper)
             if (model.name, model.version) != (name, versions[-1]):
-                raise ModelError("it was signed under another name")
+                raise ModelError("the model was signed under another name")
             return Entry(self._catalogue.build(name, model.onnx), model.version)
         except (ModelError, OSError) as error:
             raise ModelError(f"{path.name}: {error}") from None
@@ -73,69 +143,17 @@ class Registry:
         else:
             self._catalogue.entries.pop(name, None)
 
-    def _switch(self, name: str, versions: list[str], entry: Entry | None) -> None:
-        write_marker(self._folder, "models", FORMAT, versions=(changed := self._versions | {name: versions}))
-        self._versions = changed
+    def _save_and_serve(self, name: str, versions: list[str], entry: Entry | None) -> None:
+        all_versions = self._versions | {name: versions}
+        write_marker(self._folder, "models", FORMAT, versions=all_versions)
+        self._versions = all_versions
         self._serve(name, entry)
 
-    def _replace(self, actor: str, data: bytes) -> None:
-        model, signer = signing.verify(data, self._door.keeper)
-        name, version, path = model.name, model.version, self._path(model.name, model.version)
-        self._door.keeper.require_standing(signer)
-        if path.exists() and wire.SignedModel.FromString(path.read_bytes()).onnx != model.onnx:
-            raise ModelError(f"another model was installed as {name}@{version}; sign this one under a new version")
-        if name in self.shipped and version == self.shipped[name].version:
-            raise ModelError(f"{version} is the shipped model's version; sign this one under another")
-        verdict = self._validate(name, candidate := self._catalogue.build(name, model.onnx), self.shipped)
-        write_private(path, data)
-        self._store.note(actor, "install", f"{name}@{version}: {verdict}")
-        earlier = [one for one in self._versions.get(name, []) if one != version]
-        self._switch(name, [*earlier, version], Entry(candidate, version))
-
-    def _go_back(self, actor: str, name: str) -> None:
-        if not (versions := self._versions.get(name, [])[:]):
-            raise ModelError(f"no version of {name[:50]!r} was installed")
-        while True:
-            versions.pop()
-            try:
-                entry = self._entry(name, versions)
-                break
-            except ModelError as error:
-                log.error("passed over in rolling back: %s", error)
-        self._store.note(actor, "roll back", f"{name} to {entry.version if entry else 'none'}")
-        self._switch(name, versions, entry)
-
-    def _served(self) -> wire.Served:
+    def _describe_served(self) -> wire.Served:
         served = wire.Served()
         for name, entry in sorted(self._catalogue.entries.items()):
-            history = [*([self.shipped[name].version] if name in self.shipped else []), *self._versions.get(name, [])]
-            served.models.add(name=name, version=entry.version, earlier=history[-2::-1])
+            history = self._versions.get(name, [])
+            if name in self._shipped:
+                history = [self._shipped[name].version, *history]
+            served.models.add(name=name, version=entry.version, earlier=reversed(history[:-1]))
         return served
-
-    async def _change(self, work: Callable[..., None], *arguments: object) -> wire.Served:
-        async def alone() -> None:
-            async with self._changing:
-                await asyncio.to_thread(work, *arguments)
-
-        try:
-            await asyncio.shield(alone())
-        except (ModelError, SecurityError, OSError) as error:
-            raise RefusalError(StatusCode.FAILED_PRECONDITION, str(error)) from None
-        return self._served()
-
-    async def _list(self, _: wire.ModelName, context: Any) -> wire.Served:
-        async with self._door.visit(context, "operator"):
-            return self._served()
-
-    async def _install(self, chunks: AsyncIterator[wire.Chunk], context: Any) -> wire.Served:
-        async with self._door.visit(context, "operator", lasting=True) as operator:
-            data = bytearray()
-            async for chunk in chunks:
-                data += chunk.data
-                if len(data) > stream.MAX_MODEL_BYTES:
-                    raise RefusalError(StatusCode.RESOURCE_EXHAUSTED, f"it is over {stream.MAX_MODEL_BYTES >> 20} MiB")
-            return await self._change(self._replace, operator.name, bytes(data))
-
-    async def _roll_back(self, asked: wire.ModelName, context: Any) -> wire.Served:
-        async with self._door.visit(context, "operator") as operator:
-            return await self._change(self._go_back, operator.name, asked.name)

@@ -1,4 +1,4 @@
-"""Queues submissions by urgency, and has threads answer them in batches, each once."""
+"""Drives the dispatcher core with asyncio, and answers its batches in threads. No submission is computed twice."""
 
 import asyncio
 import logging
@@ -7,57 +7,85 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from typing import NamedTuple
 
 from ..proto import RISK
 from ..proto import wire_pb2 as wire
-from .backlog import Backlog, Service
+from .backlog import Service
+from .dispatcher import Dispatcher, is_batchable
 from .store import Job, Store, StoreError
 
-Answering = Callable[[Sequence[wire.Submission]], Sequence[wire.Answer]]
-Waiting = tuple[Job, Callable[[wire.Answer], None], Callable[[], bool]]
+Inference = Callable[[Sequence[wire.Submission]], Sequence[wire.Answer]]
 
 log = logging.getLogger(__name__)
 
 
+class _PendingJob(NamedTuple):
+    job: Job
+    reply: Callable[[wire.Answer], None]
+    is_abandoned: Callable[[], bool]
+
+
 def is_served_alone(submission: wire.Submission) -> bool:
-    """Only the risk network is quicker in batches.
-
-    Segmenting, redrawing and grading run on the CPU an image at a time, and an urgent image would wait for them all.
-    """
-    return (submission.model or RISK) != RISK or not submission.HasField("findings") or submission.explain
+    """Return whether a submission needs a batch of its own."""
+    return not is_batchable(submission.model or RISK, submission.HasField("findings"), submission.explain)
 
 
-def answer_once(jobs: Sequence[Job], answering: Answering, store: Store) -> list[wire.Answer]:
-    answers = list(map(store.answer_to, jobs))
-    fresh = [job for job, answer in zip(jobs, answers, strict=True) if answer is None]
-    made = iter(store.keep(fresh, answering([job.submission for job in fresh])) if fresh else ())
-    return [next(made) if answer is None else answer for answer in answers]
+def answer_once(jobs: Sequence[Job], infer: Inference, store: Store) -> list[wire.Answer]:
+    """Return an answer for each job: the stored one if there is one, or else a new one, which is stored first."""
+    stored = [store.find_answer(job) for job in jobs]
+    new_jobs = [job for job, answer in zip(jobs, stored, strict=True) if answer is None]
+    new_answers = []
+    if new_jobs:
+        new_answers = store.save(new_jobs, infer([job.submission for job in new_jobs]))
+    remaining = iter(new_answers)
+    return [next(remaining) if answer is None else answer for answer in stored]
 
 
 class Workers:
+    """A cloud's `count` worker threads.
+
+    `largest_batch` is a function if it can change. `step` returns a context manager that surrounds all of the work on
+    a batch.
+    """
+
     def __init__(
         self,
-        answering: Answering,
+        infer: Inference,
         store: Store,
         count: int = 1,
         largest_batch: int | Callable[[], int] = 1,
         step: Callable[[Sequence[Job]], AbstractContextManager[None]] = lambda _: nullcontext(),
     ) -> None:
-        """`step` surrounds all of the work on a batch. `largest_batch` is a function where it can change."""
-        self._answering, self._store, self._step = answering, store, step
+        self.dispatcher: Dispatcher[_PendingJob] = Dispatcher(count, lambda pending: pending.is_abandoned())
+        self._infer = infer
+        self._store = store
+        self._step = step
         self._largest_batch = largest_batch if callable(largest_batch) else lambda: largest_batch
-        self._threads, self._count, self._idle = ThreadPoolExecutor(count), count, count
-        self.backlog: Backlog[Waiting] = Backlog()
+        self._threads = ThreadPoolExecutor(count)
 
-    @property
-    def busy(self) -> bool:
-        return self._idle < self._count
+    def add(self, job: Job, size: int, reply: Callable[[wire.Answer], None], is_abandoned: Callable[[], bool]) -> None:
+        """Queue a job, and later call `reply` with its answer, unless it `is_abandoned` when its turn comes."""
+        pending = _PendingJob(job, reply, is_abandoned)
+        service = Service(job.camera.priority, job.camera.deadline)
+        alone = is_served_alone(job.submission)
+        batch, shed = self.dispatcher.add(pending, size, service, job.received_at, job.camera.name, alone)
+        for dropped in shed:
+            dropped.reply(wire.Answer(id=dropped.job.request, shed="the cloud's queue is full"))
+        if batch:
+            self._start(batch)
 
-    def _work(self, jobs: Sequence[Job]) -> list[wire.Answer]:
+    def _start(self, batch: Sequence[_PendingJob]) -> None:
+        jobs = [pending.job for pending in batch]
+        answers = asyncio.get_running_loop().run_in_executor(self._threads, self._answer, jobs)
+        answers.add_done_callback(partial(self._finish, batch))
+
+    def _answer(self, jobs: Sequence[Job]) -> list[wire.Answer]:
+        """Answer a batch in a worker thread. If that fails, shed the batch, so that its cameras send it again."""
         started = time.monotonic()
         try:
             with self._step(jobs):
-                answers = answer_once(jobs, self._answering, self._store)
+                answers = answer_once(jobs, self._infer, self._store)
         except StoreError as error:
             log.error("%s", error)
             answers = [wire.Answer(shed="the cloud cannot store results") for _ in jobs]
@@ -66,28 +94,14 @@ class Workers:
             answers = [wire.Answer(shed="the cloud failed on this image") for _ in jobs]
         finished = time.monotonic()
         for job, answer in zip(jobs, answers, strict=True):
-            answer.id, answer.received_at = job.request, job.received_at
-            answer.started_at, answer.finished_at = started, finished
+            answer.id = job.request
+            answer.received_at = job.received_at
+            answer.started_at = started
+            answer.finished_at = finished
         return answers
 
-    def _finish(self, batch: Sequence[Waiting], work: asyncio.Future[list[wire.Answer]]) -> None:
-        self._idle += 1
-        self._dispatch()
-        for (_, reply, _), answer in zip(batch, work.result(), strict=True):
-            reply(answer)
-
-    def _dispatch(self) -> None:
-        while self._idle and (taken := self.backlog.take(self._largest_batch())):
-            if batch := [waiting for waiting in taken if not waiting[2]()]:
-                self._idle -= 1
-                work = asyncio.get_running_loop().run_in_executor(self._threads, self._work, [one[0] for one in batch])
-                work.add_done_callback(partial(self._finish, batch))
-
-    def add(self, job: Job, size: int, reply: Callable[[wire.Answer], None], abandoned: Callable[[], bool]) -> None:
-        """A job is skipped if it is `abandoned` by its turn: its camera will send it again."""
-        service = Service(job.camera.priority, job.camera.deadline)
-        alone = is_served_alone(job.submission)
-        waiting = job, reply, abandoned
-        for shed, its_reply, _ in self.backlog.add(waiting, size, service, job.received_at, job.camera.name, alone):
-            its_reply(wire.Answer(id=shed.request, shed="the cloud's queue is full"))
-        self._dispatch()
+    def _finish(self, batch: Sequence[_PendingJob], answers: asyncio.Future[list[wire.Answer]]) -> None:
+        if next_batch := self.dispatcher.finish_batch(self._largest_batch()):
+            self._start(next_batch)
+        for pending, answer in zip(batch, answers.result(), strict=True):
+            pending.reply(answer)

@@ -1,4 +1,4 @@
-"""When a camera captures. The times are fixed in advance, so nothing downstream can slow them."""
+"""The times at which a camera captures. They are fixed in advance, so nothing downstream can slow them."""
 
 import random
 from collections.abc import Iterator
@@ -6,13 +6,15 @@ from itertools import count
 
 
 def poisson(rate: float, seed: str) -> Iterator[float]:
-    draw, time = random.Random(seed), 0.0
+    """Yield the times of a Poisson process with `rate` arrivals a second."""
+    rng = random.Random(seed)
+    time = 0.0
     while True:
-        time += draw.expovariate(rate)
+        time += rng.expovariate(rate)
         yield time
 
 
 def periodic(period: float, seed: str) -> Iterator[float]:
-    """Each camera has its own phase, as real ones are not in step."""
+    """Return times that are `period` apart. Each seed has its own phase, as real cameras are not synchronised."""
     phase = random.Random(seed).random()
     return ((phase + tick) * period for tick in count())

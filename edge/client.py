@@ -1,132 +1,146 @@
-"""Gets all that is in a spool answered, by the first of the camera's clouds that is well."""
+"""Drives the failover core with asyncio, so that every capture in a camera's spool gets an answer from a cloud."""
 
 import asyncio
 import logging
 import random
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from ..proto import wire_pb2 as wire
 from ..security import SecurityError
 from ..security.identity import Identity
 from . import retry
 from .cloud_stream import CloudStream
+from .failover import Command, Failover
 from .spool import NO_KEEPER, Spool
 
 log = logging.getLogger(__name__)
 
 
 class Client:
+    """A camera's streams to its clouds, whose `targets` are in order of preference.
+
+    `on_answer` is called before a capture leaves the spool, so after a crash it may be called a second time.
+    """
+
     def __init__(
         self, targets: Sequence[str], identity: Identity, spool: Spool, on_answer: Callable[[wire.Answer], None]
     ) -> None:
-        """`on_answer` comes before a capture leaves the spool, so after a crash it may come a second time."""
-        self._spool, self._on_answer, self._draw = spool, on_answer, random.Random()
-        self.streams = [
-            CloudStream(target, identity, self._load, self._hear, self._review) for target in dict.fromkeys(targets)
-        ]
-        self._untried = set(self.streams)
-        # For each capture, the clouds that may have it. Of those from before a restart, any may.
-        self._unanswered = {request: set(self.streams) for request in spool.notes}
-        self._strays = {
-            request: (keeper, {link for link in self.streams if link.name != keeper})
-            for request, keeper in spool.keepers().items()
-        }
-        self._sheddings = Counter[int]()
-        self._resting: set[int] = set()
-        self._latest: dict[int, bytes] = {}
+        self._spool = spool
+        self._on_answer = on_answer
+        targets = list(dict.fromkeys(targets))
+        self.failover = Failover(len(targets), random.Random())
+        self.streams = [self._make_stream(cloud, target, identity) for cloud, target in enumerate(targets)]
+        self._latest: dict[int, bytes] = {}  # Keeping the latest submission saves a read when the camera keeps up.
+        self._owners = spool.keepers()  # For each pending withdrawal, this names the cloud that keeps the record.
+        for request in spool.notes:
+            self.failover.restore_request(request)
+        clouds_by_name = {stream.name: cloud for cloud, stream in enumerate(self.streams)}
+        for request, owner in self._owners.items():
+            self.failover.restore_withdrawal(request, clouds_by_name.get(owner))
 
-    @property
-    def connected(self) -> bool:
-        return all(link.healthy for link in self.streams)
-
-    @property
-    def idle(self) -> bool:
-        """Nothing is left that could be done now."""
-        return not self._unanswered and not any(
-            link.healthy for _, streams in self._strays.values() for link in streams
+    def _make_stream(self, cloud: int, target: str, identity: Identity) -> CloudStream:
+        return CloudStream(
+            target,
+            identity,
+            load=partial(self._load, cloud),
+            on_answer=partial(self._handle_answer, cloud),
+            on_health=partial(self._update_health, cloud),
+            on_close=partial(self.failover.close_stream, cloud),
         )
 
     @property
-    def preferred(self) -> CloudStream | None:
-        link = next((link for link in self.streams if link.healthy or link in self._untried), None)
-        return link if link and link.healthy else None
+    def connected(self) -> bool:
+        """Whether every cloud is healthy."""
+        return all(stream.healthy for stream in self.streams)
+
+    @property
+    def idle(self) -> bool:
+        """Whether nothing is left to do, except for withdrawals from clouds that are down."""
+        return self.failover.idle
+
+    @property
+    def rtt(self) -> float:
+        """The round-trip time to the preferred cloud, or to the first if none is preferred."""
+        return self.streams[self.failover.preferred or 0].rtt
 
     def submit(self, request: int, submission: bytes) -> None:
-        """It is in the spool already. The latest stays in memory too, which spares a read when the camera keeps up."""
-        self._unanswered[request], self._latest = set(), {request: submission}
-        self._offer(request)
+        """Send a submission that is already in the spool."""
+        self._latest = {request: submission}
+        self._execute(self.failover.submit(request))
 
     def retract(self, request: int) -> None:
-        """Send it no more, and have every cloud withdraw any record of it."""
-        self._unanswered.pop(request, None)
-        self._strays[request] = NO_KEEPER, set(self.streams)
-        for link in self.streams:
-            link.send(request, withdraw=True)
+        """Stop sending a request, and have every cloud withdraw any record of it."""
+        self._owners[request] = NO_KEEPER
+        self._execute(self.failover.retract(request))
         try:
             self._spool.retract(request)
         except OSError as error:
-            log.error("the spool cannot note that image %d was replaced: %s", request, error.strerror)
+            log.error("the spool cannot record that image %d was replaced: %s", request, error.strerror)
 
-    def _offer(self, request: int) -> None:
-        self._resting.discard(request)
-        holders, link = self._unanswered.get(request), self.preferred
-        if link and holders is not None and not any(other.healthy and request in other.offered for other in holders):
-            holders.add(link)
-            link.send(request)
+    async def run(self) -> None:
+        """Keep a stream open to each cloud, until the task is cancelled."""
+        loop = asyncio.get_running_loop()
+        for cloud in range(len(self.streams)):
+            # A cloud that never responds must not keep requests from the less preferred ones.
+            loop.call_later(retry.SILENCE_TIMEOUT, self._update_health, cloud)
+        await asyncio.gather(*(stream.run() for stream in self.streams))
 
-    async def _load(self, request: int) -> bytes | None:
+    def _execute(self, commands: Iterable[Command]) -> None:
+        for command in commands:
+            self.streams[command.cloud].enqueue(command)
+
+    def _update_health(self, cloud: int) -> None:
+        self._execute(self.failover.set_health(cloud, self.streams[cloud].healthy))
+
+    async def _load(self, cloud: int, request: int) -> bytes | None:
+        """Return the submission that a stream is about to upload, or None if it must be skipped."""
         try:
             submission = self._latest.pop(request, None) or await asyncio.to_thread(self._spool.get, request)
         except (OSError, SecurityError) as error:
-            if self._unanswered.pop(request, None) is not None:
+            if self.failover.is_unanswered(request):
                 log.error("image %d cannot be read from the spool: %s", request, error)
+                self.failover.abandon(request)
                 self._spool.forget(request)
                 self._spool.lost.add(request)
-            return None
-        return submission if request in self._unanswered else None
+        else:
+            if self.failover.is_unanswered(request):
+                return submission
+        self.failover.release(cloud, request)
+        return None
 
-    def _review(self, changed: CloudStream) -> None:
-        self._untried.discard(changed)
-        for request in [request for request in self._unanswered if request not in self._resting]:
-            self._offer(request)
-        for request, (_, streams) in self._strays.items():
-            if changed.healthy and changed in streams:
-                changed.send(request, withdraw=True)
+    def _handle_answer(self, cloud: int, answer: wire.Answer) -> None:
+        request = answer.id
+        if answer.withdrawn:
+            if self.failover.confirm_withdrawal(cloud, request):
+                self._spool.finish_withdrawal(request, self._owners.pop(request))
+            return
+        self.failover.release(cloud, request)
+        if not self.failover.is_unanswered(request):
+            return
+        if answer.shed:
+            self._back_off(request, answer.shed)
+        else:
+            self._accept(cloud, answer)
 
-    def _rest(self, request: int, reason: str) -> None:
-        self._sheddings[request] += 1
-        self._resting.add(request)
-        wait = retry.wait_after_shedding(self._sheddings[request], self._draw)
-        log.warning("image %d is kept, and goes again in %.0f s: %s", request, wait, reason)
-        asyncio.get_running_loop().call_later(wait, self._offer, request)
-
-    def _settle(self, link: CloudStream, answer: wire.Answer) -> None:
+    def _accept(self, cloud: int, answer: wire.Answer) -> None:
+        request = answer.id
         try:
             self._on_answer(answer)
         except OSError as error:
-            self._rest(answer.id, f"its answer cannot be saved: {error.strerror}")
+            self._back_off(request, f"its answer cannot be saved: {error.strerror}")
             return
-        others = self._unanswered.pop(answer.id) - {link}
-        self._sheddings.pop(answer.id, None)
-        self._spool.settle(answer.id, link.name if others else None)
-        if others:
-            self._strays[answer.id] = link.name, others
-            for other in others:
-                other.send(answer.id, withdraw=True)
+        if others := self.failover.accept_answer(cloud, request):
+            self._owners[request] = self.streams[cloud].name
+            self._spool.settle(request, self._owners[request])
+            self._execute(self.failover.withdraw(others, request))
+        else:
+            self._spool.settle(request)
 
-    def _hear(self, link: CloudStream, answer: wire.Answer) -> None:
-        if answer.withdrawn and answer.id in self._strays:
-            keeper, streams = self._strays[answer.id]
-            streams.discard(link)
-            if not streams:
-                self._spool.withdrawn(answer.id, keeper)
-                del self._strays[answer.id]
-        elif answer.id in self._unanswered:
-            self._rest(answer.id, answer.shed) if answer.shed else self._settle(link, answer)
+    def _back_off(self, request: int, reason: str) -> None:
+        backoff = self.failover.back_off(request)
+        log.warning("image %d stays in the spool, and will be sent again in %.0f s: %s", request, backoff, reason)
+        asyncio.get_running_loop().call_later(backoff, self._retry, request)
 
-    async def run(self) -> None:
-        """Until cancelled."""
-        for link in self.streams:  # one that says nothing at all must not keep the others waiting
-            asyncio.get_running_loop().call_later(retry.SILENCE, self._review, link)
-        await asyncio.gather(*(link.run() for link in self.streams))
+    def _retry(self, request: int) -> None:
+        self._execute(self.failover.retry(request))

@@ -1,97 +1,166 @@
-"""A stream to one cloud, which is watched, and opened again when it breaks."""
+"""A camera's gRPC stream to one cloud, which is checked for silence and reopened when it breaks."""
 
 import asyncio
 import logging
 import random
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 from urllib.parse import quote
 
 import grpc
 from cryptography import x509
 
-from ..proto import calls, stream
+from ..proto import channels, stream
 from ..proto import wire_pb2 as wire
 from ..proto.pinning import certificate_to_pin
+from ..proto.wire_pb2_grpc import ScreeningStub
 from ..security import SecurityError
 from ..security.identity import Identity
 from ..security.revocation import RevocationList
 from . import retry
+from .failover import Command, Withdraw
 
-_PROBE_WITHIN, _GREET_WITHIN = 3, 20  # seconds
-_GRACE = 0.1  # for a silent stream to recover by itself once its path is back
-_PACE = 0.5  # of the messages that a cloud allows, as a network can bunch them
-_AFTER_REFUSAL = 5
+# These four are in seconds.
+_PROBE_TIMEOUT = 3
+_OPEN_TIMEOUT = 20
+_RECOVERY_TIMEOUT = 0.1  # A silent stream gets this long to recover by itself once its path is back.
+_REFUSAL_BACKOFF = 5
+
+_RATE_LIMIT_SHARE = 0.5  # A camera stays well under the cloud's rate limit, because the network can bunch messages.
+_CONNECTING = (grpc.ChannelConnectivity.IDLE, grpc.ChannelConnectivity.CONNECTING)
+
+_Call: TypeAlias = "grpc.aio.StreamStreamCall[wire.Chunk, wire.Answer]"
 
 log = logging.getLogger(__name__)
 
 
-async def _reachable(target: str, draw: random.Random) -> None:
-    """Tries overlap, as TCP's own would come 1, 2 and 4 s apart."""
-    host, _, port = target.rpartition(":")
-    found, loop = asyncio.Event(), asyncio.get_running_loop()
-
-    async def probe() -> None:
-        with suppress(OSError):
-            async with asyncio.timeout(_PROBE_WITHIN):
-                (await loop.create_connection(asyncio.Protocol, host.strip("[]"), int(port)))[0].close()
-            found.set()
-
-    async def keep_probing() -> None:
-        async with asyncio.TaskGroup() as probes:
-            while True:
-                probes.create_task(probe())
-                await asyncio.sleep(retry.pause(draw))
-
-    await _first(found.wait(), keep_probing())
-
-
-async def _first(*work: Awaitable[Any]) -> None:
-    tasks = list(map(asyncio.ensure_future, work))
+async def _wait_for_first(*awaitables: Awaitable[Any]) -> None:
+    """Run the awaitables until one of them returns or raises, and cancel the others."""
+    tasks = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
     try:
-        for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in done:
             task.result()
     finally:
         for task in tasks:
             task.cancel()
 
 
+async def _wait_until_reachable(target: str, rng: random.Random) -> None:
+    """Return once the target accepts a TCP connection. Probes overlap, as TCP's retries come 1, 2 and 4 s apart."""
+    host, _, port = target.rpartition(":")
+    loop = asyncio.get_running_loop()
+    reachable = asyncio.Event()
+
+    async def probe() -> None:
+        with suppress(OSError):
+            async with asyncio.timeout(_PROBE_TIMEOUT):
+                transport, _ = await loop.create_connection(asyncio.Protocol, host.strip("[]"), int(port))
+                transport.close()
+            reachable.set()
+
+    async def keep_probing() -> None:
+        async with asyncio.TaskGroup() as probes:
+            while True:
+                probes.create_task(probe())
+                await asyncio.sleep(retry.reconnect_delay(rng))
+
+    await _wait_for_first(reachable.wait(), keep_probing())
+
+
 class CloudStream:
+    """Carries out the failover core's commands for one cloud, and reports what that cloud does.
+
+    `load` returns a submission when its turn comes, or None if it need no longer be sent. `on_health` is called
+    whenever `healthy` has been set. `on_close` is called when the stream has closed and its commands are lost.
+    """
+
     def __init__(
         self,
         target: str,
         identity: Identity,
         load: Callable[[int], Awaitable[bytes | None]],
-        on_answer: Callable[["CloudStream", wire.Answer], None],
-        on_change: Callable[["CloudStream"], None],
+        on_answer: Callable[[wire.Answer], None],
+        on_health: Callable[[], None],
+        on_close: Callable[[], None],
     ) -> None:
-        """`load` gives a submission when its turn comes, or None if it need no longer be sent."""
-        self.target, self.name = target, quote(target, safe="")
-        self._identity, self._load, self._on_answer, self._on_change = identity, load, on_answer, on_change
-        self._revocations = RevocationList(identity)
-        self._pinned: x509.Certificate | None = None  # the cloud's, once anything has been revoked
+        self.target = target
+        self.name = quote(target, safe="")  # The spool uses this in file names.
         self.healthy = False
-        self.round_trip = 0.0  # that the stream took to open, once the channel was ready
-        self.trouble = ""  # the last that it met
-        self.offered: set[int] = set()  # on this stream, and not yet answered
-        self._withdrawing: set[int] = set()
-        self._outbox: asyncio.Queue[tuple[int, bool]] = asyncio.Queue()
-        self._begun: set[tuple[int, bool]] = set()
-        self._heard_at, self._heard, self._busy = 0.0, asyncio.Event(), asyncio.Event()
-        self._draw, self._allowance = random.Random(), stream.TokenBucket(_PACE)
+        self.rtt = 0.0  # This is the time that the stream took to open, once the channel was ready.
+        self.trouble = ""  # This says why the stream is unhealthy.
+        self._identity = identity
+        self._load = load
+        self._on_answer = on_answer
+        self._on_health = on_health
+        self._on_close = on_close
+        self._revocations = RevocationList(identity)
+        self._pinned: x509.Certificate | None = None  # The cloud's certificate is pinned once anything is revoked.
+        self._rng = random.Random()
+        self._token_bucket = stream.TokenBucket(_RATE_LIMIT_SHARE)
+        self._outbox: asyncio.Queue[Command] = asyncio.Queue()
+        self._awaiting_reply: set[tuple[int, bool]] = set()  # Each is a request, and whether it is being withdrawn.
+        self._write_started = asyncio.Event()
+        self._message_received = asyncio.Event()
+        self._silent_since = 0.0
 
-    def send(self, request: int, withdraw: bool = False) -> None:
-        if request not in (underway := self._withdrawing if withdraw else self.offered):
-            underway.add(request)
-            self._outbox.put_nowait((request, withdraw))
+    def enqueue(self, command: Command) -> None:
+        """Queue an upload or a withdrawal."""
+        self._outbox.put_nowait(command)
 
-    def _set_health(self, healthy: bool, trouble: str = "") -> None:
-        if trouble != self.trouble:
-            log.log(logging.INFO if healthy else logging.WARNING, "%s: %s", self.target, trouble or "it is back")
-        self.healthy, self.trouble = healthy, trouble
-        self._on_change(self)
+    async def run(self) -> None:
+        """Keep the stream open, until the task is cancelled."""
+        while True:
+            reason = "the stream has ended"
+            refused = False
+            try:
+                await self._run_call()
+            except grpc.aio.AioRpcError as error:
+                reason = channels.describe_error(error)
+                refused = error.code() is grpc.StatusCode.PERMISSION_DENIED
+            except TimeoutError:
+                reason = f"the stream did not open within {_OPEN_TIMEOUT} s"
+            except SecurityError as error:
+                reason = str(error)
+                refused = True
+            except OSError as error:
+                reason = str(error)
+            delay = retry.reconnect_delay(self._rng)
+            if self.healthy or self._awaiting_reply:
+                delay *= retry.FIRST_RETRY_FACTOR
+            if refused:
+                delay += _REFUSAL_BACKOFF
+            self._outbox = asyncio.Queue()
+            self._awaiting_reply = set()
+            self._on_close()
+            self._set_health(False, reason)
+            await asyncio.sleep(delay)
+            await _wait_until_reachable(self.target, self._rng)
+
+    async def _run_call(self) -> None:
+        """Open a channel and an Assess call, and use them until either fails."""
+        self._pinned = await certificate_to_pin(self.target, self._identity, self._revocations)
+        async with channels.open_channel(self.target, self._identity, self._pinned) as channel:
+            async with asyncio.timeout(_OPEN_TIMEOUT):
+                while (state := channel.get_state(try_to_connect=True)) in _CONNECTING:
+                    await channel.wait_for_state_change(state)
+                started = time.monotonic()
+                call = ScreeningStub(channel).Assess(metadata=((stream.HEARTBEAT_METADATA_KEY, "1"),))
+                metadata = await call.initial_metadata()
+                if metadata.get(stream.HEARTBEAT_METADATA_KEY):  # A cloud that refuses the call does not send this.
+                    self.rtt = time.monotonic() - started
+                    self._set_health(True)
+            await _wait_for_first(self._read(call), self._write(call), self._detect_silence())
+
+    def _set_health(self, healthy: bool, reason: str = "") -> None:
+        if reason != self.trouble:
+            level = logging.INFO if healthy else logging.WARNING
+            log.log(level, "%s: %s", self.target, reason or "the cloud is responding again")
+        self.healthy = healthy
+        self.trouble = reason
+        self._on_health()
 
     def _may_write(self) -> bool:
         """Return whether the cloud on this stream is known not to have been revoked."""
@@ -100,90 +169,66 @@ class CloudStream:
             return self._pinned.serial_number not in self._revocations.revoked
         return not self._revocations.revoked
 
-    async def _write(self, call: Any) -> None:
-        """Returns when the cloud's certificate must be checked again, which takes a new stream."""
+    async def _chunks_for(self, command: Command) -> Iterable[wire.Chunk] | None:
+        if isinstance(command, Withdraw):
+            return [wire.Chunk(id=command.request, withdraw=True)]
+        submission = await self._load(command.request)
+        if submission is None:
+            return None
+        return stream.chunks(command.request, submission)
+
+    async def _write(self, call: _Call) -> None:
+        """Write the queued commands. Return when the cloud's certificate must be checked again, on a new stream."""
         while True:
-            request, withdraw = await self._outbox.get()
-            if (submission := b"" if withdraw else await self._load(request)) is None:
-                self.offered.discard(request)
+            command = await self._outbox.get()
+            chunks = await self._chunks_for(command)
+            if chunks is None:
                 continue
-            if not self._begun:
-                self._heard_at = time.monotonic()
-            self._begun.add((request, withdraw))
-            self._busy.set()
-            for chunk in [wire.Chunk(id=request, withdraw=True)] if withdraw else stream.chunks(request, submission):
-                if early := self._allowance.spend(time.monotonic()):
-                    await asyncio.sleep(early)
+            if not self._awaiting_reply:
+                self._silent_since = time.monotonic()
+            self._awaiting_reply.add((command.request, isinstance(command, Withdraw)))
+            self._write_started.set()
+            for chunk in chunks:
+                if delay := self._token_bucket.consume(time.monotonic()):
+                    await asyncio.sleep(delay)
                 if not self._may_write():
                     return
                 try:
                     await call.write(chunk)
                 except (grpc.aio.AioRpcError, asyncio.InvalidStateError):
-                    await asyncio.Event().wait()  # the listener learns why, after any answers that are left
+                    # Wait to be cancelled. The reader gets the cause, after any answers that are still unread.
+                    await asyncio.Event().wait()
 
-    async def _listen(self, call: AsyncIterator[wire.Answer]) -> None:
+    async def _read(self, call: _Call) -> None:
         async for answer in call:
-            self._heard_at = time.monotonic()
-            self._heard.set()
-            if answer.WhichOneof("outcome"):
-                (self._withdrawing if answer.withdrawn else self.offered).discard(answer.id)
-                self._begun.discard((answer.id, answer.withdrawn))
-                self._on_answer(self, answer)
+            self._silent_since = time.monotonic()
+            self._message_received.set()
+            if answer.WhichOneof("outcome"):  # A heartbeat has no outcome.
+                self._awaiting_reply.discard((answer.id, answer.withdrawn))
+                self._on_answer(answer)
             if not self.healthy:
                 self._set_health(True)
 
-    async def _watch(self) -> None:
-        """Returns when the stream is silent though its cloud is in reach. Until then it may yet finish an upload."""
+    async def _detect_silence(self) -> None:
+        """Mark a silent stream unhealthy, and return if it stays silent although its cloud is reachable.
 
-        async def in_reach() -> None:
-            await _reachable(self.target, self._draw)
-            await asyncio.sleep(_GRACE + self.round_trip)
-
+        While the cloud is unreachable the stream is left open, because it may yet finish an upload.
+        """
         while True:
-            if not self._begun:
-                self._busy.clear()
-                await self._busy.wait()
-            elif (left := self._heard_at + retry.SILENCE - time.monotonic()) > 0:
-                await asyncio.sleep(left)
-            else:
-                self._heard.clear()
-                self._set_health(False, f"silent for {retry.SILENCE:g} s")
-                await _first(in_reach(), self._heard.wait())
-                if not self._heard.is_set():
-                    return
+            if not self._awaiting_reply:
+                self._write_started.clear()
+                await self._write_started.wait()
+                continue
+            remaining = self._silent_since + retry.SILENCE_TIMEOUT - time.monotonic()
+            if remaining > 0:
+                await asyncio.sleep(remaining)
+                continue
+            self._message_received.clear()
+            self._set_health(False, f"silent for {retry.SILENCE_TIMEOUT:g} s")
+            await _wait_for_first(self._allow_recovery(), self._message_received.wait())
+            if not self._message_received.is_set():
+                return
 
-    async def _converse(self) -> None:
-        self._pinned = await certificate_to_pin(self.target, self._identity, self._revocations)
-        async with calls.open_channel(self.target, self._identity, pinned=self._pinned) as channel:
-            async with asyncio.timeout(_GREET_WITHIN):
-                while (state := channel.get_state(try_to_connect=True)).name in ("IDLE", "CONNECTING"):
-                    await channel.wait_for_state_change(state)
-                asked, metadata = time.monotonic(), ((stream.WANTS_HEARTBEAT, "1"),)
-                call = calls.caller(channel, "Assess")(metadata=metadata)
-                if (await call.initial_metadata()).get(stream.WANTS_HEARTBEAT):  # or it was refused
-                    self.round_trip = time.monotonic() - asked
-                    self._set_health(True)
-            await _first(self._listen(call), self._write(call), self._watch())
-
-    async def run(self) -> None:
-        """Until cancelled."""
-        while True:
-            trouble, refused = "the stream has ended", False
-            try:
-                await self._converse()
-            except grpc.aio.AioRpcError as error:
-                trouble = calls.trouble_of(error)
-                refused = error.code() is grpc.StatusCode.PERMISSION_DENIED
-            except TimeoutError:
-                trouble = f"no greeting within {_GREET_WITHIN} s"
-            except SecurityError as error:
-                trouble, refused = str(error), True
-            except OSError as error:
-                trouble = str(error)
-            was_up = self.healthy or bool(self._begun)
-            self._outbox, self.offered, self._withdrawing, self._begun = asyncio.Queue(), set(), set(), set()
-            self._set_health(False, trouble)
-            await asyncio.sleep(
-                retry.pause(self._draw) * (retry.FIRST_RETRY_FACTOR if was_up else 1) + _AFTER_REFUSAL * refused
-            )
-            await _reachable(self.target, self._draw)
+    async def _allow_recovery(self) -> None:
+        await _wait_until_reachable(self.target, self._rng)
+        await asyncio.sleep(_RECOVERY_TIMEOUT + self.rtt)

@@ -1,4 +1,4 @@
-"""What a camera photographs: the user's files, or the built-in retina."""
+"""Finds the photographs that a camera sends, which are the user's files or variants of a built-in retina."""
 
 from contextlib import suppress
 from importlib import resources
@@ -12,14 +12,19 @@ from ..retina.findings import jpeg
 from ..retina.photo import UnusablePhotoError
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".ppm", ".dcm")
-_UNREADABLE = (".heic", ".heif", ".webp", ".avif", ".jp2", ".jxl")  # these must not be passed over in silence
+# These formats cannot be read. They count as photographs so that they are reported instead of skipped.
+_UNSUPPORTED_SUFFIXES = (".heic", ".heif", ".webp", ".avif", ".jp2", ".jxl")
 
 
 def is_photograph(path: Path) -> bool:
-    """By its name, so that a damaged one is reported, or by its content, as DICOM files often have no suffix."""
-    if path.name[0] == "." or path.name.upper() == "DICOMDIR" or path.is_dir():
+    """Return whether a file is meant as a photograph.
+
+    A known suffix is enough, so that a damaged file is reported. Other files are judged by their content, because
+    DICOM files often have no suffix.
+    """
+    if path.name.startswith(".") or path.name.upper() == "DICOMDIR" or path.is_dir():
         return False
-    if path.suffix.lower() in _SUFFIXES + _UNREADABLE:
+    if path.suffix.lower() in _SUFFIXES + _UNSUPPORTED_SUFFIXES:
         return True
     if path.is_file():
         with suppress(UnusablePhotoError, OSError), path.open("rb") as file:
@@ -29,7 +34,7 @@ def is_photograph(path: Path) -> bool:
 
 
 def listing(path: Path) -> list[Path]:
-    """One file, or the images directly in a folder."""
+    """Return the photographs that are directly in a folder, sorted, or else the path itself."""
     if not path.is_dir():
         return [path]
     if found := sorted(filter(is_photograph, path.iterdir())):
@@ -38,11 +43,13 @@ def listing(path: Path) -> list[Path]:
 
 
 def photographs_in(path: Path) -> list[Path]:
-    """Each is opened, so that a bad one is named before a run."""
+    """Return what `listing` does, after opening each file, so that a bad one is reported before a run."""
     found = listing(path)
     for file in found:
+        if not file.exists():
+            raise UnusablePhotoError(f"{file} does not exist")
         if not file.is_file():
-            raise UnusablePhotoError(f"{file} is not a file" if file.exists() else f"{file} does not exist")
+            raise UnusablePhotoError(f"{file} is not a file")
         try:
             with file.open("rb") as stream:
                 files.open_photo(stream)
@@ -52,19 +59,24 @@ def photographs_in(path: Path) -> list[Path]:
 
 
 def built_in_photograph() -> bytes:
-    """A healthy left eye, 1411 pixels square, by Mikael Häggström (CC0)."""
+    """Return the JPEG of a healthy left eye, 1411 pixels square, by Mikael Häggström (CC0)."""
     return (resources.files("skimage") / "data" / "retina.jpg").read_bytes()
 
 
 def built_in_variants(seed: int, count: int) -> list[bytes]:
-    """Mirrored, turned and exposed differently, so that uploads and answers differ."""
+    """Return the built-in photograph mirrored, rotated and exposed in different ways, so that uploads differ."""
     rgb = files.decode(built_in_photograph(), at_least=2048)
     height, width = rgb.shape[:2]
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     variants = []
     for _ in range(count):
-        move = cv2.getRotationMatrix2D((width / 2, height / 2), random.uniform(-15, 15), random.uniform(0.94, 1))
-        moved = cv2.warpAffine(cv2.flip(rgb, 1) if random.random() < 0.5 else rgb, move, (width, height))
-        curve = 255 * np.linspace(0, 1, 256) ** random.uniform(0.85, 1.2) * random.uniform(0.8, 1)
-        variants.append(jpeg(cv2.LUT(moved, curve.astype(np.uint8)), 95))
+        degrees = rng.uniform(-15, 15)
+        scale = rng.uniform(0.94, 1)
+        source = cv2.flip(rgb, 1) if rng.random() < 0.5 else rgb
+        rotation = cv2.getRotationMatrix2D((width / 2, height / 2), degrees, scale)
+        rotated = cv2.warpAffine(source, rotation, (width, height))
+        gamma = rng.uniform(0.85, 1.2)
+        gain = rng.uniform(0.8, 1)
+        tone_curve = 255 * np.linspace(0, 1, 256) ** gamma * gain
+        variants.append(jpeg(cv2.LUT(rotated, tone_curve.astype(np.uint8)), 95))
     return variants

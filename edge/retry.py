@@ -1,18 +1,18 @@
-"""When a camera gives up on a cloud, and when it tries again. Both backends go by these."""
+"""A camera's timeouts and backoffs, in seconds. The real camera and the twin's both use them."""
 
 import random
 
-SPOOL_BYTES = 256 * 2**20  # of an emulated camera
-SILENCE = 2.0  # seconds without a word from a cloud that has our images
-FIRST_RETRY_FACTOR = 0.2  # of a pause, for the first try after a stream breaks
-_PAUSE = 0.3
-_LONGEST_WAIT = 60
+SILENCE_TIMEOUT = 2.0  # A cloud that owes an answer is unhealthy when it has sent nothing for this long.
+FIRST_RETRY_FACTOR = 0.2  # This shortens the reconnect delay for the first attempt after a stream breaks.
+_MEAN_RECONNECT_DELAY = 0.3
+_MAX_SHED_BACKOFF = 60
 
 
-def pause(draw: random.Random) -> float:
-    """Between tries at a cloud's port. The jitter keeps cameras that lost it together from returning together."""
-    return _PAUSE * draw.uniform(0.5, 1.5)
+def reconnect_delay(rng: random.Random) -> float:
+    """Return the wait between attempts to connect. Jitter spreads out the cameras that lost a cloud together."""
+    return _MEAN_RECONNECT_DELAY * rng.uniform(0.5, 1.5)
 
 
-def wait_after_shedding(times: int, draw: random.Random) -> float:
-    return float(min(2 ** (times - 1), _LONGEST_WAIT) * draw.uniform(0.75, 1.25))
+def shed_backoff(times_shed: int, rng: random.Random) -> float:
+    """Return the wait before a shed request is sent again. It is exponential, with a cap and jitter."""
+    return float(min(2 ** (times_shed - 1), _MAX_SHED_BACKOFF) * rng.uniform(0.75, 1.25))

@@ -1,6 +1,7 @@
-"""`split: auto`: picks for each image the split that should be answered soonest. Free of I/O and of the clock.
+"""Implements `split: auto`, which picks for each image the split that should be answered soonest.
 
-A camera tries each split's own step before it begins. What the network and the cloud take, it learns from its answers.
+A camera times its own step of each split before it begins, and learns the network's and the cloud's times from its
+answers. This module does no I/O and reads no clock.
 """
 
 import math
@@ -8,75 +9,117 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-_FIRST_WINDOW = 14_480  # bytes that TCP sends in its first round trip after a rest
-_GAIN = 0.25  # of each new observation
-_FULLEST = 0.95
-_GUESSED_RATE = 1.25e6  # bytes a second, until the first answer
-_GRAPH_BYTES = 16_000  # that an answer also carries when the cloud did the segmenting
+_INITIAL_CWND_BYTES = 14_480  # TCP sends this much in its first round trip after being idle.
+_EWMA_GAIN = 0.25
+_MAX_UTILISATION = 0.95
+_ASSUMED_BYTES_PER_SECOND = 1.25e6  # This is used until the first answer.
+_GRAPH_BYTES = 16_000  # An answer also carries the vessel graph when the cloud did the segmenting.
 
 
 class Trial(NamedTuple):
+    """The time that a camera took to prepare one image with a split, and the size of the submission."""
+
     seconds: float
     size: int
 
 
 @dataclass
-class _Known:
-    edge: float
-    up: float
-    down: float | None = None
-    cloud: float | None = None
+class _Averages:
+    """The moving averages for one split. The last two are None until it has had an answer."""
+
+    edge_seconds: float
+    bytes_up: float
+    bytes_down: float | None = None
+    cloud_seconds: float | None = None
 
 
-def _blend(old: float | None, new: float) -> float:
-    return new if old is None else old + _GAIN * (new - old)
+def _ewma(average: float | None, sample: float) -> float:
+    if average is None:
+        return sample
+    return average + _EWMA_GAIN * (sample - average)
 
 
-def _rounds(size: float) -> float:
-    return max(math.ceil(math.log2(size / _FIRST_WINDOW + 1)), 1)
+def _slow_start_rounds(size: float) -> float:
+    return max(math.ceil(math.log2(size / _INITIAL_CWND_BYTES + 1)), 1)
 
 
-class Chooser:
-    def __init__(self, trials: Mapping[str, Trial], captures_a_second: float, workers: int) -> None:
-        self._known = {split: _Known(*trial) for split, trial in trials.items()}
-        self._load, self._workers = captures_a_second, workers
-        self.round_trip = 0.0  # as seen when the stream opened
-        self._per_byte: float | None = None  # seconds
-        self._queued = 0.0  # at the cloud, for each second of its work
+def _with_queueing(service_seconds: float, utilisation: float) -> float:
+    return service_seconds / (1 - min(utilisation, _MAX_UTILISATION))
 
-    def _down(self, split: str) -> float:
-        if (seen := self._known[split].down) is not None:
-            return seen
-        return (self._known["segment"].down or 0) + _GRAPH_BYTES * (split != "segment")
 
-    def _waiting(self, up: float, down: float) -> float:
-        return self.round_trip * (_rounds(up) + _rounds(down) - 1)
+class SplitChooser:
+    """Estimates the latency of each split for one camera. Its owner keeps `rtt` up to date."""
 
-    def _cloud(self, split: str) -> float:
-        """Until it is seen, the least that it can be, so that a split is tried only if it might win."""
-        if (seen := self._known[split].cloud) is not None:
-            return seen
-        return 0 if split == "segment" else max(known.cloud or 0 for known in self._known.values())
-
-    def _expected(self, split: str) -> float:
-        """Each step counts with the queue that it would cause if all images went that way."""
-        known, down = self._known[split], self._down(split)
-        sending = (known.up + down) * (1 / _GUESSED_RATE if self._per_byte is None else self._per_byte)
-        edge = known.edge / (1 - min(known.edge * self._load / self._workers, _FULLEST))
-        network = self._waiting(known.up, down) + sending / (1 - min(sending * self._load, _FULLEST))
-        return edge + network + self._cloud(split) * (1 + self._queued)
+    def __init__(self, trials: Mapping[str, Trial], captures_per_second: float, workers: int) -> None:
+        self.rtt = 0.0
+        self._averages = {split: _Averages(trial.seconds, trial.size) for split, trial in trials.items()}
+        self._capture_rate = captures_per_second
+        self._workers = workers
+        self._seconds_per_byte: float | None = None
+        self._queue_ratio = 0.0  # This is the wait at the cloud for each second of its work.
 
     def choose(self) -> str:
-        return min(self._known, key=self._expected)
+        """Return the split with the lowest expected latency."""
+        return min(self._averages, key=self._expected_latency)
 
-    def prepared(self, split: str, seconds: float, size: int) -> None:
-        known = self._known[split]
-        known.edge, known.up = _blend(known.edge, seconds), _blend(known.up, size)
+    def observe_preparation(self, split: str, seconds: float, size: int) -> None:
+        """Learn from the time that the camera took over an image, and from the size of its submission."""
+        averages = self._averages[split]
+        averages.edge_seconds = _ewma(averages.edge_seconds, seconds)
+        averages.bytes_up = _ewma(averages.bytes_up, size)
 
-    def answered(self, split: str, up: int, down: int, away: float, queued: float, computed: float) -> None:
-        """`away` runs from sending to the answer. The cloud's times are lengths, so its clock may differ."""
-        known = self._known[split]
-        known.down, known.cloud = _blend(known.down, down), _blend(known.cloud, computed)
-        self._queued = _blend(self._queued, queued / computed if computed else 0)
-        sending = max(away - queued - computed - self._waiting(up, down), 0)
-        self._per_byte = _blend(self._per_byte, sending / (up + down))
+    def observe_answer(
+        self,
+        split: str,
+        bytes_up: int,
+        bytes_down: int,
+        response_seconds: float,
+        queue_seconds: float,
+        cloud_seconds: float,
+    ) -> None:
+        """Learn from an answer that came `response_seconds` after its submission was sent.
+
+        All of the times are durations, so the cloud's clock may differ from the camera's.
+        """
+        averages = self._averages[split]
+        averages.bytes_down = _ewma(averages.bytes_down, bytes_down)
+        averages.cloud_seconds = _ewma(averages.cloud_seconds, cloud_seconds)
+        queue_ratio = queue_seconds / cloud_seconds if cloud_seconds else 0
+        self._queue_ratio = _ewma(self._queue_ratio, queue_ratio)
+        network_seconds = response_seconds - queue_seconds - cloud_seconds
+        transmission = max(network_seconds - self._round_trip_seconds(bytes_up, bytes_down), 0)
+        self._seconds_per_byte = _ewma(self._seconds_per_byte, transmission / (bytes_up + bytes_down))
+
+    def _expected_latency(self, split: str) -> float:
+        """Return the sum of the stages, each with the queue that it would have if every image used this split."""
+        averages = self._averages[split]
+        bytes_down = self._expected_bytes_down(split)
+        seconds_per_byte = self._seconds_per_byte
+        if seconds_per_byte is None:
+            seconds_per_byte = 1 / _ASSUMED_BYTES_PER_SECOND
+        transmission = (averages.bytes_up + bytes_down) * seconds_per_byte
+        edge = _with_queueing(averages.edge_seconds, averages.edge_seconds * self._capture_rate / self._workers)
+        network = self._round_trip_seconds(averages.bytes_up, bytes_down)
+        network += _with_queueing(transmission, transmission * self._capture_rate)
+        return edge + network + self._expected_cloud_seconds(split) * (1 + self._queue_ratio)
+
+    def _expected_bytes_down(self, split: str) -> float:
+        observed = self._averages[split].bytes_down
+        if observed is not None:
+            return observed
+        if split == "segment":
+            return 0
+        return (self._averages["segment"].bytes_down or 0) + _GRAPH_BYTES
+
+    def _expected_cloud_seconds(self, split: str) -> float:
+        """Return the observed time, or else a lower bound, so that a new split is tried only if it might win."""
+        observed = self._averages[split].cloud_seconds
+        if observed is not None:
+            return observed
+        if split == "segment":
+            return 0
+        return max(averages.cloud_seconds or 0 for averages in self._averages.values())
+
+    def _round_trip_seconds(self, bytes_up: float, bytes_down: float) -> float:
+        """Return the time that an upload and its answer spend waiting for round trips in slow start."""
+        return self.rtt * (_slow_start_rounds(bytes_up) + _slow_start_rounds(bytes_down) - 1)

@@ -1,11 +1,11 @@
-"""Where a camera keeps each capture, encrypted, from before it counts as captured until it is answered."""
+"""A camera's encrypted queue on disk. A capture is written here before it counts as taken, and stays until answered."""
 
 import json
 import logging
 import os
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -16,121 +16,159 @@ from ..security.vault import Vault
 
 # Format 2 adds `Note.replaces` and a standalone camera's history. What format 1 wrote is read as it is.
 FORMAT = 2
-NO_KEEPER = "none"  # in place of a cloud's name: every cloud is to withdraw the record
-_HEADER = 4  # bytes, which give the length of the sealed note
+NO_KEEPER = "none"  # This stands for a cloud's name when every cloud must withdraw the record.
+_ID_DIGITS = 16  # A request id is written as this many hexadecimal digits.
+_LENGTH_BYTES = 4  # A capture's file holds the length of the sealed metadata, that metadata, and the sealed submission.
+_MAX_METADATA_BYTES = 2**16
+# Each part is sealed under its label, so these two words are part of the stored format.
+_METADATA_LABEL = "note"
+_SUBMISSION_LABEL = "capture"
 
 log = logging.getLogger(__name__)
 
 
 class Note(NamedTuple):
-    """What the camera knows of a capture. It is never sent."""
+    """What the camera knows about a capture. It is stored beside the submission, and never sent."""
 
     due: float
     split: str
     size: int
     name: str = ""
-    replaces: Sequence[int] = ()  # earlier requests, which no cloud may keep
+    replaces: Sequence[int] = ()  # No cloud may keep a record of these earlier requests.
 
 
 class SpoolFullError(OSError):
-    pass
+    """The spool has reached its size limit."""
+
+
+def _hex_id(request: int) -> str:
+    return f"{request:0{_ID_DIGITS}x}"
 
 
 class Spool:
-    """A file for each capture, so that answering one frees its room even on a full disk."""
+    """A folder with a file for each capture, so that an answer frees space even on a full disk.
 
-    def __init__(self, folder: Path, vault: Vault, most_bytes: int) -> None:
+    `ID.capture` is an unanswered capture. An empty `ID.OWNER.kept` is a pending withdrawal: the cloud named OWNER keeps
+    the record, and the others have yet to confirm that they do not. `answered.txt` lists the answered requests.
+    """
+
+    def __init__(self, folder: Path, vault: Vault, max_bytes: int) -> None:
         if is_vacant(folder):
             write_marker(folder, "spool", FORMAT, key=vault.fingerprint, made=time.time())
-        facts = read_marker(folder, "spool", FORMAT, older=[1])
-        if facts.get("key") != vault.fingerprint:
+        marker = read_marker(folder, "spool", FORMAT, older=[1])
+        if marker.get("key") != vault.fingerprint:
             raise SecurityError(f"{folder} is the spool of another identity")
-        self._folder, self._vault, self._most, self.made = folder, vault, most_bytes, float(facts["made"])
-        self._held = lock(folder, "camera")
-        if facts["format"] != FORMAT:  # An older camera would give other ids to the photographs that this one sends.
+        self._folder = folder
+        self._vault = vault
+        self._max_bytes = max_bytes
+        self.made = float(marker["made"])
+        self._folder_lock = lock(folder, "camera")
+        if marker["format"] != FORMAT:  # An older camera would give other ids to the photographs that this one sends.
             write_marker(folder, "spool", FORMAT, key=vault.fingerprint, made=self.made)
-        self.lost: set[int] = set()  # requests whose captures could not be read back
-        self._ledger = os.open(folder / "answered.txt", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        answered_path = folder / "answered.txt"
+        self._answered_log = os.open(answered_path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         for path in folder.glob(f"{UNFINISHED}*"):
             path.unlink()
-        self.answered = {int(word, 16) for word in (folder / "answered.txt").read_bytes().split() if len(word) == 16}
-        self.notes: dict[int, Note] = {}  # of what it holds, the oldest first
-        for path in folder.glob("*.capture"):
-            with suppress(SecurityError), path.open("rb") as file:
-                sealed = file.read(min(int.from_bytes(file.read(_HEADER)), 2**16))
-                self.notes[int(path.stem, 16)] = Note(*json.loads(self._open(sealed, int(path.stem, 16), "note")))
-        self.notes = dict(sorted(self.notes.items(), key=lambda entry: entry[1].due))
-        self._bytes, self._lock = sum(note.size for note in self.notes.values()), threading.Lock()
+        self.answered = {int(word, 16) for word in answered_path.read_bytes().split() if len(word) == _ID_DIGITS}
+        self.lost: set[int] = set()  # The captures of these requests could not be read back.
+        self.notes = self._read_metadata()  # This has an entry for each unanswered capture, oldest first.
+        self._used_bytes = sum(metadata.size for metadata in self.notes.values())
+        self._used_bytes_lock = threading.Lock()
 
     def close(self) -> None:
-        os.close(self._ledger)
-        os.close(self._held)
+        os.close(self._answered_log)
+        os.close(self._folder_lock)
 
     def __contains__(self, request: int) -> bool:
+        """Return whether the request is waiting in the spool or has been answered."""
         return request in self.notes or request in self.answered
 
-    def _path(self, request: int, suffix: str = "capture") -> Path:
-        return self._folder / f"{request:016x}.{suffix}"
-
-    def _open(self, sealed: bytes, request: int, part: str) -> bytes:
-        """What is damaged is set aside, so that its photograph is taken again."""
+    def put(self, request: int, submission: bytes, metadata: Note) -> None:
+        """Store a capture durably. If this raises OSError, the spool is unchanged."""
+        self._reserve(metadata.size)
         try:
-            return self._vault.open(sealed, f"{part} {request}")
+            header = b"".join(self._vault.seal(json.dumps(metadata).encode(), f"{_METADATA_LABEL} {request}"))
+            body = self._vault.seal(submission, f"{_SUBMISSION_LABEL} {request}")
+            write_private(self._path(request), len(header).to_bytes(_LENGTH_BYTES), header, *body)
+        except OSError:
+            self._free(metadata.size)
+            raise
+        self.notes[request] = metadata
+
+    def get(self, request: int) -> bytes:
+        """Return a capture's serialised submission. Raise SecurityError if it is damaged."""
+        with self._path(request).open("rb") as file:
+            header_bytes = int.from_bytes(file.read(_LENGTH_BYTES))
+            file.seek(header_bytes, os.SEEK_CUR)
+            return self._unseal(file.read(), request, _SUBMISSION_LABEL)
+
+    def forget(self, request: int) -> None:
+        """Stop counting a capture as waiting, without touching its file."""
+        if metadata := self.notes.get(request):
+            self._free(metadata.size)
+            del self.notes[request]
+
+    def settle(self, request: int, owner: str | None = None) -> None:
+        """Remove an answered capture. With `owner`, record that every cloud but that one must withdraw it."""
+        self.answered.add(request)
+        with suppress(OSError):  # On a full disk the photograph may be taken again, and then gets the stored answer.
+            os.write(self._answered_log, f"\n{_hex_id(request)}".encode())
+        if owner:
+            # Renaming is atomic, so no crash can leave the capture both to be sent and to be withdrawn.
+            marker = self._path(request).replace(self._withdrawal_path(request, owner))
+            os.truncate(marker, 0)
+        else:
+            self._path(request).unlink(missing_ok=True)
+        self.forget(request)
+
+    def retract(self, request: int) -> None:
+        """Remove a capture that was replaced, and record that every cloud must withdraw it."""
+        marker = self._withdrawal_path(request, NO_KEEPER)
+        self.settle(request)
+        for path in self._folder.glob(f"{_hex_id(request)}.*.kept"):
+            path.replace(marker)
+        write_private(marker)
+
+    def keepers(self) -> dict[int, str]:
+        """Return the requests with a pending withdrawal, each with the name of the cloud that keeps its record."""
+        return {int(path.name[:_ID_DIGITS], 16): path.stem[_ID_DIGITS + 1 :] for path in self._folder.glob("*.kept")}
+
+    def finish_withdrawal(self, request: int, owner: str) -> None:
+        """Record that every cloud but the owner has withdrawn the request."""
+        self._withdrawal_path(request, owner).unlink(missing_ok=True)
+
+    def _path(self, request: int, suffix: str = "capture") -> Path:
+        return self._folder / f"{_hex_id(request)}.{suffix}"
+
+    def _withdrawal_path(self, request: int, owner: str) -> Path:
+        return self._path(request, f"{owner}.kept")
+
+    def _read_metadata(self) -> dict[int, Note]:
+        found = {}
+        for path in self._folder.glob("*.capture"):
+            request = int(path.stem, 16)
+            with suppress(SecurityError), path.open("rb") as file:
+                header_bytes = int.from_bytes(file.read(_LENGTH_BYTES))
+                header = file.read(min(header_bytes, _MAX_METADATA_BYTES))
+                found[request] = Note(*json.loads(self._unseal(header, request, _METADATA_LABEL)))
+        return dict(sorted(found.items(), key=lambda entry: entry[1].due))
+
+    def _unseal(self, sealed: bytes, request: int, label: str) -> bytes:
+        """Decrypt one part of a capture. A damaged capture is set aside, so that its photograph is taken again."""
+        try:
+            return self._vault.open(sealed, f"{label} {request}")
         except SecurityError:
             self.lost.add(request)
             self._path(request).replace(self._path(request, "damaged"))
             log.error("image %d was damaged in the spool, and is set aside", request)
             raise
 
-    def _count(self, size: int) -> None:
-        with self._lock:
-            if size > 0 and self._bytes + size > self._most:
-                raise SpoolFullError(f"the spool is full: it may hold {self._most / 2**20:g} MiB")
-            self._bytes += size
+    def _reserve(self, size: int) -> None:
+        with self._used_bytes_lock:
+            if size > 0 and self._used_bytes + size > self._max_bytes:
+                raise SpoolFullError(f"the spool is full: it may hold {self._max_bytes / 2**20:g} MiB")
+            self._used_bytes += size
 
-    def put(self, request: int, submission: bytes, note: Note) -> None:
-        """On the disk when it returns. If it raises OSError, the spool is as it was."""
-        self._count(note.size)
-        try:
-            head = b"".join(self._vault.seal(json.dumps(note).encode(), f"note {request}"))
-            body = self._vault.seal(submission, f"capture {request}")
-            write_private(self._path(request), len(head).to_bytes(_HEADER), head, *body)
-        except OSError:
-            self._count(-note.size)
-            raise
-        self.notes[request] = note
-
-    def get(self, request: int) -> bytes:
-        with self._path(request).open("rb") as file:
-            file.seek(int.from_bytes(file.read(_HEADER)), os.SEEK_CUR)
-            return self._open(file.read(), request, "capture")
-
-    def forget(self, request: int) -> None:
-        if note := self.notes.get(request):
-            self._count(-note.size)
-            del self.notes[request]
-
-    def settle(self, request: int, keeper: str | None = None) -> None:
-        """It is answered. With `keeper`, any other cloud that may have recorded it is yet to be told to withdraw it."""
-        self.answered.add(request)
-        with suppress(OSError):  # on a full disk it may be taken again, and then gets the stored answer
-            os.write(self._ledger, f"\n{request:016x}".encode())
-        if keeper:  # in one step, or a crash could leave it both to be sent and to be withdrawn
-            os.truncate(self._path(request).replace(self._path(request, f"{keeper}.kept")), 0)
-        else:
-            self._path(request).unlink(missing_ok=True)
-        self.forget(request)
-
-    def retract(self, request: int) -> None:
-        """It was replaced, so it is not to be sent, and every cloud is yet to be told to withdraw it."""
-        marker = self._path(request, f"{NO_KEEPER}.kept")
-        self.settle(request)
-        for path in self._folder.glob(f"{request:016x}.*.kept"):
-            path.replace(marker)
-        write_private(marker)
-
-    def keepers(self) -> Mapping[int, str]:
-        return {int(path.name[:16], 16): path.stem[17:] for path in self._folder.glob("*.kept")}
-
-    def withdrawn(self, request: int, keeper: str) -> None:
-        self._path(request, f"{keeper}.kept").unlink(missing_ok=True)
+    def _free(self, size: int) -> None:
+        with self._used_bytes_lock:
+            self._used_bytes -= size

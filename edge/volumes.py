@@ -1,4 +1,4 @@
-"""OCT angiography volumes: the user's files, and simulated ones."""
+"""Reads OCT angiography (OCTA) volumes from the user's files, and simulates others."""
 
 from pathlib import Path
 
@@ -12,11 +12,11 @@ from ..retina.files import eight_bits, reading
 from ..retina.photo import Array, UnusablePhotoError
 
 SUFFIXES = (".npy", ".tif", ".tiff")
-SIDE = 304  # of a usual scan, in voxels
+SIDE = 304  # A usual scan is this many voxels high and wide.
 _TOO_LARGE = f"it has more than {MAX_VOLUME_BYTES // 2**20} Mi voxels"
 
 
-def _voxels(path: Path) -> Array:
+def _read_voxels(path: Path) -> Array:
     if path.suffix.lower() == ".npy":
         mapped: Array = np.lib.format.open_memmap(path, "r")
         return mapped
@@ -27,10 +27,10 @@ def _voxels(path: Path) -> Array:
 
 
 def read_volume(path: Path) -> Array:
-    """A NumPy array or a TIFF of several pages, by depth, height and width."""
+    """Read a NumPy array or a multi-page TIFF, and return its 8-bit voxels by depth, height and width."""
     try:
         with reading():
-            voxels = _voxels(path)
+            voxels = _read_voxels(path)
         if voxels.ndim != 3 or not voxels.size or voxels.dtype.kind not in "ui":
             raise UnusablePhotoError("it must have three dimensions, and whole numbers")
         if voxels.size > MAX_VOLUME_BYTES:
@@ -41,32 +41,41 @@ def read_volume(path: Path) -> Array:
 
 
 def path_for(photograph: Path, folder: Path) -> Path | None:
-    named = (folder / f"{photograph.stem}{suffix}" for usual in SUFFIXES for suffix in (usual, usual.upper()))
-    return next((path for path in named if path.is_file() and path.resolve() != photograph.resolve()), None)
+    """Return the volume in a folder that has a photograph's name, if there is one."""
+    for lower_case in SUFFIXES:
+        for suffix in (lower_case, lower_case.upper()):
+            path = folder / f"{photograph.stem}{suffix}"
+            if path.is_file() and path.resolve() != photograph.resolve():
+                return path
+    return None
 
 
 def volume_for(photograph: Path, folder: Path) -> Array | None:
+    """Read the volume in a folder that has a photograph's name, if there is one."""
     path = path_for(photograph, folder)
     return read_volume(path) if path else None
 
 
 def simulated_volume(seed: int, depth: int, dropout: float = 0.1, side: int = SIDE) -> Array:
-    """Two capillary plexuses under speckle, with no flow in the fovea or in `dropout` of the area."""
-    random = np.random.default_rng(seed)
+    """Return two capillary plexuses under speckle, with no flow in the fovea or in a `dropout` share of the area."""
+    rng = np.random.default_rng(seed)
 
-    def smooth(scale: float) -> Array:
-        field: Array = cv2.GaussianBlur(random.standard_normal((side, side), np.float32), (0, 0), scale * side / SIDE)
+    def smooth_noise(scale: float) -> Array:
+        noise = rng.standard_normal((side, side), np.float32)
+        field: Array = cv2.GaussianBlur(noise, (0, 0), scale * side / SIDE)
         return field
 
-    patches, (y, x) = smooth(14), np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]
+    patches = smooth_noise(14)
+    y, x = np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]
     perfused = (patches >= np.quantile(patches, dropout)) & (np.hypot(x, y) > 0.12)
-    volume = random.integers(0, 40, (depth, side, side), np.uint8)
+    volume = rng.integers(0, 40, (depth, side, side), np.uint8)
     for start, end in ((0.1, 0.35), (0.5, 0.7)):
-        mesh = smooth(2)
+        mesh = smooth_noise(2)
         flow = 200 * ((abs(mesh) < 0.4 * mesh.std()) & perfused)
         volume[int(start * depth) : int(end * depth) + 1] += flow.astype(np.uint8)
     return volume
 
 
 def as_fields(volume: Array) -> wire.Submission:
+    """Return a submission that holds only this volume, to be merged into another."""
     return wire.Submission(octa=volume.tobytes(), octa_shape=volume.shape)

@@ -16,7 +16,7 @@ from .wire_pb2 import DESCRIPTOR
 SERVICES = [service.full_name for service in DESCRIPTOR.services_by_name.values()]
 _METHODS = {method.name: method for service in DESCRIPTOR.services_by_name.values() for method in service.methods}
 _CLIENT_OPTIONS = (
-    *stream.OPTIONS,
+    *stream.GRPC_OPTIONS,
     ("grpc.enable_http_proxy", 0),
     ("grpc.use_local_subchannel_pool", 1),  # or a new channel would inherit the old one's connection, or its back-off
     ("grpc.service_config_disable_resolution", 1),

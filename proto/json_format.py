@@ -1,4 +1,4 @@
-"""Messages as the JSON that users read."""
+"""Converts messages to the JSON that users read."""
 
 from typing import Any
 
@@ -9,17 +9,27 @@ from . import wire_pb2 as wire
 
 
 def plain_answer(answer: wire.Answer) -> dict[str, Any]:
-    """As `MessageToDict`, which finds each float's shortest digits by trial, and an answer has a thousand scores."""
-    (rest := wire.Answer()).CopyFrom(answer)
-    if scores := answer.assessment.scores:
-        rest.assessment.ClearField("scores")
-    shown = MessageToDict(rest, preserving_proto_field_name=True)
+    """Return what `MessageToDict` would, but faster.
+
+    That function finds each float's shortest digits by trial, and an answer has a thousand scores.
+    """
+    scores = answer.assessment.scores
+    without_scores = wire.Answer()
+    without_scores.CopyFrom(answer)
     if scores:
-        shown["assessment"]["scores"] = list(map(float, np.array(scores, np.float32).astype(str).tolist()))
-    return shown
+        without_scores.assessment.ClearField("scores")
+    fields = MessageToDict(without_scores, preserving_proto_field_name=True)
+    if scores:
+        shortest_digits = np.array(scores, np.float32).astype(str).tolist()
+        fields["assessment"]["scores"] = list(map(float, shortest_digits))
+    return fields
 
 
 def plain_record(record: wire.Record) -> dict[str, Any]:
-    (rest := wire.Record()).CopyFrom(record)
-    rest.ClearField("answer")
-    return MessageToDict(rest, preserving_proto_field_name=True) | {"answer": plain_answer(record.answer)}
+    """Return a stored record, with its answer, as a dictionary for JSON."""
+    without_answer = wire.Record()
+    without_answer.CopyFrom(record)
+    without_answer.ClearField("answer")
+    fields = MessageToDict(without_answer, preserving_proto_field_name=True)
+    fields["answer"] = plain_answer(record.answer)
+    return fields

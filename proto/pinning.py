@@ -15,9 +15,9 @@ _HANDSHAKE_TIMEOUT = 20  # seconds
 
 
 async def certificate_to_pin(target: str, identity: Identity, revocations: RevocationList) -> x509.Certificate | None:
-    """Return the cloud's certificate, or None if nothing is revoked and so any of the authority's will do.
+    """Return the cloud's certificate, or None if nothing is revoked, as no pin is needed then.
 
-    Raise TrustError if it was revoked, and OSError if the handshake fails.
+    Raise SecurityError if it was revoked, and OSError if the handshake fails.
     """
     revocations.refresh()
     if not revocations.revoked:
@@ -30,7 +30,8 @@ async def certificate_to_pin(target: str, identity: Identity, revocations: Revoc
         transport, _ = await asyncio.get_running_loop().create_connection(
             asyncio.Protocol, host.strip("[]"), int(port), ssl=context
         )
-    certificate = x509.load_der_x509_certificate(transport.get_extra_info("ssl_object").getpeercert(True))
+    der = transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
+    certificate = x509.load_der_x509_certificate(der)
     transport.abort()
     revocations.require_standing(certificate)
     return certificate

@@ -1,4 +1,4 @@
-"""What both ends of a connection must agree on: its settings and limits, and how a submission is cut up."""
+"""The settings and limits that both ends of a connection must agree on, and the chunking of a submission."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -7,19 +7,24 @@ from .wire_pb2 import Chunk
 
 CHUNK_BYTES = 256 * 2**10
 MAX_MESSAGE_BYTES = 4 * 2**20
-MAX_SUBMISSION_BYTES = 193 * 2**20  # the largest photograph and OCTA volume, and their patient
-MAX_CORRECTED = 100  # ids in a submission's `corrects`
+MAX_SUBMISSION_BYTES = 193 * 2**20  # This fits the largest photograph and OCTA volume, with the patient's values.
+MAX_CORRECTED = 100  # A submission's `corrects` may hold this many ids.
 MAX_MODEL_BYTES = 256 * 2**20
-MESSAGES_A_SECOND, MESSAGE_BURST = 1000, 2000  # from one certificate
-HEARTBEAT, WANTS_HEARTBEAT = 0.5, "keepalive"
-_FIRST_BYTES = 1024  # so that the cloud begins its heartbeat at once, however slow the uplink is
 
-OPTIONS = (
+# A cloud applies this rate limit to each certificate.
+MESSAGES_PER_SECOND = 1000
+MESSAGE_BURST = 2000
+
+HEARTBEAT_INTERVAL = 0.5  # seconds
+HEARTBEAT_METADATA_KEY = "keepalive"  # A stream that is opened with this metadata gets heartbeats.
+_FIRST_CHUNK_BYTES = 1024  # A small first chunk starts the cloud's heartbeats at once, however slow the uplink is.
+
+GRPC_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-    # A wide, fixed HTTP/2 window leaves TCP alone in charge of the pace, with no probing pings on the link.
+    # A wide, fixed HTTP/2 window leaves flow control to TCP, and puts no probing pings on the link.
     ("grpc.http2.lookahead_bytes", 16 * 2**20),
     ("grpc.http2.bdp_probe", 0),
-    # These pings are for idle connections. Behind an upload they would wait too long to tell anything.
+    # These pings are for idle connections. Behind an upload they would wait too long to detect a failure.
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.keepalive_timeout_ms", 60_000),
     ("grpc.http2.ping_timeout_ms", 24 * 3600_000),
@@ -30,18 +35,24 @@ OPTIONS = (
 
 
 def chunks(request: int, submission: bytes) -> Iterator[Chunk]:
-    for start, end in pairwise((0, *range(_FIRST_BYTES, len(submission), CHUNK_BYTES), len(submission))):
+    """Yield the chunks of a serialised submission, in order."""
+    boundaries = (0, *range(_FIRST_CHUNK_BYTES, len(submission), CHUNK_BYTES), len(submission))
+    for start, end in pairwise(boundaries):
         yield Chunk(id=request, data=submission[start:end], last=end == len(submission))
 
 
 class TokenBucket:
-    """A bucket of messages, which refills at a steady rate."""
+    """Limits the rate and the burst of messages to a `share` of what a cloud allows."""
 
     def __init__(self, share: float = 1) -> None:
-        self._rate, self._burst = share * MESSAGES_A_SECOND, share * MESSAGE_BURST
-        self._owed, self._at = 0.0, 0.0
+        self._rate = share * MESSAGES_PER_SECOND
+        self._burst = share * MESSAGE_BURST
+        self._spent = 0.0  # These tokens have not been refilled yet.
+        self._updated_at = 0.0
 
-    def spend(self, now: float) -> float:
-        """The seconds by which this message is too early."""
-        self._owed, self._at = min(max(self._owed - (now - self._at) * self._rate, 0), 2 * self._burst) + 1, now
-        return max(self._owed - self._burst, 0) / self._rate
+    def consume(self, now: float) -> float:
+        """Take a token for one message, and return the seconds by which that message is too early."""
+        refilled = (now - self._updated_at) * self._rate
+        self._spent = min(max(self._spent - refilled, 0), 2 * self._burst) + 1
+        self._updated_at = now
+        return max(self._spent - self._burst, 0) / self._rate

@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class ScreeningStub:
-    """Missing associated documentation comment in .proto file."""
+    """Takes cameras' submissions, and gives access to the stored results.
+    """
 
     def __init__(self, channel):
         """Constructor.
@@ -62,38 +63,39 @@ class ScreeningStub:
 
 
 class ScreeningServicer:
-    """Missing associated documentation comment in .proto file."""
+    """Takes cameras' submissions, and gives access to the stored results.
+    """
 
     def Assess(self, request_iterator, context):
-        """One long-lived stream for each camera. Answers may come in any order.
+        """Each camera keeps one of these streams open. Answers may come in any order.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Submit(self, request, context):
-        """One submission of up to 4 MiB, for clients that keep no stream.
+        """Answers one submission of up to 4 MiB, for clients that keep no stream.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Read(self, request, context):
-        """For clinicians. A camera gets only its own.
+        """Returns the records that match a query. A clinician may read any, and a camera only its own.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Erase(self, request, context):
-        """For clinicians. An operator may erase only by age.
+        """Erases the records that match a query. A clinician may erase any, and an operator only by age or synthetic ones.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Count(self, request, context):
-        """How many records a query fits. For those who may read or erase them.
+        """Counts the records that match a query. It is open to those who may read or erase them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -136,7 +138,8 @@ def add_ScreeningServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Screening:
-    """Missing associated documentation comment in .proto file."""
+    """Takes cameras' submissions, and gives access to the stored results.
+    """
 
     @staticmethod
     def Assess(request_iterator,
@@ -275,7 +278,7 @@ class Screening:
 
 
 class ModelsStub:
-    """For operators. Each call returns the models that are then served.
+    """Lets operators manage a cloud's models. Each call returns the models that are then served.
     """
 
     def __init__(self, channel):
@@ -302,7 +305,7 @@ class ModelsStub:
 
 
 class ModelsServicer:
-    """For operators. Each call returns the models that are then served.
+    """Lets operators manage a cloud's models. Each call returns the models that are then served.
     """
 
     def List(self, request, context):
@@ -312,7 +315,7 @@ class ModelsServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Install(self, request_iterator, context):
-        """The pieces of a serialised SignedModel.
+        """Takes a serialised SignedModel in chunks.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -351,7 +354,7 @@ def add_ModelsServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Models:
-    """For operators. Each call returns the models that are then served.
+    """Lets operators manage a cloud's models. Each call returns the models that are then served.
     """
 
     @staticmethod

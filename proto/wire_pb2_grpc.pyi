@@ -27,43 +27,49 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ScreeningStub:
+    """Takes cameras' submissions, and gives access to the stored results."""
+
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ScreeningAsyncStub: ...
     Assess: _grpc.StreamStreamMultiCallable[_wire_pb2.Chunk, _wire_pb2.Answer]
-    """One long-lived stream for each camera. Answers may come in any order."""
+    """Each camera keeps one of these streams open. Answers may come in any order."""
     Submit: _grpc.UnaryUnaryMultiCallable[_wire_pb2.Request, _wire_pb2.Answer]
-    """One submission of up to 4 MiB, for clients that keep no stream."""
+    """Answers one submission of up to 4 MiB, for clients that keep no stream."""
     Read: _grpc.UnaryStreamMultiCallable[_wire_pb2.Query, _wire_pb2.Record]
-    """For clinicians. A camera gets only its own."""
+    """Returns the records that match a query. A clinician may read any, and a camera only its own."""
     Erase: _grpc.UnaryUnaryMultiCallable[_wire_pb2.Query, _wire_pb2.Erased]
-    """For clinicians. An operator may erase only by age."""
+    """Erases the records that match a query. A clinician may erase any, and an operator only by age or synthetic ones."""
     Count: _grpc.UnaryUnaryMultiCallable[_wire_pb2.Query, _wire_pb2.Counts]
-    """How many records a query fits. For those who may read or erase them."""
+    """Counts the records that match a query. It is open to those who may read or erase them."""
 
 @_typing.type_check_only
 class ScreeningAsyncStub(ScreeningStub):
+    """Takes cameras' submissions, and gives access to the stored results."""
+
     def __init__(self, channel: _aio.Channel) -> None: ...
     Assess: _aio.StreamStreamMultiCallable[_wire_pb2.Chunk, _wire_pb2.Answer]  # type: ignore[assignment]
-    """One long-lived stream for each camera. Answers may come in any order."""
+    """Each camera keeps one of these streams open. Answers may come in any order."""
     Submit: _aio.UnaryUnaryMultiCallable[_wire_pb2.Request, _wire_pb2.Answer]  # type: ignore[assignment]
-    """One submission of up to 4 MiB, for clients that keep no stream."""
+    """Answers one submission of up to 4 MiB, for clients that keep no stream."""
     Read: _aio.UnaryStreamMultiCallable[_wire_pb2.Query, _wire_pb2.Record]  # type: ignore[assignment]
-    """For clinicians. A camera gets only its own."""
+    """Returns the records that match a query. A clinician may read any, and a camera only its own."""
     Erase: _aio.UnaryUnaryMultiCallable[_wire_pb2.Query, _wire_pb2.Erased]  # type: ignore[assignment]
-    """For clinicians. An operator may erase only by age."""
+    """Erases the records that match a query. A clinician may erase any, and an operator only by age or synthetic ones."""
     Count: _aio.UnaryUnaryMultiCallable[_wire_pb2.Query, _wire_pb2.Counts]  # type: ignore[assignment]
-    """How many records a query fits. For those who may read or erase them."""
+    """Counts the records that match a query. It is open to those who may read or erase them."""
 
 class ScreeningServicer(metaclass=_abc_1.ABCMeta):
+    """Takes cameras' submissions, and gives access to the stored results."""
+
     @_abc_1.abstractmethod
     def Assess(
         self,
         request_iterator: _MaybeAsyncIterator[_wire_pb2.Chunk],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_wire_pb2.Answer], _abc.AsyncIterator[_wire_pb2.Answer]]:
-        """One long-lived stream for each camera. Answers may come in any order."""
+        """Each camera keeps one of these streams open. Answers may come in any order."""
 
     @_abc_1.abstractmethod
     def Submit(
@@ -71,7 +77,7 @@ class ScreeningServicer(metaclass=_abc_1.ABCMeta):
         request: _wire_pb2.Request,
         context: _ServicerContext,
     ) -> _typing.Union[_wire_pb2.Answer, _abc.Awaitable[_wire_pb2.Answer]]:
-        """One submission of up to 4 MiB, for clients that keep no stream."""
+        """Answers one submission of up to 4 MiB, for clients that keep no stream."""
 
     @_abc_1.abstractmethod
     def Read(
@@ -79,7 +85,7 @@ class ScreeningServicer(metaclass=_abc_1.ABCMeta):
         request: _wire_pb2.Query,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_wire_pb2.Record], _abc.AsyncIterator[_wire_pb2.Record]]:
-        """For clinicians. A camera gets only its own."""
+        """Returns the records that match a query. A clinician may read any, and a camera only its own."""
 
     @_abc_1.abstractmethod
     def Erase(
@@ -87,7 +93,7 @@ class ScreeningServicer(metaclass=_abc_1.ABCMeta):
         request: _wire_pb2.Query,
         context: _ServicerContext,
     ) -> _typing.Union[_wire_pb2.Erased, _abc.Awaitable[_wire_pb2.Erased]]:
-        """For clinicians. An operator may erase only by age."""
+        """Erases the records that match a query. A clinician may erase any, and an operator only by age or synthetic ones."""
 
     @_abc_1.abstractmethod
     def Count(
@@ -95,12 +101,12 @@ class ScreeningServicer(metaclass=_abc_1.ABCMeta):
         request: _wire_pb2.Query,
         context: _ServicerContext,
     ) -> _typing.Union[_wire_pb2.Counts, _abc.Awaitable[_wire_pb2.Counts]]:
-        """How many records a query fits. For those who may read or erase them."""
+        """Counts the records that match a query. It is open to those who may read or erase them."""
 
 def add_ScreeningServicer_to_server(servicer: ScreeningServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
 
 class ModelsStub:
-    """For operators. Each call returns the models that are then served."""
+    """Lets operators manage a cloud's models. Each call returns the models that are then served."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -108,21 +114,21 @@ class ModelsStub:
     def __new__(cls, channel: _aio.Channel) -> ModelsAsyncStub: ...
     List: _grpc.UnaryUnaryMultiCallable[_wire_pb2.ModelName, _wire_pb2.Served]
     Install: _grpc.StreamUnaryMultiCallable[_wire_pb2.Chunk, _wire_pb2.Served]
-    """The pieces of a serialised SignedModel."""
+    """Takes a serialised SignedModel in chunks."""
     RollBack: _grpc.UnaryUnaryMultiCallable[_wire_pb2.ModelName, _wire_pb2.Served]
 
 @_typing.type_check_only
 class ModelsAsyncStub(ModelsStub):
-    """For operators. Each call returns the models that are then served."""
+    """Lets operators manage a cloud's models. Each call returns the models that are then served."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     List: _aio.UnaryUnaryMultiCallable[_wire_pb2.ModelName, _wire_pb2.Served]  # type: ignore[assignment]
     Install: _aio.StreamUnaryMultiCallable[_wire_pb2.Chunk, _wire_pb2.Served]  # type: ignore[assignment]
-    """The pieces of a serialised SignedModel."""
+    """Takes a serialised SignedModel in chunks."""
     RollBack: _aio.UnaryUnaryMultiCallable[_wire_pb2.ModelName, _wire_pb2.Served]  # type: ignore[assignment]
 
 class ModelsServicer(metaclass=_abc_1.ABCMeta):
-    """For operators. Each call returns the models that are then served."""
+    """Lets operators manage a cloud's models. Each call returns the models that are then served."""
 
     @_abc_1.abstractmethod
     def List(
@@ -137,7 +143,7 @@ class ModelsServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_wire_pb2.Chunk],
         context: _ServicerContext,
     ) -> _typing.Union[_wire_pb2.Served, _abc.Awaitable[_wire_pb2.Served]]:
-        """The pieces of a serialised SignedModel."""
+        """Takes a serialised SignedModel in chunks."""
 
     @_abc_1.abstractmethod
     def RollBack(

@@ -1,4 +1,4 @@
-"""A real cloud and real cameras in the test's own event loop, over real TLS on loopback."""
+"""Runs real clouds and cameras in a test's own event loop, with real TLS over loopback."""
 
 import asyncio
 import threading
@@ -11,13 +11,15 @@ from opticnerve.cloud.store import Store
 from opticnerve.cloud.workers import Workers
 from opticnerve.edge.client import Client
 from opticnerve.edge.spool import Note, Spool
-from opticnerve.proto import calls
+from opticnerve.proto import channels
 from opticnerve.proto import wire_pb2 as wire
+from opticnerve.proto.wire_pb2_grpc import ScreeningStub
 from opticnerve.security.authority import Authority
 from opticnerve.security.identity import Identity, Principal
 
 
 async def until(condition):
+    """Wait for a condition to hold, and fail if that takes 30 s."""
     async with asyncio.timeout(30):
         while not condition():
             await asyncio.sleep(0.01)
@@ -28,42 +30,57 @@ def photograph(data=b"eye", **fields):
 
 
 class Site:
+    """A certificate authority, which starts nodes under its certificates."""
+
     def __init__(self, folder):
         self.authority = Authority.create(folder / "pki")
 
     def identity(self, name, role="camera", **claims):
-        if (folder := self.authority.folder / name).exists():
+        """Return the identity of that name, and issue it first if there is none."""
+        folder = self.authority.folder / name
+        if folder.exists():
             return Identity(folder)
-        return self.authority.issue(Principal(name, role, **claims), ["127.0.0.1"] * (role == "cloud"))
+        hosts = ["127.0.0.1"] if role == "cloud" else []
+        return self.authority.issue(Principal(name, role, **claims), hosts)
 
     @asynccontextmanager
     async def cloud(self, name="region", port=0, **options):
-        """Its model gives each image another risk, so that a stored answer can be told from a new one."""
-        batches, open_for_work = [], threading.Event()
+        """Run a cloud whose workers block while its `unpaused` event is clear.
 
-        def answering(submissions):
-            open_for_work.wait(30)
+        Its model gives each batch another risk, so that a stored answer can be told from a new one.
+        """
+        batches = []
+        unpaused = threading.Event()
+
+        def infer(submissions):
+            unpaused.wait(30)
             batches.append([submission.photograph for submission in submissions])
-            return [wire.Answer(assessment={"risk": len(batches), "category": "telltale"}) for _ in submissions]
+            return [wire.Answer(assessment={"risk": len(batches), "category": "plaintext"}) for _ in submissions]
 
         identity = self.identity(name, "cloud")
         store = Store(identity.folder / "store.db", identity)
-        cloud = Cloud(identity, store, workers := Workers(answering, store, **options))
+        workers = Workers(infer, store, **options)
+        cloud = Cloud(identity, store, workers)
         cloud.port = await cloud.listen(f"127.0.0.1:{port}")
-        cloud.batches, cloud.gate, cloud.store, cloud.workers = batches, open_for_work, store, workers
+        cloud.batches = batches
+        cloud.unpaused = unpaused
+        cloud.store = store
+        cloud.dispatcher = workers.dispatcher
         cloud.stored = lambda: [record for page in store.read("test", wire.Query()) for record in page]
-        open_for_work.set()
+        unpaused.set()
         try:
             yield cloud
         finally:
-            open_for_work.set()
+            unpaused.set()
             await cloud.stop(0)
-            await until(lambda: not workers.busy)
+            await until(lambda: not workers.dispatcher.busy)
             store.close()
 
     @asynccontextmanager
     async def camera(self, *ports, name="ward1", **claims):
-        identity, answers = self.identity(name, **claims), []
+        """Run a camera's client, whose clouds are at these ports in order of preference."""
+        identity = self.identity(name, **claims)
+        answers = []
         spool = Spool(identity.folder / "spool", identity.vault("spool"), 2**30)
         client = Client([f"127.0.0.1:{port}" for port in ports], identity, spool, answers.append)
 
@@ -72,7 +89,9 @@ class Site:
             spool.put(request, submission, Note(request, "raw", len(submission)))
             client.submit(request, submission)
 
-        client.send, client.answers, client.spool = send, answers, spool
+        client.send = send
+        client.answers = answers
+        client.spool = spool
         running = asyncio.create_task(client.run())
         try:
             yield client
@@ -82,14 +101,17 @@ class Site:
             spool.close()
 
     async def call(self, cloud, identity, method, message):
-        """What it returns, or the status that it fails with."""
-        async with calls.open_channel(f"127.0.0.1:{cloud.port}", identity) as channel:
-            call = calls.caller(channel, method)(message, timeout=30)
+        """Call a method of the Screening service, and return its reply, its list of replies, or its error's status."""
+        async with channels.open_channel(f"127.0.0.1:{cloud.port}", identity) as channel:
+            call = getattr(ScreeningStub(channel), method)(message, timeout=30)
             try:
-                return [reply async for reply in call] if hasattr(call, "read") else await call
+                if hasattr(call, "read"):
+                    return [reply async for reply in call]
+                return await call
             except grpc.aio.AioRpcError as error:
                 return error.code()
 
 
 def in_loop(test):
+    """Make a test of a coroutine function that takes a Site and `monkeypatch`."""
     return lambda tmp_path, monkeypatch: asyncio.run(test(Site(tmp_path), monkeypatch))

@@ -30,43 +30,50 @@ class _Task(NamedTuple):
 
 
 class _Result(NamedTuple):
+    """A node's serialised output for one image, or its reason to reject it, and the CPU time that it took."""
+
     seconds: float
-    message: bytes  # serialised
+    message: bytes
     rejection: str = ""
 
 
-_workload: Workload  # of a worker process
+_workload: Workload  # This is set in each worker process.
 
 
 def _compute(task: _Task) -> tuple[_Result | None, bytes, _Result | None]:
     """Return the camera's result, the submission's pseudonym, and the cloud's result."""
-    began = time.thread_time()
+    started = time.thread_time()
     try:
         submission = _workload.eye(task.camera, task.request, task.split)
     except UnusablePhotoError as error:
-        return _Result(time.thread_time() - began, b"", str(error)), b"", None
-    seconds = time.thread_time() - began
-    at_camera = _Result(seconds, submission.SerializeToString(deterministic=True)) if task.live_camera else None
+        return _Result(time.thread_time() - started, b"", str(error)), b"", None
+    seconds = time.thread_time() - started
+    at_camera = None
+    if task.live_camera:
+        at_camera = _Result(seconds, submission.SerializeToString(deterministic=True))
     if not task.live_cloud:
         return at_camera, b"", None
     _workload.add_patient(submission, task.camera, task.request)
-    began = time.thread_time()
+    started = time.thread_time()
     try:
         (answer,) = catalogue()([submission])
-    except Exception:  # the cloud will meet the same fault, and handles it as a real one does
+    except Exception:  # The cloud will hit the same fault during the run, and handle it as a real one does.
         return at_camera, b"", None
-    return at_camera, submission.pseudonym, _Result(time.thread_time() - began, answer.SerializeToString())
+    return at_camera, submission.pseudonym, _Result(time.thread_time() - started, answer.SerializeToString())
 
 
 def _start_worker(workload: Workload, warm_up: Sequence[_Task]) -> None:
     global _workload
     _workload = workload
-    for task in warm_up:  # the first image after a fork is slower, as it copies pages
+    for task in warm_up:  # The first image after a fork is slower, because it copies pages.
         _compute(task)
 
 
 class Precomputed:
-    """It is made before the nodes fork, so that they share it."""
+    """The results of a run's live nodes. It is made before the nodes fork, so that they share it.
+
+    `captures` has the number of each camera's images.
+    """
 
     def __init__(
         self,
@@ -75,7 +82,6 @@ class Precomputed:
         captures: Mapping[str, int],
         on_progress: Callable[[Preparing], None],
     ) -> None:
-        """`captures` has the number of each camera's images."""
         self._workload = workload
         self._at_cameras: dict[tuple[str, int, str], _Result] = {}
         self._at_clouds: dict[tuple[bytes, str], _Result] = {}
@@ -95,8 +101,8 @@ class Precomputed:
             self._run(tasks, list(warm_up.values()), on_progress)
 
     def _run(self, tasks: Sequence[_Task], warm_up: Sequence[_Task], on_progress: Callable[[Preparing], None]) -> None:
-        cores = min(loky.cpu_count(only_physical_cores=True), len(tasks))  # two threads of one core slow each other
-        distinct: dict[bytes, bytes] = {}  # cameras go round their photographs, so most payloads repeat
+        cores = min(loky.cpu_count(only_physical_cores=True), len(tasks))  # Two threads of one core slow each other.
+        distinct: dict[bytes, bytes] = {}  # Cameras cycle through their photographs, so most payloads repeat.
         fork = multiprocessing.get_context("fork")
         with ProcessPoolExecutor(cores, fork, _start_worker, (self._workload, warm_up)) as pool:
             results = zip(tasks, pool.map(_compute, tasks, chunksize=2), strict=True)
@@ -109,7 +115,7 @@ class Precomputed:
                 on_progress(Preparing(done, len(tasks)))
 
     def capture(self, camera: str, request: int, charge: Callable[[float], None], split: str) -> wire.Submission:
-        """Return a camera's submission, and `charge` it for what was computed beforehand."""
+        """Return a camera's submission, and call `charge` with the CPU time that was spent on it beforehand."""
         result = self._at_cameras.get((camera, request, split))
         if result is None:
             return self._workload.capture(camera, request, split)
@@ -121,7 +127,7 @@ class Precomputed:
         return submission
 
     def answer(self, submission: wire.Submission, charge: Callable[[float], None]) -> wire.Answer:
-        """Return a live cloud's answer, and `charge` it likewise."""
+        """Return a live cloud's answer, and call `charge` with the CPU time that was spent on it beforehand."""
         result = self._at_clouds.get((submission.pseudonym, split_of(submission)))
         if result is None:
             return catalogue()([submission])[0]

@@ -1,4 +1,7 @@
-"""Makes a node's step take what it would on a core of its own, and notes how much later the host let it end."""
+"""Makes each step of a node take as long as it would on a dedicated core, and measures the delay that the host adds.
+
+A step is a camera's preparation of one image, or a cloud's work on one batch.
+"""
 
 import os
 import threading
@@ -13,19 +16,23 @@ from ..cpu_time import UsageTimer, run_queue_wait
 
 @dataclass(frozen=True)
 class Step:
-    """One image's share of a step."""
+    """One image's share of a step.
+
+    `worked` is its share of the time on a dedicated core, or of the planned time. `host_delay` is how much later the
+    step ended than it would have on that core, including the delays of the steps that it queued behind.
+    """
 
     camera: str
     request: int
     live: bool
     batch: int
-    worked: float  # on a core of its own, or the planned time
-    host_delay: float  # how much later it ended than it would have there, counting the steps that it queued behind
+    worked: float
+    host_delay: float
 
 
 @dataclass(frozen=True)
 class HostDelay:
-    """Time for which a node's event loop waited for a CPU while it carried an image."""
+    """The time for which a node's event loop waited for a CPU while it carried an image."""
 
     camera: str
     request: int
@@ -33,11 +40,11 @@ class HostDelay:
 
 
 class Stopwatch(threading.local):
-    """Its state is separate for each worker thread."""
+    """Paces a node's steps, and reports each as a `Step`. Its state is separate for each worker thread."""
 
     def __init__(self, report: Callable[[Step], None]) -> None:
         self._report = report
-        self._free_at = 0.0  # on a core of its own
+        self._free_at = 0.0  # A dedicated core would have finished the last step at this time.
         self._charged = 0.0
 
     def charge(self, seconds: float) -> None:
@@ -46,12 +53,15 @@ class Stopwatch(threading.local):
 
     @contextmanager
     def step(self, images: Sequence[tuple[str, int]], due: float, planned: float | None) -> Iterator[None]:
-        """Surround the work on a batch of cameras' requests. Without a `planned` time, the step is live."""
+        """Surround the work on a batch, whose images are given by camera and request, and sleep until it should end.
+
+        Without a `planned` time the step is live, and takes the CPU time that its work used.
+        """
         timer = UsageTimer()
         self._charged = 0.0
         try:
             yield
-        finally:  # it takes time to reject an image too
+        finally:  # Rejecting an image takes time too.
             worked = self._charged + sum(timer.usage()) if planned is None else planned
             # Counting from when it should have begun keeps oversleeping from adding up in a queue.
             self._free_at = max(due, self._free_at) + worked
@@ -62,15 +72,16 @@ class Stopwatch(threading.local):
 
 
 class LoopDelay:
-    """Watches the main thread, whose event loop sends and receives a node's images."""
+    """Measures how long the main thread, whose event loop sends and receives a node's images, waits for a CPU."""
 
     def __init__(self) -> None:
         self._schedstat = Path(f"/proc/self/task/{os.getpid()}/schedstat")
         self._lock = threading.Lock()
-        self._seen = run_queue_wait(self._schedstat) or 0
+        self._total_wait = run_queue_wait(self._schedstat) or 0
 
-    def since_last_asked(self) -> float:
+    def since_last_call(self) -> float:
+        """Return the seconds of waiting since the previous call."""
         with self._lock:
-            before = self._seen
-            self._seen = run_queue_wait(self._schedstat) or 0
-            return self._seen - before
+            previous = self._total_wait
+            self._total_wait = run_queue_wait(self._schedstat) or 0
+            return self._total_wait - previous

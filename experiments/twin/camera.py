@@ -1,34 +1,50 @@
-"""A camera, with the emulator's arrivals, choice of split, spool and choice of cloud."""
+"""The twin's camera, which drives the real camera's failover core and split chooser with SimPy."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 from ...cloud.backlog import Service
-from ...edge import retry
-from ...edge.split_chooser import Chooser, Trial
+from ...cloud.dispatcher import is_batchable
+from ...edge import SCENARIO_SPOOL_BYTES
+from ...edge.failover import Command, Failover, Send
+from ...edge.split_chooser import SplitChooser, Trial
 from ...topologies.network import Endpoint
 from ..payloads import POOL, first_turn
 from ..results.measurements import Request
 from ..scenario.compute import work_of
 from ..scenario.workload import Cameras
-from .cloud import Cloud, Compute, Job
+from .cloud import Attempt, Cloud, Compute, Image
 from .connection import World
 from .flight import HEADERS, SEGMENT
-from .link import MESSAGE_SECONDS, SimulatedStream
+from .link import SimulatedStream
 from .payloads import Order, Payloads
 
 
-class _Image:
-    """An image that is in the spool until it is answered."""
+class Ledger:
+    """Counts the images of a run that have no outcome yet, and triggers an event when none is left."""
 
-    __slots__ = ("down", "graded", "job", "resting", "row", "sheddings")
+    def __init__(self, world: World, images: int) -> None:
+        self.open = images
+        self.settled = world.clock.event()
+        if not images:
+            self.settled.succeed()
 
-    def __init__(self, row: Request, down: int, graded: bool) -> None:
-        self.row, self.down, self.graded, self.sheddings, self.resting = row, down, graded, 0, False
-        self.job: Job | None = None
+    def count_finished(self) -> None:
+        self.open -= 1
+        if not self.open:
+            self.settled.succeed()
+
+
+def _id_field_bytes(request: int) -> int:
+    """Return the size of an answer's id in protobuf, which is a tag and a varint, or nothing for zero."""
+    if not request:
+        return 0
+    return 1 + (request.bit_length() + 6) // 7
 
 
 class Camera:
+    """A camera whose workers take the times that `compute` gives. Its `clouds` are in order of preference."""
+
     def __init__(
         self,
         world: World,
@@ -40,119 +56,159 @@ class Camera:
         service: Service,
         seed: int,
     ) -> None:
-        self._world, self._clock, self._name = world, world.clock, endpoint.name
-        self._spec, self._compute, self._payloads, self._seed = spec, compute, payloads, seed
-        self._turn, self._model = first_turn(seed, endpoint.name, payloads.count), spec.model_name
+        self._clock = world.clock
+        self._name = endpoint.name
+        self._spec = spec
+        self._model = spec.model_name
+        self._compute = compute
+        self._payloads = payloads
+        self._seed = seed
+        self._first_photograph = first_turn(seed, endpoint.name, payloads.count)
+        self._failover = Failover(len(clouds), world.draw, connected=True)
         self.streams = [
-            SimulatedStream(world, (endpoint, end), cloud, service, self._answered, self._offer_all)
-            for end, cloud in clouds
+            SimulatedStream(
+                world,
+                (endpoint, cloud_endpoint),
+                cloud,
+                number,
+                service,
+                on_answer=self._handle_answer,
+                on_health=self._update_health,
+                on_close=self._failover.close_stream,
+            )
+            for number, (cloud_endpoint, cloud) in enumerate(clouds)
         ]
-        self._life, self._up = 0, True  # the first counts its deaths
-        self._unanswered: dict[_Image, None] = {}
-        self._held = 0
-        self._chooser = self._try_splits() if len(spec.splits) > 1 else None
-
-    def _try_splits(self) -> Chooser:
-        trials = {}
-        for split in self._spec.splits:
-            sizes = (self._payloads.payload((self._turn + n) % self._payloads.count, split).up for n in range(POOL))
-            seconds = self._compute.seconds("edge", [split], self._seed, self._name, -1)
-            trials[split] = Trial(seconds, next(filter(None, sizes), 0))
-        chooser = Chooser(trials, self._spec.arrivals.rate, self._compute.workers)
-        chooser.round_trip = self.streams[0].connection.up.rtt + 2 * MESSAGE_SECONDS
-        return chooser
+        self._up = True
+        self._kills = 0  # A worker that sees this change knows that it was killed.
+        self._spool: dict[int, Image] = {}
+        self._spool_bytes = 0
+        self._chooser = self._make_chooser() if len(spec.splits) > 1 else None
 
     def orders(self, captures: int) -> Iterator[Order]:
-        """The payloads that it is sure to send."""
-        for number in range(0 if self._chooser else min(captures, self._payloads.count)):
-            yield self._payloads.order((self._turn + number) % self._payloads.count, self._spec.split)
+        """Yield the payloads that the camera is sure to send. With `split: auto`, none is known in advance."""
+        if self._chooser:
+            return
+        for number in range(min(captures, self._payloads.count)):
+            yield self._payloads.order(self._photograph(number), self._spec.split)
 
-    def start(self, rows: Sequence[Request], ledger: "Ledger") -> None:
-        self._rows, self._ledger, captures = rows, ledger, iter(rows)
+    def start(self, rows: Sequence[Request], ledger: Ledger) -> None:
+        """Start the workers, which capture an image for each row and fill it in."""
+        self._rows = rows
+        self._ledger = ledger
+        shared_rows = iter(rows)
         for _ in range(min(self._compute.workers, len(rows))):
-            self._clock.process(self._work(captures, self._life))
+            self._clock.process(self._work(shared_rows, self._kills))
 
     def kill(self) -> None:
-        self._life, self._up = self._life + 1, False
-        for link in self.streams:
-            link.stop()
+        """Stop the camera. Its spool survives, but the images that it was preparing must be prepared again."""
+        self._kills += 1
+        self._up = False
+        for stream in self.streams:
+            stream.stop()
 
     def restart(self) -> None:
-        if not self._up:
-            self._up = True
-            for link in self.streams:
-                link.start()
-            self.start([row for row in self._rows if not row.split], self._ledger)
+        """Reconnect a killed camera, and resume with the images that it has not prepared yet."""
+        if self._up:
+            return
+        self._up = True
+        for stream in self.streams:
+            stream.start()
+        self.start([row for row in self._rows if not row.split], self._ledger)
 
-    def _work(self, captures: Iterator[Request], life: int) -> Generator[Any, None, None]:
-        clock, payloads, chooser, split = self._clock, self._payloads, self._chooser, self._spec.split
-        for row in captures:
-            wait = row.captured - now if row.captured > (now := clock.now) else 0
-            if chooser:
+    def _photograph(self, number: int) -> int:
+        """Return the index of the photograph that a capture uses."""
+        return (self._first_photograph + number) % self._payloads.count
+
+    def _make_chooser(self) -> SplitChooser:
+        trials = {}
+        for split in self._spec.splits:
+            sizes = (self._payloads.payload(self._photograph(number), split).up for number in range(POOL))
+            first_usable_size = next(filter(None, sizes), 0)
+            seconds = self._compute.seconds("edge", [split], self._seed, self._name, -1)
+            trials[split] = Trial(seconds, first_usable_size)
+        chooser = SplitChooser(trials, self._spec.arrivals.rate, self._compute.workers)
+        chooser.rtt = self.streams[0].rtt
+        return chooser
+
+    def _work(self, rows: Iterator[Request], kills: int) -> Generator[Any, None, None]:
+        clock = self._clock
+        split = self._spec.split
+        for row in rows:
+            now = clock.now
+            wait = row.captured - now if row.captured > now else 0
+            if self._chooser:  # The choice must be made when the capture is due, which takes an event of its own.
                 yield clock.timeout(wait)
-                wait, split = 0, chooser.choose()
+                wait = 0
+                split = self._chooser.choose()
             seconds = self._compute.seconds("edge", (split,), self._seed, row.camera, row.number)
             yield clock.timeout(wait + seconds)
-            if life != self._life:
+            if kills != self._kills:
                 return
-            row.split, row.edge_service, turn = split, seconds, self._turn + row.number
-            up, down, graded = payloads.payload(turn % payloads.count, split)
-            if not up or self._held + up > retry.SPOOL_BYTES:
-                row.status = "unanswered" if up else "rejected"
-                self._ledger.close()
-                continue
-            row.stage_ends, row.bytes_up = [clock.now], up + payloads.patients[turn % len(payloads.patients)]
-            number_bytes = row.number and 1 + (row.number.bit_length() + 6) // 7
-            self._unanswered[image := _Image(row, down + number_bytes, graded)] = None
-            self._held += row.bytes_up
-            if chooser:
-                chooser.prepared(split, seconds, row.bytes_up)
-            self._offer(image)
+            row.split = split
+            row.edge_service = seconds
+            self._submit(row)
 
-    def _offer(self, image: _Image) -> None:
-        if not image.resting and not (image.job and image.job.stream == image.job.link.stream):
-            for link in self.streams:
-                if link.healthy:
-                    image.job = Job(image, image.row, work_of(self._model, image.row.split), link)
-                    link.send(image.job)
-                    return
-
-    def _offer_all(self) -> None:
-        for image in self._unanswered:
-            self._offer(image)
-
-    def _rested(self, event: Any) -> None:
-        event.value.resting = False
-        self._offer(event.value)
-
-    def _answered(self, job: Job) -> None:
-        image, row, now = job.image, job.row, self._clock.now
-        if len(job.times) < 3:  # it was shed
-            image.job, image.resting, image.sheddings = None, True, image.sheddings + 1
-            self._clock.after(retry.wait_after_shedding(image.sheddings, self._world.draw), self._rested, image)
+    def _submit(self, row: Request) -> None:
+        """Spool and send a prepared image, unless it is unusable or the spool is full."""
+        split = row.split
+        number = row.number
+        eye_bytes, answer_bytes, gradable = self._payloads.payload(self._photograph(number), split)
+        if not eye_bytes:
+            row.mark_rejected()
+            self._ledger.count_finished()
             return
-        del self._unanswered[image]
-        image.job = None
-        self._held -= row.bytes_up
-        self._ledger.close()
-        row.bytes_down, row.status = image.down, "answered" if image.graded else "rejected"
-        job.link.connection.up.unbooked += HEADERS * (image.down // SEGMENT + 1)  # its acknowledgements
-        if image.graded:
-            row.stage_ends += *job.times, now
-            if self._chooser:
-                _, _, queued, computed, _ = row.stages
-                self._chooser.answered(row.split, row.bytes_up, image.down, now - row.stage_ends[0], queued, computed)
+        if self._spool_bytes + eye_bytes > SCENARIO_SPOOL_BYTES:  # The row stays unanswered.
+            self._ledger.count_finished()
+            return
+        patients = self._payloads.patients
+        size = eye_bytes + patients[(self._first_photograph + number) % len(patients)]
+        row.mark_spooled(self._clock.now, split, size)
+        work = work_of(self._model, split)
+        alone = not is_batchable(self._model, split == "segment")
+        self._spool[number] = Image(row, work, alone, answer_bytes + _id_field_bytes(number), gradable)
+        self._spool_bytes += size
+        if self._chooser:
+            self._chooser.observe_preparation(split, row.edge_service, size)
+        self._execute(self._failover.submit(number))
 
+    def _execute(self, commands: Iterable[Command]) -> None:
+        for command in commands:
+            if isinstance(command, Send):
+                self.streams[command.cloud].send(self._spool[command.request])
+            else:  # The twin's clouds store no records, so a withdrawal is confirmed at once and costs nothing.
+                self._failover.confirm_withdrawal(command.cloud, command.request)
 
-class Ledger:
-    """Knows when every image has met its end."""
+    def _update_health(self, cloud: int, healthy: bool) -> None:
+        self._execute(self._failover.set_health(cloud, healthy))
 
-    def __init__(self, world: World, images: int) -> None:
-        self.open, self.settled = images, world.clock.event()
-        if not images:
-            self.settled.succeed()
+    def _retry(self, event: Any) -> None:
+        self._execute(self._failover.retry(event.value))
 
-    def close(self) -> None:
-        self.open -= 1
-        if not self.open:
-            self.settled.succeed()
+    def _handle_answer(self, cloud: int, attempt: Attempt) -> None:
+        image = attempt.image
+        row = image.row
+        self._failover.release(cloud, row.number)
+        if attempt.shed:
+            self._clock.after(self._failover.back_off(row.number), self._retry, row.number)
+            return
+        if others := self._failover.accept_answer(cloud, row.number):
+            self._execute(self._failover.withdraw(others, row.number))
+        del self._spool[row.number]
+        self._spool_bytes -= row.bytes_up
+        self._ledger.count_finished()
+        # The ACKs of the answer count as uplink traffic.
+        self.streams[cloud].connection.up.unbooked += HEADERS * (image.answer_bytes // SEGMENT + 1)
+        if not image.gradable:
+            row.mark_rejected(image.answer_bytes)
+            return
+        now = self._clock.now
+        row.mark_answered(attempt.received_at, attempt.started_at, attempt.finished_at, now, image.answer_bytes)
+        if self._chooser:
+            self._chooser.observe_answer(
+                row.split,
+                bytes_up=row.bytes_up,
+                bytes_down=image.answer_bytes,
+                response_seconds=now - row.stage_ends[0],
+                queue_seconds=attempt.started_at - attempt.received_at,
+                cloud_seconds=attempt.finished_at - attempt.started_at,
+            )

@@ -1,9 +1,10 @@
-"""A cloud, with the emulator's order of service."""
+"""The twin's cloud, which drives the real cloud's dispatcher core with SimPy."""
 
 from collections.abc import Callable
 from typing import Any
 
-from ...cloud.backlog import Backlog, Service
+from ...cloud.backlog import Service
+from ...cloud.dispatcher import Dispatcher
 from ..results.measurements import Request
 from ..scenario.compute import Fixed
 from .clock import Clock
@@ -12,63 +13,98 @@ from .timing import StandIn
 Compute = Fixed | StandIn
 
 
-class Job:
-    """One sending of an image."""
+class Image:
+    """An image in a camera's spool, with what a cloud needs to know in order to serve it."""
 
-    __slots__ = ("image", "link", "row", "stream", "times", "work")
+    __slots__ = ("alone", "answer_bytes", "gradable", "row", "work")
 
-    def __init__(self, image: Any, row: Request, work: str, link: Any) -> None:
-        self.image, self.row, self.work, self.link, self.stream = image, row, work, link, link.stream
-        self.times: list[float] = []  # the cloud's
+    def __init__(self, row: Request, work: str, alone: bool, answer_bytes: int, gradable: bool) -> None:
+        self.row = row
+        self.work = work  # A profile lists the cloud's times under this name.
+        self.alone = alone
+        self.answer_bytes = answer_bytes
+        self.gradable = gradable
+
+
+class Call:
+    """One gRPC call from a camera to a cloud. When it breaks, every attempt on it is lost."""
+
+    __slots__ = ("broken", "reply")
+
+    def __init__(self, reply: Callable[["Attempt", int], None]) -> None:
+        self.reply = reply  # This sends the camera an answer of so many bytes.
+        self.broken = False
+
+
+class Attempt:
+    """One sending of an image to a cloud, with the times at which that cloud handled it."""
+
+    __slots__ = ("call", "finished_at", "image", "received_at", "shed", "started_at")
+
+    def __init__(self, image: Image, call: Call) -> None:
+        self.image = image
+        self.call = call
+        self.shed = False
+        self.received_at = 0.0
+        self.started_at = 0.0
+        self.finished_at = 0.0
+
+
+def _is_abandoned(attempt: Attempt) -> bool:
+    return attempt.call.broken
 
 
 class Cloud:
-    def __init__(self, name: str, clock: Clock, compute: Compute, seed: int) -> None:
-        self._name = name
-        self._clock, self._compute, self._seed = clock, compute, seed
-        self._largest_batch = compute.largest_batch
-        self.on_kill: list[Callable[[], None]] = []
-        self.up = False
-        self.restart()
+    """A cloud whose workers take the times that `compute` gives. When it is killed, it calls each of `on_kill`."""
 
-    def restart(self) -> None:
-        if not self.up:
-            self.up, self._idle = True, self._compute.workers
-            self._backlog: Backlog[Job] = Backlog()
+    def __init__(self, name: str, clock: Clock, compute: Compute, seed: int) -> None:
+        self.up = True
+        self.on_kill: list[Callable[[], None]] = []
+        self._name = name
+        self._clock = clock
+        self._compute = compute
+        self._seed = seed
+        self._largest_batch = compute.largest_batch
+        self._dispatcher = Dispatcher(compute.workers, _is_abandoned)
 
     def kill(self) -> None:
+        """Stop the cloud, which loses the images that are waiting or being served."""
         if self.up:
-            self.up, self._backlog = False, Backlog()
-            for tell in self.on_kill:
-                tell()
+            self.up = False
+            self._dispatcher = Dispatcher(self._compute.workers, _is_abandoned)
+            for callback in self.on_kill:
+                callback()
 
-    def receive(self, job: Job, service: Service) -> None:
-        job.times = [now := self._clock.now]
-        if self._idle:  # so nothing is waiting
-            self._idle -= 1
-            self._serve([job], now)
-            return
-        alone = job.work != "segment"  # as `cloud.workers.is_served_alone` decides
-        for shed in self._backlog.add(job, job.row.bytes_up, service, now, job.row.camera, alone):
-            shed.link.answer(shed, 0)
+    def restart(self) -> None:
+        self.up = True
 
-    def _serve(self, batch: list[Job], now: float) -> None:
-        first = batch[0].row
-        seconds = self._compute.seconds("cloud", [job.work for job in batch], self._seed, first.camera, first.number)
-        self._clock.after(seconds, self._finish, (self._backlog, now, batch))
+    def receive(self, attempt: Attempt, service: Service) -> None:
+        """Serve, queue or shed an image whose upload is complete."""
+        now = self._clock.now
+        attempt.received_at = now
+        image = attempt.image
+        batch, shed = self._dispatcher.add(attempt, image.row.bytes_up, service, now, image.row.camera, image.alone)
+        for dropped in shed:
+            dropped.shed = True
+            dropped.call.reply(dropped, 0)
+        if batch:
+            self._start(batch, now)
+
+    def _start(self, batch: list[Attempt], now: float) -> None:
+        first = batch[0].image.row
+        work = [attempt.image.work for attempt in batch]
+        seconds = self._compute.seconds("cloud", work, self._seed, first.camera, first.number)
+        self._clock.after(seconds, self._finish, (self._dispatcher, now, batch))
 
     def _finish(self, event: Any) -> None:
-        backlog, began, batch = event.value
-        if backlog is not self._backlog:  # it was killed meanwhile
+        dispatcher, started_at, batch = event.value
+        if dispatcher is not self._dispatcher:  # The cloud was killed while it served this batch.
             return
         now = self._clock.now
-        while waiting := backlog.take(self._largest_batch):
-            if wanted := [job for job in waiting if job.stream == job.link.stream]:
-                self._serve(wanted, now)
-                break
-        else:
-            self._idle += 1
-        for job in batch:
-            job.times += began, now
-            job.row.cloud, job.row.cloud_service, job.row.batch = self._name, (now - began) / len(batch), len(batch)
-            job.link.answer(job, job.image.down)
+        if next_batch := dispatcher.finish_batch(self._largest_batch):
+            self._start(next_batch, now)
+        for attempt in batch:
+            attempt.started_at = started_at
+            attempt.finished_at = now
+            attempt.image.row.mark_served(self._name, (now - started_at) / len(batch), len(batch))
+            attempt.call.reply(attempt, attempt.image.answer_bytes)

@@ -23,7 +23,8 @@ from opticnerve.proto import wire_pb2 as wire
 @in_loop
 async def test_an_image_past_grpcs_message_cap_arrives_whole_under_the_certificates_name(site, _):
     async with site.cloud() as cloud, site.camera(cloud.port) as camera:
-        camera.send(2**64 - 1, large := os.urandom(9 * 2**20))
+        large = os.urandom(9 * 2**20)
+        camera.send(2**64 - 1, large)
         await until(lambda: camera.idle)
         assert cloud.batches == [[large]]
         assert [(record.camera, record.answer.id) for record in cloud.stored()] == [("ward1", 2**64 - 1)]
@@ -34,7 +35,8 @@ async def test_an_image_past_grpcs_message_cap_arrives_whole_under_the_certifica
 
 @in_loop
 async def test_a_retry_gets_the_stored_answer_after_a_restart_and_a_reused_id_is_refused(site, _):
-    camera, request = site.identity("ward1"), wire.Request(id=7, submission=photograph())
+    camera = site.identity("ward1")
+    request = wire.Request(id=7, submission=photograph())
     async with site.cloud() as cloud:
         await site.call(cloud, camera, "Submit", wire.Request(id=6, submission=photograph()))
         first = await site.call(cloud, camera, "Submit", request)
@@ -48,11 +50,11 @@ async def test_a_retry_gets_the_stored_answer_after_a_restart_and_a_reused_id_is
 @in_loop
 async def test_two_copies_at_once_make_one_record_and_one_answer(site, _):
     async with site.cloud(count=2) as cloud:
-        cloud.gate.clear()
+        cloud.unpaused.clear()
         call = partial(site.call, cloud, site.identity("ward1"), "Submit", wire.Request(submission=photograph()))
         both = asyncio.gather(call(), call())
-        await until(lambda: not cloud.workers._idle)
-        cloud.gate.set()
+        await until(lambda: not cloud.dispatcher.idle_workers)
+        cloud.unpaused.set()
         first, second = await both
         assert [first.assessment, second.assessment] == [record.answer.assessment for record in cloud.stored()] * 2
 
@@ -76,8 +78,9 @@ async def test_a_cloud_that_recorded_an_image_but_never_answered_is_told_to_with
             await site.call(region, site.identity("ward1"), "Submit", wire.Request(id=1, submission=photograph()))
             async with site.camera(region.port, near.port) as camera:
                 await until(lambda: camera.connected)
-                camera.spool.put(1, data := photograph().SerializeToString(), Note(0, "raw", len(data)))
-        for _ in range(2):  # the duty to withdraw outlives the camera too
+                data = photograph().SerializeToString()
+                camera.spool.put(1, data, Note(0, "raw", len(data)))
+        for _ in range(2):  # A pending withdrawal survives a restart of the camera too.
             async with site.camera(region.port, near.port) as camera:
                 await until(lambda: camera.idle)
                 assert list(camera.spool.keepers()) == [1]
@@ -98,7 +101,8 @@ async def test_a_replaced_record_is_withdrawn_from_a_cloud_that_was_down_at_the_
             assert len(region.stored()) == 1
         async with site.camera(region.port, near.port) as camera:
             camera.send(2)
-            camera.retract(1), camera.retract(2)
+            camera.retract(1)
+            camera.retract(2)
             camera.send(3)
             await until(lambda: camera.idle)
         async with site.cloud(port=region.port) as region, site.camera(region.port, near.port) as camera:
@@ -121,14 +125,14 @@ async def test_neither_a_retry_nor_a_correction_brings_back_an_erased_record(sit
 
 @in_loop
 async def test_a_slow_cloud_is_not_taken_for_a_dead_one(site, monkeypatch):
-    monkeypatch.setattr(stream, "HEARTBEAT", 0.05)
-    monkeypatch.setattr(retry, "SILENCE", 1)
+    monkeypatch.setattr(stream, "HEARTBEAT_INTERVAL", 0.05)
+    monkeypatch.setattr(retry, "SILENCE_TIMEOUT", 1)
     async with site.cloud() as slow, site.cloud("near") as near, site.camera(slow.port, near.port) as camera:
         await until(lambda: camera.connected)
-        slow.gate.clear()
+        slow.unpaused.clear()
         camera.send(1)
         await asyncio.sleep(1.5)
-        slow.gate.set()
+        slow.unpaused.set()
         await until(lambda: camera.idle)
         assert (slow.batches, near.batches) == ([[b"eye"]], [])
 
@@ -136,20 +140,20 @@ async def test_a_slow_cloud_is_not_taken_for_a_dead_one(site, monkeypatch):
 @in_loop
 async def test_overload_pushes_back_the_lowest_priority_which_is_kept_and_answered_later(site, monkeypatch):
     monkeypatch.setattr(backlog, "MAX_IMAGES", 7)
-    monkeypatch.setattr("opticnerve.cloud.workers.is_served_alone", lambda _: False)  # as if they were findings
+    monkeypatch.setattr("opticnerve.cloud.workers.is_served_alone", lambda _: False)  # Batch these photographs.
     async with (
         site.cloud(largest_batch=4) as cloud,
         site.camera(cloud.port, name="van1", priority=90) as van,
         site.camera(cloud.port, priority=10) as ward,
     ):
-        cloud.gate.clear()
+        cloud.unpaused.clear()
         for request in range(8):
             van.send(request, b"van %d" % request)
-        await until(lambda: len(cloud.workers.backlog) == 7)
+        await until(lambda: len(cloud.dispatcher.backlog) == 7)
         for request in range(2):
             ward.send(request, b"ward %d" % request)
-        await until(lambda: len(van._resting) == 2)
-        cloud.gate.set()
+        await until(lambda: len(van.failover.backing_off) == 2)
+        cloud.unpaused.set()
         await until(lambda: van.idle and ward.idle)
     assert cloud.batches[:3] == [[b"van 0"], [b"ward 0", b"ward 1"], [b"van 1", b"van 2", b"van 3", b"van 4"]]
     assert sorted(answer.id for answer in van.answers if answer.HasField("assessment")) == list(range(8))
@@ -161,11 +165,11 @@ async def test_raw_images_are_never_batched_as_an_urgent_one_would_wait_for_them
         site.cloud(largest_batch=lambda: 64) as cloud,
         site.camera(cloud.port, name="van1", priority=90) as van,
     ):
-        cloud.gate.clear()
+        cloud.unpaused.clear()
         for request in range(4):
             van.send(request)
-        await until(lambda: len(cloud.workers.backlog) == 3)
-        cloud.gate.set()
+        await until(lambda: len(cloud.dispatcher.backlog) == 3)
+        cloud.unpaused.set()
         await until(lambda: van.idle)
     assert list(map(len, cloud.batches)) == [1, 1, 1, 1]
 
@@ -175,7 +179,7 @@ async def test_a_cloud_that_cannot_store_gives_no_answer_until_it_can(site, _):
     async with site.cloud() as cloud, site.camera(cloud.port) as camera:
         cloud.store._database.execute("PRAGMA query_only = 1")
         camera.send(1)
-        await until(lambda: camera._resting)
+        await until(lambda: camera.failover.backing_off)
         assert (camera.answers, list(camera.spool.notes)) == ([], [1])
         cloud.store._database.execute("PRAGMA query_only = 0")
         await until(lambda: camera.idle)
@@ -186,19 +190,21 @@ async def test_a_cloud_that_cannot_store_gives_no_answer_until_it_can(site, _):
 async def test_what_is_past_a_limit_is_refused_and_the_stream_and_its_neighbours_go_on(site, monkeypatch):
     monkeypatch.setattr(stream, "MAX_SUBMISSION_BYTES", 2**20)
     many_fields = wire.Submission(findings={"graph": {"ends": [0] * 300_000}}).SerializeToString()
-    sent = [b"\xff\xff", photograph(bytes(2**21)), many_fields, photograph(pseudonym=b"Jane Doe"), photograph()]
-    whole = [one if isinstance(one, bytes) else one.SerializeToString() for one in sent]
+    too_large = photograph(bytes(2**21)).SerializeToString()
+    bad_pseudonym = photograph(pseudonym=b"Jane Doe").SerializeToString()
+    sent = [b"\xff\xff", too_large, many_fields, bad_pseudonym, photograph().SerializeToString()]
     async with site.cloud() as cloud, site.camera(cloud.port) as neighbour:
         call = partial(site.call, cloud, site.identity("van1"), "Assess")
-        answers = await call(chunk for number, one in enumerate(whole) for chunk in stream.chunks(number, one))
+        answers = await call(chunk for number, data in enumerate(sent) for chunk in stream.chunks(number, data))
         for answer, reason in zip(answers, ["parsing", "over 1 MiB", "over 256 KiB", "16 bytes", ""], strict=True):
             assert reason in answer.rejected
         assert answers[-1].HasField("assessment")
         assert await call(iter([wire.Chunk(id=1, data=b"half")])) == StatusCode.INVALID_ARGUMENT
-        monkeypatch.setattr(stream, "MESSAGES_A_SECOND", 2)
+        monkeypatch.setattr(stream, "MESSAGES_PER_SECOND", 2)
         monkeypatch.setattr(stream, "MESSAGE_BURST", 20)
         flood = site.call(cloud, site.identity("van2"), "Assess", (wire.Chunk(id=1) for _ in range(1000)))
-        assert await flood in (StatusCode.RESOURCE_EXHAUSTED, StatusCode.INTERNAL)  # the latter if it was mid-write
+        # The status is INTERNAL if the call ends in the middle of a write.
+        assert await flood in (StatusCode.RESOURCE_EXHAUSTED, StatusCode.INTERNAL)
         assert cloud.metrics.registry.get_sample_value("opticnerve_refusals_total", {"code": "RESOURCE_EXHAUSTED"})
         neighbour.send(1)
         await until(lambda: neighbour.idle)
@@ -206,17 +212,23 @@ async def test_what_is_past_a_limit_is_refused_and_the_stream_and_its_neighbours
 
 def test_unfinished_uploads_are_bounded_and_the_least_urgent_goes(monkeypatch):
     monkeypatch.setattr(uploads, "MAX_BYTES", 100)
-    arriving, idle, urgent = uploads.Uploads(), uploads.Upload(1, 90), uploads.Upload(2, 10)
-    for upload in (idle, urgent, idle):
+    arriving = uploads.Uploads()
+    routine = uploads.Upload(1, priority=90)
+    urgent = uploads.Upload(2, priority=10)
+    for upload in (routine, urgent, routine):
         arriving.extend(upload, bytes(60))
-    assert (bool(idle.refusal.shed), len(idle.data), urgent.refusal, len(urgent.data)) == (True, 0, None, 60)
+    assert routine.refusal.shed
+    assert len(routine.data) == 0
+    assert urgent.refusal is None
+    assert len(urgent.data) == 60
 
 
 @given(st.binary(max_size=3000), st.sampled_from([0, stream.CHUNK_BYTES - 1000]))
 def test_chunks_add_up_to_their_submission(head, padding):
-    pieces = list(stream.chunks(1, data := head + bytes(padding)))
-    assert b"".join(piece.data for piece in pieces) == data
-    assert [piece.last for piece in pieces] == [False] * (len(pieces) - 1) + [True]
+    data = head + bytes(padding)
+    chunks = list(stream.chunks(1, data))
+    assert b"".join(chunk.data for chunk in chunks) == data
+    assert [chunk.last for chunk in chunks] == [False] * (len(chunks) - 1) + [True]
 
 
 @given(st.data())
@@ -230,14 +242,18 @@ def test_a_damaged_submission_is_refused_or_gets_a_possible_risk(assessor, findi
         (outcome,) = assessor.batch([decode(raw)])
     except DecodeError as error:
         outcome = error
-    assert str(outcome) if isinstance(outcome, Exception) else 0 <= outcome.risk <= 1
+    if isinstance(outcome, Exception):
+        assert str(outcome)
+    else:
+        assert 0 <= outcome.risk <= 1
 
 
 @in_loop
 async def test_a_camera_keeps_capturing_while_nothing_is_answered_until_its_spool_is_full(site, _):
-    identity, events = site.identity("ward1"), []
+    identity = site.identity("ward1")
+    events = []
     spool = Spool(identity.folder / "spool", identity.vault("spool"), 1000)
-    camera = Camera(["127.0.0.1:1"], identity, spool, events.append, "raw")  # its client is never started
+    camera = Camera(["127.0.0.1:1"], identity, spool, events.append, "raw")  # Its client is never started.
     captures = (Capture(number, time.monotonic(), lambda _: photograph(bytes(300))) for number in range(5))
     await camera.capture(partial(next, captures, None), workers=1)
     assert [type(event) for event in events] == [Spooled] * 3 + [Finished] * 2

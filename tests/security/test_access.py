@@ -1,4 +1,4 @@
-"""Who is let in, what each may do, and what is left on the disk."""
+"""Only valid certificates are admitted, each role has its own rights, and no plaintext is left on the disk."""
 
 import sqlite3
 import subprocess
@@ -15,8 +15,8 @@ from support import opticnerve
 from opticnerve.cloud.audit import BrokenChainError
 from opticnerve.cloud.store import Job, Store
 from opticnerve.edge.spool import Note, Spool
-from opticnerve.proto import calls
 from opticnerve.proto import wire_pb2 as wire
+from opticnerve.proto.wire_pb2_grpc import ScreeningStub
 from opticnerve.security import SecurityError
 from opticnerve.security.identity import Identity, Principal
 
@@ -30,48 +30,52 @@ def pem(identity, *names):
 
 @in_loop
 async def test_only_a_current_camera_of_this_authority_may_submit(site, _):
-    own, stranger = site.identity("ward1"), Site(site.authority.folder.parent / "other").identity("ward1")
-    expired, revoked = site.authority.issue(Principal("old", "camera"), days=-1), site.identity("stolen")
+    own = site.identity("ward1")
+    stranger = Site(site.authority.folder.parent / "other").identity("ward1")
+    expired = site.authority.issue(Principal("old", "camera"), days=-1)
+    revoked = site.identity("stolen")
     async with site.cloud() as cloud:
         site.authority.revoke("stolen")
 
         async def status(credentials):
-            target, options = f"ipv4:127.0.0.1:{cloud.port}", [("grpc.enable_http_proxy", 0)]
-            opened = (
-                partial(grpc.aio.secure_channel, credentials=credentials) if credentials else grpc.aio.insecure_channel
-            )
-            async with opened(target, options=options) as channel:
-                return await calls.caller(channel, "Submit")(REQUEST, timeout=30).code()
+            target = f"ipv4:127.0.0.1:{cloud.port}"
+            options = [("grpc.enable_http_proxy", 0)]
+            if credentials:
+                channel = grpc.aio.secure_channel(target, credentials, options)
+            else:
+                channel = grpc.aio.insecure_channel(target, options)
+            async with channel:
+                return await ScreeningStub(channel).Submit(REQUEST, timeout=30).code()
 
-        def showing(identity):
+        def presenting(identity):
             return grpc.ssl_channel_credentials(*pem(own, "authority"), *pem(identity, "key", "certificate"))
 
-        without = [None, grpc.ssl_channel_credentials(*pem(own, "authority"))]  # plaintext, and no certificate
-        for credentials in (*without, *map(showing, (stranger, expired, site.identity("region")))):
+        no_tls = None
+        no_certificate = grpc.ssl_channel_credentials(*pem(own, "authority"))
+        invalid = map(presenting, (stranger, expired, site.identity("region")))
+        for credentials in (no_tls, no_certificate, *invalid):
             assert await status(credentials) == StatusCode.UNAVAILABLE
         for identity in (revoked, site.identity("ops", "operator"), site.identity("doctor", "clinician")):
-            assert await status(showing(identity)) == DENIED
+            assert await status(presenting(identity)) == DENIED
             assert await site.call(cloud, identity, "Assess", iter([])) == DENIED
         assert cloud.batches == []
-        assert await status(showing(own)) == StatusCode.OK
+        assert await status(presenting(own)) == StatusCode.OK
         assert await site.call(cloud, stranger, "Submit", REQUEST) == StatusCode.UNAVAILABLE
-        assert {entry.actor for entry in cloud.store.audited() if entry.action == "refused"} == {
-            "stolen",
-            "ops",
-            "doctor",
-        }
+        refused = {entry.actor for entry in cloud.store.audited() if entry.action == "refused"}
+        assert refused == {"stolen", "ops", "doctor"}
 
 
 @in_loop
 async def test_revocation_ends_an_open_stream_and_no_older_or_damaged_list_undoes_it(site, _):
     async with site.cloud() as cloud, site.camera(cloud.port) as camera, site.camera(cloud.port, name="van1") as van:
         await until(lambda: camera.connected and van.connected)
-        before = (listed := site.authority.folder / "region/revoked.pem").read_bytes()
+        revocation_list = site.authority.folder / "region/revoked.pem"
+        before = revocation_list.read_bytes()
         site.authority.revoke("ward1")
         await until(lambda: not camera.connected)
         assert "revoked" in camera.streams[0].trouble
         for content in (before, b"rubbish"):
-            listed.write_bytes(content)
+            revocation_list.write_bytes(content)
             assert await site.call(cloud, site.identity("ward1"), "Submit", REQUEST) == DENIED
         assert van.connected
 
@@ -88,15 +92,17 @@ async def test_a_certificate_that_expires_ends_its_stream(site, _):
 
 @in_loop
 async def test_each_role_reads_and_erases_only_what_it_may_and_nothing_is_left_on_the_disk(site, _):
-    ward, van = site.identity("ward1"), site.identity("van1")
-    doctor, operator = site.identity("doctor", "clinician"), site.identity("ops", "operator")
+    ward = site.identity("ward1")
+    van = site.identity("van1")
+    doctor = site.identity("doctor", "clinician")
+    operator = site.identity("ops", "operator")
     jane = doctor.pseudonym("MRN-1 ")
     async with site.cloud() as cloud:
-        call, files = partial(site.call, cloud), site.authority.folder / "region"
+        call = partial(site.call, cloud)
+        files = site.authority.folder / "region"
         for number, (camera, patient) in enumerate([(ward, "mrn-1"), (ward, "mrn-2"), (van, "MRN-1")]):
-            await call(
-                camera, "Submit", wire.Request(id=number, submission=photograph(pseudonym=camera.pseudonym(patient)))
-            )
+            submission = photograph(pseudonym=camera.pseudonym(patient))
+            await call(camera, "Submit", wire.Request(id=number, submission=submission))
 
         def on_disk():
             return b"".join(path.read_bytes() for path in files.glob("store.db*"))
@@ -112,7 +118,7 @@ async def test_each_role_reads_and_erases_only_what_it_may_and_nothing_is_left_o
         assert await call(operator, "Erase", wire.Query(pseudonym=jane)) == DENIED
         assert await call(doctor, "Erase", wire.Query()) == StatusCode.INVALID_ARGUMENT
         assert jane in on_disk()
-        assert b"telltale" not in on_disk()
+        assert b"plaintext" not in on_disk()
         assert (await call(doctor, "Erase", wire.Query(pseudonym=jane))).records == 2
         assert jane not in on_disk()
         assert jane.hex().encode() not in on_disk()
@@ -126,10 +132,12 @@ async def test_each_role_reads_and_erases_only_what_it_may_and_nothing_is_left_o
 
 @pytest.fixture
 def stored(tmp_path):
+    """Return the path and the identity of a store that holds more than two pages of records."""
+    path = tmp_path / "store.db"
     identity = Site(tmp_path).identity("region", "cloud")
-    with closing(Store(path := tmp_path / "store.db", identity)) as store:
+    with closing(Store(path, identity)) as store:
         jobs = [Job(Principal("ward1", "camera"), number, 0, photograph(), 0) for number in range(450)]
-        store.keep(jobs, [wire.Answer(assessment={"risk": 0.5})] * 450)
+        store.save(jobs, [wire.Answer(assessment={"risk": 0.5})] * 450)
         assert sum(map(len, store.read("doctor", wire.Query()))) == 450
     return path, identity
 
@@ -139,30 +147,33 @@ def stored(tmp_path):
     ["UPDATE audit SET actor = 'x' WHERE number = 3", "DELETE FROM audit WHERE number = 1", "DELETE FROM audit"],
 )
 def test_a_changed_audit_log_is_found_out(stored, tampering):
-    with closing(sqlite3.connect(stored[0])) as database, database:
+    path, identity = stored
+    with closing(sqlite3.connect(path)) as database, database:
         database.execute(tampering)
     with pytest.raises(BrokenChainError):
-        list(Store(*stored).audited())
+        list(Store(path, identity).audited())
 
 
 def test_the_audit_command_finds_a_log_that_was_cut_short_of_a_known_end(stored):
-    audit = partial(opticnerve, "audit", "--identity", stored[1].folder, "--state", stored[0].parent)
+    path, identity = stored
+    audit = partial(opticnerve, "audit", "--identity", identity.folder, "--state", path.parent)
     end = audit().stdout.split()[-1]
     assert audit("--since", end).returncode == 0
-    with closing(sqlite3.connect(stored[0])) as database, database:
+    with closing(sqlite3.connect(path)) as database, database:
         database.execute("DELETE FROM audit WHERE number > 400")
     assert audit("--since", end).returncode == 1
 
 
 def test_a_store_or_spool_opens_only_under_its_own_key_and_format(stored, tmp_path):
+    path, identity = stored
     other = Site(tmp_path / "other").identity("region", "cloud")
     with pytest.raises(SecurityError, match="another identity"):
-        Store(stored[0], other)
-    with closing(sqlite3.connect(stored[0])) as database:
+        Store(path, other)
+    with closing(sqlite3.connect(path)) as database:
         database.execute("PRAGMA user_version = 2")
     with pytest.raises(SecurityError, match="format 2"):
-        Store(*stored)
-    vault = stored[1].vault("spool")
+        Store(path, identity)
+    vault = identity.vault("spool")
     with closing(Spool(tmp_path / "spool", vault, 100)), pytest.raises(SecurityError, match="in use"):
         Spool(tmp_path / "spool", vault, 100)
     with pytest.raises(SecurityError, match="another identity"):
@@ -173,34 +184,38 @@ def test_a_store_or_spool_opens_only_under_its_own_key_and_format(stored, tmp_pa
 
 def test_a_spool_is_encrypted_and_sets_aside_only_what_is_damaged(tmp_path):
     vault = Site(tmp_path).identity("ward1").vault("spool")
-    with closing(Spool(folder := tmp_path / "spool", vault, 1000)) as spool:
+    folder = tmp_path / "spool"
+    with closing(Spool(folder, vault, 1000)) as spool:
         for request in range(3):
-            spool.put(request, b"a telltale retina", Note(-request, "raw", 17, "Jane Doe.jpg"))
-    assert not any(word in path.read_bytes() for word in (b"telltale", b"Jane") for path in folder.iterdir())
+            spool.put(request, b"a plaintext retina", Note(-request, "raw", 18, "Jane Doe.jpg"))
+    assert not any(word in path.read_bytes() for word in (b"plaintext", b"Jane") for path in folder.iterdir())
     (folder / f"{1:016x}.capture").write_bytes(b"\0\0\0\5torn")
     spool = Spool(folder, vault, 1000)
-    assert (list(spool.notes), spool.get(2), 1 in spool) == ([2, 0], b"a telltale retina", False)
+    assert (list(spool.notes), spool.get(2), 1 in spool) == ([2, 0], b"a plaintext retina", False)
 
 
 def test_a_full_disk_refuses_new_captures_and_keeps_the_old(tmp_path):
     script = f"""
 import subprocess, pathlib, pytest
 from opticnerve.edge.spool import Note, Spool
-from opticnerve.trust.vault import Vault
+from opticnerve.security.vault import Vault
 subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256k", "small", "{tmp_path}"], check=True)
 spool = Spool(pathlib.Path("{tmp_path}"), Vault(b"", ""), 2**30)
 put = lambda request: spool.put(request, bytes(100_000), Note(0, "raw", 100_000))
-put(0), put(1)
+put(0)
+put(1)
 pytest.raises(OSError, put, 2).match("No space")
 assert [spool.get(request) for request in spool.notes] == [bytes(100_000)] * 2
-spool.settle(0), put(2)
+spool.settle(0)
+put(2)
 """
     done = subprocess.run(["unshare", "--map-root-user", "--mount", sys.executable, "-c", script], capture_output=True)
     assert done.returncode == 0, done.stderr
 
 
 def test_pki_issues_renews_and_revokes_and_a_reissued_camera_still_opens_its_spool(tmp_path):
-    pki, folder = partial(opticnerve, "pki", cwd=tmp_path), tmp_path / "pki/ward1"
+    pki = partial(opticnerve, "pki", cwd=tmp_path)
+    folder = tmp_path / "pki/ward1"
     issue = partial(pki, "issue", "ward1", "--role", "camera", "--slice", "urgent", "--days", 2)
     assert [pki("init").returncode, issue().returncode, pki("init").returncode, issue().returncode] == [0, 0, 2, 2]
     first = Identity(folder)
