@@ -55,7 +55,7 @@ class Spool:
     def __init__(self, folder: Path, vault: Vault, max_bytes: int) -> None:
         if is_vacant(folder):
             write_marker(folder, "spool", FORMAT, key=vault.fingerprint, made=time.time())
-        marker = read_marker(folder, "spool", FORMAT, older=[1])
+        marker = read_marker(folder, "spool", FORMAT)
         if marker.get("key") != vault.fingerprint:
             raise SecurityError(f"{folder} is the spool of another identity")
         self._folder = folder
