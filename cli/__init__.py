@@ -1,1 +1,1 @@
-"""The command line, with one module for each command."""
+"""The command line. `main.py` dispatches, `commands/` has a module for each command, and the rest is shared by them."""

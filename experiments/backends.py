@@ -1,36 +1,36 @@
-"""A run on either backend, from its scenario to its folder of results."""
+"""Runs a scenario on the emulator or the twin, and stores the results."""
 
 import gc
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ..common.errors import InputError, unknown
 from .results.measurements import REAL, Preparing, Progress, Run
+from .results.schema import Summary
 from .results.writer import write_results
 from .run_options import Options
 from .scenario.model import Scenario
 
 BACKENDS = ("emulate", "simulate")
-_OBJECTS_A_COLLECTION = 3_000_000
+_GC_THRESHOLD = 3_000_000  # The number of new objects between two garbage collections.
 
 OnProgress = Callable[[Progress | Preparing], None]
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
-    """A run's rows live to its end, and the usual collections would walk them over and over."""
+def _rare_garbage_collection() -> Iterator[None]:
+    """Collect garbage rarely. A run's rows live to its end, and each collection would walk them all again."""
     usual = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    gc.set_threshold(_GC_THRESHOLD)
     try:
         yield
     finally:
         gc.set_threshold(*usual)
 
 
-@_rare_collections()
+@_rare_garbage_collection()
 def execute(
     scenario: Scenario,
     backend: str,
@@ -38,7 +38,11 @@ def execute(
     on_progress: OnProgress = lambda _: None,
     measured: Run | None = None,
 ) -> Run:
-    """Each backend's imports are slow, and the emulator's need Linux."""
+    """Run a scenario, and return what the backend measured.
+
+    The twin takes the service times of `live` nodes from `measured`, which is an emulated run of the same scenario.
+    """
+    # Each backend is imported only when it is used, as both are slow to import and the emulator needs Linux.
     if backend not in BACKENDS:
         raise InputError(unknown("backend", backend, BACKENDS))
     if backend == "emulate":
@@ -46,24 +50,25 @@ def execute(
 
         return emulate(scenario, options, on_progress)
     if not options.own_controller or options.captures:
-        raise InputError("another controller, and --pcap, need real packets: use the backend `emulate`")
+        raise InputError("a third-party controller and --pcap need real packets: use the backend `emulate`")
     from .twin.simulate import simulate
 
     return simulate(scenario, on_progress, measured)
 
 
-@_rare_collections()
+@_rare_garbage_collection()
 def store(
     folder: Path, scenario: Scenario, options: Options, run: Run, with_report: bool = True, figures: Iterable[str] = ()
-) -> dict[str, Any]:
-    """Returns the summary. `figures` are the formats in which each plot is also saved."""
+) -> Summary:
+    """Write a run's results and return its summary. `figures` are the formats in which each plot is also saved."""
     from .results.summary import summarise
 
     if with_report and scenario.cameras and run.backend != REAL and not run.example:
         from .payloads import explained_eye
 
         run = replace(run, example=explained_eye(scenario))
-    write_results(folder, scenario, run, summary := summarise(scenario, options, run))
+    summary = summarise(scenario, options, run)
+    write_results(folder, scenario, run, summary)
     if with_report:
         from .reports.report import write_report
 

@@ -1,4 +1,4 @@
-"""Tells the time that a thread works from the time that it waits for a CPU, which depends on the host's other load."""
+"""Separates the time that a thread works from its wait for a CPU, which depends on the host's other load."""
 
 import time
 from pathlib import Path
@@ -16,22 +16,24 @@ def run_queue_wait(schedstat: Path = _SCHEDSTAT) -> float | None:
 
 
 class Usage(NamedTuple):
+    """The seconds that a thread spent on a CPU, and blocked on a disk or a GPU."""
+
     cpu: float
-    blocked: float  # on a disk or a GPU. It is 0 where it cannot be told from waiting for a CPU
+    blocked: float  # This is 0 where the kernel cannot tell it from waiting for a CPU.
 
 
 class UsageTimer:
-    """Times the thread that made it."""
+    """Measures the usage of the thread that made the timer, from the time that it did."""
 
     def __init__(self) -> None:
-        self._waited = run_queue_wait()
-        self._began = time.perf_counter()
-        self._cpu = time.thread_time()
+        self._wait_at_start = run_queue_wait()
+        self._started = time.perf_counter()
+        self._cpu_at_start = time.thread_time()
 
     def usage(self) -> Usage:
-        cpu = time.thread_time() - self._cpu
-        elapsed = time.perf_counter() - self._began
+        cpu = time.thread_time() - self._cpu_at_start
+        elapsed = time.perf_counter() - self._started
         waited = run_queue_wait()
-        if waited is None or self._waited is None:
+        if waited is None or self._wait_at_start is None:
             return Usage(cpu, 0)
-        return Usage(cpu, max(elapsed - cpu - (waited - self._waited), 0))
+        return Usage(cpu, max(elapsed - cpu - (waited - self._wait_at_start), 0))

@@ -1,11 +1,14 @@
-"""The machine that this runs on, whatever its system."""
+"""Describes the host, on any operating system."""
 
 import platform
 import re
 from pathlib import Path
 
+_CPUINFO = Path("/proc/cpuinfo")
+
 
 def processor() -> str:
-    described = Path("/proc/cpuinfo")
-    name = re.search(r"model name\s*: (.*)", described.read_text() if described.exists() else "")
-    return name[1] if name else platform.machine()
+    """Return the model name of the CPU, or its architecture where the system gives no name."""
+    if _CPUINFO.exists() and (match := re.search(r"model name\s*: (.*)", _CPUINFO.read_text())):
+        return match[1]
+    return platform.machine()

@@ -14,35 +14,38 @@ __all__ = ["Contender", "Slice", "cell_scheduler", "load_plugins", "routing_poli
 T = TypeVar("T")
 
 
-def _source(function: Any) -> object:
-    code = getattr(function, "__code__", None)
-    return (Path(code.co_filename).resolve(), code.co_qualname) if code else type(function).__qualname__
+def _definition(function: Any) -> object:
+    """Return a value that identifies where a function or a callable object was defined."""
+    if code := getattr(function, "__code__", None):
+        return Path(code.co_filename).resolve(), code.co_qualname
+    return type(function).__qualname__
 
 
-def _adds(registry: MutableMapping[str, Any], name: str) -> Callable[[T], T]:
+def _registrar(registry: MutableMapping[str, Any], name: str) -> Callable[[T], T]:
     if not isinstance(name, str):
         raise TypeError('give the decorator a name, as in @routing_policy("widest")')
 
-    def add(function: T) -> T:
+    def register(function: T) -> T:
         # A plugin may be loaded again, as a cluster's worker does for each run.
-        if _source(registry.get(name, function)) != _source(function):
+        if _definition(registry.get(name, function)) != _definition(function):
             raise ValueError(f"the name {name!r} is already taken")
         registry[name] = function
         return function
 
-    return add
+    return register
 
 
 def routing_policy(name: str) -> Callable[[Policy], Policy]:
-    """Decorates `policy(graph, source, target, slice)`, which returns the switches of a path."""
-    return _adds(POLICIES, name)
+    """Return a decorator that registers `score(ue)`. Each slot serves a slice's UEs from the highest score down."""
+    return _registrar(POLICIES, name)
 
 
 def cell_scheduler(name: str) -> Callable[[Scheduler], Scheduler]:
-    """Decorates `score(device)`. In each slot, the devices of a slice are served from the highest score down."""
-    return _adds(SCHEDULERS, name)
+    """Return a decorator that registers `score(ue)`. Each slot serves a slice's UEs, highest score first."""
+    return _registrar(SCHEDULERS, name)
 
 
 def load_plugins(paths: Iterable[Path]) -> None:
+    """Run each plugin file, so that it registers its policies and schedulers."""
     for path in paths:
         run_file(path)

@@ -29,25 +29,27 @@ from .cpu_time import Usage, UsageTimer
 from .host_info import processor
 from .scenario.compute import Measured, Node, work_of
 
-_MOST_PHOTOGRAPHS = 16
-_ALWAYS_UP_TO = 4  # images a batch, to show what batching would bring
+_MAX_PHOTOGRAPHS = 16
+_MIN_LARGEST_BATCH = 4  # Batches of up to this size are timed on any runtime, to show what batching would bring.
 
-Cases = dict[tuple[Node, str, int], Callable[[], None]]  # by node, work and batch size
+Cases = dict[tuple[Node, str, int], Callable[[], None]]  # The steps to time, by node, kind of work and batch size.
 
 
 def _photographs(images: Path | None, segmenter: Segmenter) -> list[bytes]:
-    """Only gradable ones, as a rejection is quicker."""
+    """Return the photographs to time. Only gradable ones are taken, as a rejection is quicker."""
     if images is None:
         return built_in_variants(0, 8)
-    usable, reason = [], ""
+    usable = []
+    reason = ""
     for path in photographs_in(images):
         try:
-            submission_for(data := files.read(path), "segment", segmenter)
+            data = files.read(path)
+            submission_for(data, "segment", segmenter)
         except UnusablePhotoError as error:
             reason = f"{path}: {error}"
             continue
         usable.append(data)
-        if len(usable) == _MOST_PHOTOGRAPHS:
+        if len(usable) == _MAX_PHOTOGRAPHS:
             break
     if not usable:
         raise UnusablePhotoError(reason)
@@ -55,37 +57,44 @@ def _photographs(images: Path | None, segmenter: Segmenter) -> list[bytes]:
 
 
 def _edge_cases(photographs: Sequence[bytes], segmenter: Segmenter, camera: Identity) -> Cases:
-    spool, numbers = Spool(camera.folder / "spool", camera.vault("spool"), 2**40), count()
+    spool = Spool(camera.folder / "spool", camera.vault("spool"), 2**40)
+    numbers = count()
 
     def capture(source: Iterator[bytes], split: str) -> None:
         submission = submission_for(next(source), split, segmenter).SerializeToString()
-        spool.put(number := next(numbers), submission, Note(0, split, len(submission)))
+        number = next(numbers)
+        spool.put(number, submission, Note(0, split, len(submission)))
         spool.settle(number)
 
     return {("edge", split, 1): partial(capture, cycle(photographs), split) for split in SPLITS}
 
 
 def _cloud_cases(photographs: Sequence[bytes], catalogue: Catalogue, cloud: Identity) -> Cases:
-    store, numbers = Store(cloud.folder / FILE, cloud), count()
+    store = Store(cloud.folder / FILE, cloud)
+    numbers = count()
     cases: Cases = {}
 
     def serve(source: Iterator[wire.Submission], size: int) -> None:
-        answer_once([Job(cloud.principal, next(numbers), 0, one, 0) for one in islice(source, size)], catalogue, store)
+        jobs = [Job(cloud.principal, next(numbers), 0, submission, 0) for submission in islice(source, size)]
+        answer_once(jobs, catalogue, store)
 
     for model, split in product(catalogue.entries, SPLITS):
         submissions = [submission_for(data, split, catalogue.segmenter, model) for data in photographs]
         for number, submission in enumerate(submissions):
             submission.patient.update(read_by(model, synthetic_patient(str(number))))
-        largest = 1 if is_served_alone(submissions[0]) else max(catalogue.runtime.largest_batch, _ALWAYS_UP_TO)
+        largest = 1 if is_served_alone(submissions[0]) else max(catalogue.runtime.largest_batch, _MIN_LARGEST_BATCH)
         for power in range(largest.bit_length()):
             cases["cloud", work_of(model, split), 2**power] = partial(serve, cycle(submissions), 2**power)
     return cases
 
 
 def _time(cases: Cases, repeats: int, on_step: Callable[[int, int], None]) -> dict[str, Any]:
-    """Take each step's CPU time, to which other programs add nothing, and the least that its case was blocked."""
+    """Return each case's service times in milliseconds, by node, kind of work and batch size.
+
+    A service time is the CPU time, to which other programs add nothing, plus the least that the case was blocked.
+    """
     usages: dict[tuple[Node, str, int], list[Usage]] = {key: [] for key in cases}
-    # In turns, so that a slow spell falls on all cases alike. The first round only warms up.
+    # The cases take turns, so that a slow spell falls on all alike. The first round only warms up.
     for done in range(repeats + 1):
         for key, case in cases.items():
             timer = UsageTimer()
@@ -107,29 +116,32 @@ def measure_profile(
     device: str,
     on_step: Callable[[int, int], None],
 ) -> Measured:
-    """Each step includes its writing to a spool or a store, in the folder for temporary files."""
+    """Return the nodes' service times. Each includes writing to a spool or a store, in the temporary folder."""
     cv2.setNumThreads(1)
     catalogue = Catalogue(device)
-    for model in models if "cloud" in nodes else ():
-        catalogue.load(model)
-    photographs, runtime = _photographs(images, catalogue.segmenter), catalogue.runtime
+    if "cloud" in nodes:
+        for model in models:
+            catalogue.load(model)
+    photographs = _photographs(images, catalogue.segmenter)
     with tempfile.TemporaryDirectory() as scratch:
-        issue, cases = Authority.create(Path(scratch)).issue, Cases()
+        authority = Authority.create(Path(scratch))
+        cases: Cases = {}
         if "edge" in nodes:
-            cases |= _edge_cases(photographs, catalogue.segmenter, issue(Principal("camera", "camera")))
+            cases |= _edge_cases(photographs, catalogue.segmenter, authority.issue(Principal("camera", "camera")))
         if "cloud" in nodes:
-            cases |= _cloud_cases(photographs, catalogue, issue(Principal("cloud", "cloud")))
+            cases |= _cloud_cases(photographs, catalogue, authority.issue(Principal("cloud", "cloud")))
         times = _time(cases, repeats, on_step)
-    shapes = {"{1} x {0}".format(*files.decode_with_shape(data)[1]) for data in photographs}
+    shapes = (files.decode_with_shape(data)[1] for data in photographs)
+    sizes = {f"{shape[1]} x {shape[0]}" for shape in shapes}
     return Measured.model_validate(
         {
             "format": 1,
             "hardware": processor(),
-            "runtime": runtime.name,
+            "runtime": catalogue.runtime.name,
             "date": datetime.date.today(),
             "opticnerve": version("opticnerve"),
-            "photographs": f"{len(photographs)} of {', '.join(sorted(shapes))} pixels",
-            "largest_batch": runtime.largest_batch,
+            "photographs": f"{len(photographs)} of {', '.join(sorted(sizes))} pixels",
+            "largest_batch": catalogue.runtime.largest_batch,
         }
         | times
     )

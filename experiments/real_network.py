@@ -1,4 +1,4 @@
-"""A standalone camera's events, as the usual results of a run."""
+"""Turns what a standalone camera saw on a real network into the usual results of a run."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -16,11 +16,13 @@ from ..proto import wire_pb2 as wire
 from ..security.identity import Principal
 from .backends import store
 from .results.measurements import REAL, Request, Run, bins_for
+from .results.schema import Summary
 from .results.summary import summarise
 from .run_options import Options
 from .scenario.loader import with_budgets
 
-_GROUP, _CAMERA = "camera", "camera1"
+_GROUP = "camera"
+_CAMERA = "camera1"
 _CLOCK_STEPPED = "a photograph seems to have landed in the future, so a clock was set back and its latency is not known"
 _NOTES = [
     "the camera and its cloud share no clock, so the uplink stage is the network both ways, and downlink is 0",
@@ -28,20 +30,41 @@ _NOTES = [
 ]
 
 
+def _outline_scenario(camera: Principal, split: str, model: str) -> dict[str, Any]:
+    """Return a scenario of one camera and one cloud, to which the budgets and the results can refer."""
+    spec: dict[str, Any] = {"at": "network", "slice": camera.slice, "split": split}
+    if model in MODELS:
+        spec["model"] = model
+    spec["arrivals"] = {"every": "1h"}
+    return {
+        "version": 1,
+        "name": f"{camera.name} on a real network",
+        "duration": "1s",
+        "topology": {"switches": ["network"]},
+        "slices": {camera.slice: {}},
+        "clouds": {"cloud": {"at": "network"}},
+        "cameras": {_GROUP: spec},
+    }
+
+
+def _delivered_bytes(requests: Iterable[Request], duration: float) -> list[int]:
+    """Return the bytes of the answered submissions, in the time bins in which they reached the cloud."""
+    bins = [0] * bins_for(duration)
+    for request in requests:
+        if request.status == "answered":
+            index = int(request.stage_ends[1] / duration * len(bins))
+            bins[min(index, len(bins) - 1)] += request.bytes_up
+    return bins
+
+
 class Measurement:
+    """Collects a standalone camera's events, and writes them as the results of a run."""
+
     def __init__(self, camera: Principal, split: str, model: str, budgets: Path | None) -> None:
-        """Budgets are checked now, and not after the run."""
-        self._slice, self._budgets = camera.slice, budgets
-        own = {"at": "network", "slice": camera.slice, "split": split} | ({"model": model} if model in MODELS else {})
-        self._outline: dict[str, Any] = {
-            "version": 1,
-            "name": f"{camera.name} on a real network",
-            "duration": "1s",
-            "topology": {"switches": ["network"]},
-            "slices": {camera.slice: {}},
-            "clouds": {"cloud": {"at": "network"}},
-            "cameras": {_GROUP: own | {"arrivals": {"every": "1h"}}},
-        }
+        self._slice = camera.slice
+        self._budgets = budgets
+        self._outline = _outline_scenario(camera, split, model)
+        # The budgets are read now, so that a mistake in them is found before the run and not after it.
         stated = with_budgets(self._outline, budgets, camera.slice).budgets
         self.judges_rejections = any(budget.rejected is not None for budget in stated)
         # An image with no answer counts as infinitely late, except in the camera's own stage.
@@ -59,7 +82,8 @@ class Measurement:
     def _row(self, request: int, due: float) -> Request:
         return self._rows.setdefault(request, Request(_CAMERA, request, self._slice, due))
 
-    def note(self, event: Spooled | Finished) -> None:
+    def record(self, event: Spooled | Finished) -> None:
+        """Record that an image was spooled, or that it got its answer."""
         row = self._row(event.request, event.note.due)
         if event.at < row.captured:
             self._clock_was_stepped = True
@@ -83,20 +107,22 @@ class Measurement:
 
     def write(
         self, folder: Path, began: float, ended: float, unsent: Iterable[Unsent], doubts: Sequence[str]
-    ) -> dict[str, Any]:
-        """Return the summary, which is no pass if there are `doubts`. `risk` stays empty, as patients are real."""
-        for one in unsent:
-            self._row(one.request, min(one.due, ended))
+    ) -> Summary:
+        """Write the results and return their summary, whose verdict is not a pass if there are `doubts`.
+
+        The column `risk` stays empty, as the patients are real.
+        """
+        for image in unsent:
+            self._row(image.request, min(image.due, ended))
         if self._clock_was_stepped:
             doubts = [*doubts, _CLOCK_STEPPED]
         rows = sorted(self._rows.values(), key=lambda row: row.captured)
-        zero = min([began, *(row.captured for row in rows[:1])])
+        zero = min(began, rows[0].captured) if rows else began
         duration = max(math.ceil((ended - zero) * 1000), 1) / 1000
-        delivered = [0] * bins_for(duration)
         for row in rows:
-            row.captured, row.stage_ends = row.captured - zero, [end - zero for end in row.stage_ends]
-            if row.status == "answered":
-                delivered[min(int(row.stage_ends[1] / duration * len(delivered)), len(delivered) - 1)] += row.bytes_up
+            row.captured -= zero
+            row.stage_ends = [end - zero for end in row.stage_ends]
+        delivered = _delivered_bytes(rows, duration)
         run = Run(
             backend=REAL,
             requests=rows,
@@ -111,7 +137,9 @@ class Measurement:
             versions={"grpcio": version("grpcio")},
         )
         scenario = with_budgets(self._outline | {"duration": f"{duration:.3f}s"}, self._budgets, self._slice)
-        if doubts and summarise(scenario, Options(), run)["verdict"] != "fail":  # No doubt could mend a broken budget.
-            # A real network needs no real-time priority, so the summary must not advise it.
+        # A doubt makes a pass inconclusive, but it does not excuse a broken budget.
+        if doubts and summarise(scenario, Options(), run)["verdict"] != "fail":
+            # `real_time_priority` is left out, as a real network needs none and the summary must not advise it.
             run = replace(run, fidelity={"trustworthy": False, "reasons": list(doubts)})
-        return store(folder, scenario, Options(), run, with_report=bool(find_spec("matplotlib")))  # slim images lack it
+        can_draw = bool(find_spec("matplotlib"))  # Slim node images lack it.
+        return store(folder, scenario, Options(), run, with_report=can_draw)

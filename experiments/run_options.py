@@ -1,30 +1,37 @@
-"""What the command line adds to a scenario. Code is named here, so that a scenario stays data."""
+"""The options that the command line adds to a scenario. They name any code to run, so that a scenario stays data."""
 
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+from .results.schema import ControllerProvenance, FileDigest
 
 
-def _fingerprint(path: Path) -> dict[str, str]:
-    return {"file": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
+def _sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 @dataclass(frozen=True)
 class Options:
+    """A run's plugins, its third-party controller if it has one, and where its packet captures go."""
+
     plugins: tuple[Path, ...] = ()
     controller_app: Path | None = None
     controller_command: str | None = None
-    captures: Path | None = None  # a folder for them
+    captures: Path | None = None  # The folder for packet captures.
 
     @property
     def own_controller(self) -> bool:
+        """Whether opticnerve's controller runs the switches, and not a third-party one."""
         return not (self.controller_app or self.controller_command)
 
-    def provenance(self) -> dict[str, Any]:
-        """A command may hold secrets, and results get passed around, so only its kind is kept."""
-        app = self.controller_app and {"kind": "app"} | _fingerprint(self.controller_app)
-        return {
-            "controller": app or {"kind": "own" if self.own_controller else "command"},
-            "plugins": list(map(_fingerprint, self.plugins)),
-        }
+    def controller_provenance(self) -> ControllerProvenance:
+        """Describe the controller. A command may hold secrets and results get passed around, so it is left out."""
+        if self.controller_app:
+            return {"kind": "app", "file": self.controller_app.name, "sha256": _sha256(self.controller_app)}
+        if self.controller_command:
+            return {"kind": "command"}
+        return {"kind": "own"}
+
+    def plugin_digests(self) -> list[FileDigest]:
+        return [{"file": path.name, "sha256": _sha256(path)} for path in self.plugins]

@@ -1,1 +1,1 @@
-"""Pages, plots and tables, drawn from stored results alone."""
+"""Draws pages, plots and tables from stored results alone."""

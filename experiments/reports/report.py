@@ -17,21 +17,24 @@ _PAGES = PAGES.overlay(loader=jinja2.FileSystemLoader([Path(__file__).parent, TE
 
 
 def _write(folder: Path, template: str, **values: Any) -> Path:
-    (path := folder / "report.html").write_text(_PAGES.get_template(template).render(values), encoding="utf-8")
+    path = folder / "report.html"
+    path.write_text(_PAGES.get_template(template).render(values), encoding="utf-8")
     return path
 
 
 def write_report(folder: Path, formats: Iterable[str] = ()) -> Path:
-    results, example = read(folder), folder / "example.json"
-    eye = json.loads(example.read_bytes()) if example.exists() else {}
-    figures = render(plots_of(results), folder, formats)
-    extras = {
-        "figures": figures,
+    """Write the report of the run in a folder, and return its path. Each plot is also saved in each of `formats`."""
+    results = read(folder)
+    example_path = folder / "example.json"
+    example = json.loads(example_path.read_bytes()) if example_path.exists() else {}
+    values = {
+        **results.summary,
+        "figures": render(plots_of(results), folder, formats),
         "colours": slice_colours(results.summary),
-        "eye": eye and render_eye(eye),
-        "own_eye": "own" in eye,
+        "eye": render_eye(example) if example else "",
+        "own_eye": "own" in example,
     }
-    return _write(folder, "report.html", **results.summary | extras)
+    return _write(folder, "report.html", **values)
 
 
 def write_findings(
@@ -42,6 +45,6 @@ def write_findings(
     tables: Sequence[Table],
     formats: Iterable[str] = (),
 ) -> Path:
-    """A report on several runs."""
+    """Write a report on several runs from its notes, plots and tables, and return its path."""
     figures = [(plots[name].title, svg) for name, svg in render(plots, folder, formats).items()]
     return _write(folder, "findings.html", title=title, notes=notes, figures=figures, tables=tables)

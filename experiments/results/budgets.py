@@ -1,53 +1,87 @@
-"""Judges a run's budgets."""
+"""Judges a run against its budgets.
+
+A budget is a service level objective (SLO): limits on the latency, the shares of answered and rejected images, or the
+bandwidth of a slice or a group of cameras. Each limit passes, fails, or is inconclusive.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from ...topologies.units import RATE, SHARE, TIME
-from .bottleneck import Bottleneck, find_bottleneck
-from .confidence import Sample, Verdict, fewest_to_pass, order_test, percentile_ms, worst_of
-from .evidence import Evidence
 from ..scenario.assumptions import missed_events
-from ..scenario.workload import Budget
-from .measurements import Request
 from ..scenario.model import MAX_CAPTURES
+from ..scenario.workload import Budget
+from .bottleneck import Bottleneck, find_bottleneck
+from .confidence import Sample, fewest_to_pass, order_test, percentile_ms, worst_of
+from .evidence import Evidence
+from .measurements import Request
+from .schema import BudgetSummary, Verdict
 
-MOST_REJECTED = 0.25  # of a budget's images, unless a budget allows more
-_ROUNDING_SLACK = 1e-9  # a fixed time is the difference of two clock readings, and must not fail by rounding
+# A budget cannot pass if more than this share of its images was rejected, unless some budget allows that.
+MAX_REJECTED_SHARE = 0.25
+_ROUNDING_SLACK = 1e-9  # A fixed time is the difference of two clock readings, and must not fail by rounding.
 
 
 @dataclass(frozen=True)
 class Judgement:
+    """The verdict on one limit of a budget (an SLO), with its evidence."""
+
     slice: str | None
     cameras: str | None
-    budget: str
+    budget: str  # The limit, in words.
     metric: str
-    limit: float  # milliseconds, a share, or Mbit/s
+    limit: float  # In milliseconds, as a share, or in Mbit/s, like `observed`.
     observed: float | None
     verdict: Verdict
     reason: str
-    settling_duration_s: float | None = None  # where it is inconclusive
-    stage: str | None = None  # where it fails or is overloaded: what took the most time,
-    place: str | None = None  # and on which link, cell or node
+    settling_duration_s: float | None = None  # The duration that would decide an inconclusive verdict.
+    stage: str | None = None  # After a failure or an overload, the stage that took the most time.
+    place: str | None = None  # The link, cell or node at which it did.
 
-    def because(self, verdict: Verdict, reason: str) -> "Judgement":
+    def with_reason(self, verdict: Verdict, reason: str) -> "Judgement":
         """Return a copy with that verdict, and one more reason."""
         return replace(self, verdict=verdict, reason=f"{self.reason}; {reason}")
 
-    def blaming(self, verdict: Verdict, found: Bottleneck) -> "Judgement":
-        return replace(self.because(verdict, found.text), stage=found.stage, place=found.place)
+    def with_bottleneck(self, verdict: Verdict, bottleneck: Bottleneck) -> "Judgement":
+        """Return a copy with that verdict, which names the bottleneck."""
+        return replace(self.with_reason(verdict, bottleneck.text), stage=bottleneck.stage, place=bottleneck.place)
+
+    def summary(self) -> BudgetSummary:
+        """Return the judgement as a run's summary holds it."""
+        return {
+            "slice": self.slice,
+            "cameras": self.cameras,
+            "budget": self.budget,
+            "metric": self.metric,
+            "limit": self.limit,
+            "observed": self.observed,
+            "verdict": self.verdict,
+            "reason": self.reason,
+            "settling_duration_s": self.settling_duration_s,
+            "stage": self.stage,
+            "place": self.place,
+        }
 
 
-def _images_to_settle(over: int, count: int, spacing: float, statistic: str) -> int | None:
+class _Overload(NamedTuple):
+    verdict: Verdict  # What the overload makes of a latency budget.
+    bottleneck: Bottleneck
+
+
+def _images_to_settle(over: int, count: int, correlation_time: float, statistic: str) -> int | None:
     """Return how many images would give a verdict, if the same share stays over the limit."""
     images = count
     while images < MAX_CAPTURES:
         images += 1 + images // 50
         late = over * images / count
-        counts = math.floor(late), math.ceil(late)
-        if all(order_test(one / spacing, images / spacing, statistic) != "inconclusive" for one in counts):
+        verdicts = (
+            order_test(whole / correlation_time, images / correlation_time, statistic)
+            for whole in (math.floor(late), math.ceil(late))
+        )
+        if "inconclusive" not in verdicts:
             return images
     return None
 
@@ -58,7 +92,9 @@ def _round_up(seconds: float) -> float:
     return float(math.ceil(seconds / step) * step)
 
 
-class _Judge:
+class _BudgetJudge:
+    """Judges each limit of one budget."""
+
     def __init__(self, budget: Budget, evidence: Evidence) -> None:
         self._budget = budget
         self._evidence = evidence
@@ -69,66 +105,73 @@ class _Judge:
         self._rejected = self._captured - len(self._graded)
 
     def _judgement(self, title: str, metric: str, limit: float, observed: float | None) -> Judgement:
-        unseen = "no gradable image was captured"
+        """Return the judgement of a limit as it stands if there are no images to judge."""
+        reason = "no gradable image was captured"
         budget = self._budget
-        return Judgement(budget.slice, budget.cameras, title, metric, limit, observed, "inconclusive", unseen)
+        return Judgement(budget.slice, budget.cameras, title, metric, limit, observed, "inconclusive", reason)
 
     def _failed(self, judgement: Judgement, late: Sequence[Request]) -> Judgement:
-        return judgement.blaming("fail", find_bottleneck(late, self._graded, self._evidence, self._budget.stage))
+        return judgement.with_bottleneck(
+            "fail", find_bottleneck(late, self._graded, self._evidence, self._budget.stage)
+        )
 
     def _undecided(self, judgement: Judgement, sample: Sample, limit: float, statistic: str) -> Judgement:
+        """Add why a latency limit is inconclusive, and the duration that would settle it."""
         count = len(sample)
-        spacing = sample.correlation_time(limit, statistic)
+        correlation_time = sample.correlation_time(limit, statistic)
         fewest = fewest_to_pass(statistic)
         why = "too close to call"
         if count < fewest:
             why = f"a pass needs at least {fewest} images"
-        elif count / spacing < fewest:
-            independent = int(count / spacing)
+        elif count / correlation_time < fewest:
+            independent = int(count / correlation_time)
             why = f"late images come in bursts, so these count as {independent} of the {fewest} that a pass needs"
             if busiest := self._evidence.busiest(self._groups):
                 why += f" ({busiest.place} is {busiest.model.load:.0%} busy)"
-        images = _images_to_settle(sample.count_over(limit), count, spacing, statistic)
+        images = _images_to_settle(sample.count_over(limit), count, correlation_time, statistic)
         if images is None:
-            return judgement.because("inconclusive", f"{why}, and no length of run would settle so close a case")
-        # Two standard deviations more, as the arrivals are random too.
+            return judgement.with_reason("inconclusive", f"{why}, and no length of run would settle so close a case")
+        # Add two standard deviations, as the arrivals are random too.
         duration = _round_up(self._scenario.duration * (images + 2 * math.sqrt(images)) / count)
         advice = f"{why}; at this rate, a duration of {duration:g}s would settle it"
-        return replace(judgement.because("inconclusive", advice), settling_duration_s=duration)
+        return replace(judgement.with_reason("inconclusive", advice), settling_duration_s=duration)
 
     @cached_property
-    def _overload(self) -> tuple[Verdict, Bottleneck] | None:
-        """Return what an overload makes of a latency budget. It fails only if load and backlog both show it."""
+    def _overload(self) -> _Overload | None:
+        """The overload that affects the budget, if any. It fails the budget only if load and backlog both show it."""
         busiest = self._evidence.busiest(self._groups)
         growth = self._evidence.growing_backlog(self._groups)
         backlog = ""
         if growth:
-            backlog = (
-                f"the backlog was still growing as captures stopped, from {growth[1]:.0f} to {growth[2]:.0f} images"
-            )
+            sizes = f"from {growth.before:.0f} to {growth.after:.0f} images"
+            backlog = f"the backlog was still growing as captures stopped, {sizes}"
         if busiest and busiest.model.is_overloaded:
             text = f"{busiest.place} is overloaded, at {busiest.model.load:.1%} of its capacity"
             if not growth:
-                return "inconclusive", Bottleneck(busiest.stage, busiest.place, f"{text}, so its backlog will grow")
+                text += ", so its backlog will grow"
+                return _Overload("inconclusive", Bottleneck(busiest.stage, busiest.place, text))
             verdict: Verdict = "fail" if self._budget.stage in (None, busiest.stage) else "inconclusive"
-            return verdict, Bottleneck(busiest.stage, busiest.place, f"{text}, and {backlog}")
+            return _Overload(verdict, Bottleneck(busiest.stage, busiest.place, f"{text}, and {backlog}"))
         if not growth:
             return None
-        rows = self._evidence.graded(growth[0])
+        rows = self._evidence.graded(growth.groups)
         waiting = [row for row in rows if row.captured + row.latency > self._scenario.duration] or rows[-1:]
-        found = find_bottleneck(waiting, rows, self._evidence, waits_only=True)
-        return "inconclusive", found._replace(text=f"{backlog}; {found.text}")
+        bottleneck = find_bottleneck(waiting, rows, self._evidence, waits_only=True)
+        return _Overload("inconclusive", bottleneck._replace(text=f"{backlog}; {bottleneck.text}"))
 
     def _broken_latency(self, judgement: Judgement, sample: Sample, limit: float, statistic: str) -> Judgement:
+        """Fail a latency limit, unless the host's own delays could explain the late images."""
         late = [(row, time) for row, time in zip(self._graded, sample.times.tolist(), strict=True) if time > limit]
-        regardless = sum(time - row.host_delay > limit for row, time in late)
-        spacing = sample.correlation_time(limit, statistic)
-        if order_test(regardless / spacing, len(sample) / spacing, statistic) != "fail":
-            doubt = f"{len(late) - regardless} of them were late perhaps only because nodes waited for a CPU"
-            return judgement.because("inconclusive", doubt)
+        late_without_host_delay = sum(time - row.host_delay > limit for row, time in late)
+        correlation_time = sample.correlation_time(limit, statistic)
+        if order_test(late_without_host_delay / correlation_time, len(sample) / correlation_time, statistic) != "fail":
+            doubt = (
+                f"{len(late) - late_without_host_delay} of them were late perhaps only because nodes waited for a CPU"
+            )
+            return judgement.with_reason("inconclusive", doubt)
         judgement = self._failed(judgement, [row for row, _ in late])
-        if self._overload and self._overload[0] == "fail":
-            return judgement.because("fail", self._overload[1].text)
+        if self._overload and self._overload.verdict == "fail":
+            return judgement.with_reason("fail", self._overload.bottleneck.text)
         return judgement
 
     def _latency(self, statistic: str, limit: float) -> Judgement:
@@ -146,7 +189,7 @@ class _Judge:
         if verdict == "fail":
             return self._broken_latency(judgement, sample, limit, statistic)
         if self._overload:
-            return judgement.blaming(*self._overload)
+            return judgement.with_bottleneck(*self._overload)
         if verdict == "inconclusive":
             return self._undecided(judgement, sample, limit, statistic)
         return judgement
@@ -159,7 +202,9 @@ class _Judge:
         if share is None:
             return judgement
         judgement = replace(judgement, verdict="pass", reason=f"{count - len(missing)} of {count} images were answered")
-        return judgement if share >= least else self._failed(judgement, missing)
+        if share < least:
+            return self._failed(judgement, missing)
+        return judgement
 
     def _rejections(self, most: float) -> Judgement:
         share = self._rejected / self._captured if self._captured else None
@@ -182,7 +227,7 @@ class _Judge:
         met = rate >= limit if bound == "min" else rate <= limit
         judgement = replace(judgement, verdict="pass" if met else "fail", reason=f"it delivered {RATE.write(rate, 4)}")
         if met and bound == "max" and self._graded and not any(row.status == "answered" for row in self._graded):
-            return judgement.because("inconclusive", "none of its images was answered")
+            return judgement.with_reason("inconclusive", "none of its images was answered")
         return judgement
 
     def _limits(self) -> Iterator[Judgement]:
@@ -198,29 +243,36 @@ class _Judge:
                 yield self._bandwidth(bound, rate)
 
     def _hides_rejections(self) -> bool:
-        if self._rejected <= MOST_REJECTED * self._captured:
+        """Return whether many images were rejected, although no budget on their cameras limits rejections."""
+        if self._rejected <= MAX_REJECTED_SHARE * self._captured:
             return False
-        stated = (budget for budget in self._scenario.budgets if budget.rejected is not None)
-        return not set(self._groups) <= {group for budget in stated for group in self._scenario.groups_under(budget)}
+        covered: set[str] = set()
+        for budget in self._scenario.budgets:
+            if budget.rejected is not None:
+                covered.update(self._scenario.groups_under(budget))
+        return not covered.issuperset(self._groups)
 
     def judgements(self) -> Iterator[Judgement]:
+        """Yield a judgement for each limit. None passes if the run left out events or many images."""
         doubts = missed_events(self._scenario, self._evidence.run)
         if self._hides_rejections():
             counts = f"{self._rejected} of {self._captured} images were rejected, and are left out"
             doubts.append(f"{counts}: if that is expected, give the budget a `rejected` share")
         for judgement in self._limits():
             if doubts and judgement.verdict != "fail":
-                judgement = replace(judgement.because("inconclusive", "; ".join(doubts)), settling_duration_s=None)
+                judgement = replace(judgement.with_reason("inconclusive", "; ".join(doubts)), settling_duration_s=None)
             yield judgement
 
 
 def judge(evidence: Evidence) -> tuple[Verdict, list[Judgement]]:
-    """Return the run's verdict, and a judgement for each limit of each budget."""
-    judgements = [one for budget in evidence.scenario.budgets for one in _Judge(budget, evidence).judgements()]
+    """Return the run's verdict, and a judgement for each limit of each budget (SLO)."""
+    judgements: list[Judgement] = []
+    for budget in evidence.scenario.budgets:
+        judgements += _BudgetJudge(budget, evidence).judgements()
     if not evidence.run.fidelity["trustworthy"]:
         reason = "the run is untrustworthy"
         return "inconclusive", [
-            replace(one, verdict="inconclusive", reason=reason, settling_duration_s=None, stage=None, place=None)
-            for one in judgements
+            replace(judgement, verdict="inconclusive", reason=reason, settling_duration_s=None, stage=None, place=None)
+            for judgement in judgements
         ]
     return worst_of(judgement.verdict for judgement in judgements), judgements

@@ -11,36 +11,36 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betainc
 
 from .queueing import QueueModel
+from .schema import LatencyBounds, Statistic, Verdict
 
-Verdict = Literal["pass", "fail", "inconclusive"]
 Times = NDArray[np.float64]
 
 ALPHA = 0.05
-BOUNDED = ("p50", "p95", "p99")  # the percentiles whose confidence bounds results hold
+BOUNDED: tuple[Statistic, ...] = ("p50", "p95", "p99")  # Results hold the confidence bounds of these.
 # Queueing formulas are approximate and an image meets several queues, so waits are taken to be this much longer.
 _WAIT_SAFETY_FACTOR = 2
 # Latencies in the lowest third of the way from a quick image to the limit say nothing about the limit.
 _NEAR_LIMIT = 2 / 3
-_QUICK_SHARE = 0.1
+_QUICK_SHARE = 0.1  # A "quick" image is one at this quantile of the latencies.
 
 
 class SharedQueue(NamedTuple):
     """A queue that some of a sample's images pass through."""
 
     model: QueueModel
-    share_of_sample: float
-    share_of_queue: float
+    share_of_sample: float  # The share of the sample's images that pass through the queue.
+    share_of_queue: float  # The share of the queue's images that belong to the sample.
 
 
 def worst_of(verdicts: Iterable[Verdict]) -> Verdict:
-    """A failure outweighs a doubt, and a doubt outweighs any number of passes."""
+    """Return "fail" if any verdict is that, or else "inconclusive" if any is that, or else "pass"."""
     given = set(verdicts)
     if "fail" in given:
         return "fail"
@@ -53,7 +53,7 @@ def tail_of(statistic: str) -> float:
 
 
 def percentile_ms(latencies: Sequence[float] | Times, statistic: str) -> float | None:
-    """Return the nearest rank, which is a latency that occurred. It is None if that is infinite or there are none."""
+    """Return a percentile by nearest rank, so that it is a latency that occurred. Return None if it is not finite."""
     if not len(latencies):
         return None
     share = 1 if statistic == "max" else Fraction(statistic[1:]) / 100
@@ -63,7 +63,7 @@ def percentile_ms(latencies: Sequence[float] | Times, statistic: str) -> float |
 
 
 def order_test(over: float, count: float, statistic: str) -> Verdict:
-    """Judge `over` late images among `count` independent ones. The counts need not be whole."""
+    """Return the binomial test's verdict on `over` late images among `count` independent ones, whole or not."""
     if statistic == "max":
         return "fail" if over else "pass"
     tail = tail_of(statistic)
@@ -83,7 +83,7 @@ def fewest_to_pass(statistic: str) -> int:
 
 
 def integrated_autocorrelation_time(series: Times) -> float:
-    """Estimate it for a series whose mean is zero, by Geyer's initial monotone sequence."""
+    """Estimate the integrated autocorrelation time of a zero-mean series, by Geyer's initial monotone sequence."""
     spectrum = np.fft.rfft(series, 1 << (2 * len(series)).bit_length())
     covariances = np.fft.irfft(np.abs(spectrum) ** 2)[: len(series) // 2 * 2]
     if len(series) < 2 or covariances[0] < 1e-9:
@@ -98,9 +98,9 @@ class Sample:
 
     captured: Times
     answered: Times
-    times: Times  # the latency, or one stage of it
+    times: Times  # The latencies, or the times in one stage.
     queues: Sequence[SharedQueue] = ()
-    scheduled: Sequence[float] = ()  # when the scenario itself changed something, in order
+    scheduled: Sequence[float] = ()  # The times at which the scenario itself changed something, in order.
 
     def __len__(self) -> int:
         return len(self.times)
@@ -114,15 +114,16 @@ class Sample:
 
     @cached_property
     def _undisturbed(self) -> NDArray[np.bool_]:
-        """Mark the images that no scheduled change caught. A change is the same in every run, and so is not chance."""
+        """A mask of the images that no scheduled change affected. Such a change is in every run, so is not chance."""
         undisturbed = np.ones(len(self), bool)
-        for moment in self.scheduled:
-            caught = (self.captured <= moment) & (moment < self.answered)
-            settled = self.answered[caught & np.isfinite(self.answered)].max(initial=moment)
-            undisturbed &= ~caught & ~((moment <= self.captured) & (self.captured < settled))
+        for change_time in self.scheduled:
+            caught = (self.captured <= change_time) & (change_time < self.answered)
+            settled = self.answered[caught & np.isfinite(self.answered)].max(initial=change_time)
+            undisturbed &= ~caught & ~((change_time <= self.captured) & (self.captured < settled))
         return undisturbed
 
     def _observed_correlation_time(self, limit: float) -> float:
+        """Return the correlation time that the latencies near the limit show."""
         quick = self._quantile(_QUICK_SHARE)
         if quick >= limit or not self._undisturbed.any():
             return 1
@@ -134,9 +135,10 @@ class Sample:
         return integrated_autocorrelation_time(scores - means[periods])
 
     def _queueing_correlation_time(self, limit: float, tail: float) -> float:
-        """A short run may miss a busy queue's long bursts altogether, but its load tells that they will come.
+        """Return the correlation time that the loads of the sample's queues imply.
 
-        A queue counts only as far as its waits could carry images over the limit.
+        A short run may miss a busy queue's long bursts altogether, but the load tells that they will come. A queue
+        counts only as far as its waits could carry images over the limit.
         """
         headroom = max(limit - self._quantile(0.5), 0) / _WAIT_SAFETY_FACTOR
         causes = []
@@ -144,7 +146,7 @@ class Sample:
             excess = share_of_queue * (model.correlation_time(tail) - 1)
             causes.append((excess, share_of_sample * model.chance_of_waiting(headroom) / tail))
         total = 1.0
-        unexplained = 1.0  # of the images that may be late
+        unexplained = 1.0  # The share of the late images that no queue accounts for yet.
         for excess, explained in sorted(causes, reverse=True):
             if weight := min(explained, unexplained):
                 total += weight * excess
@@ -152,26 +154,28 @@ class Sample:
         return total
 
     def count_over(self, limit: float) -> int:
+        """Return how many images took longer than the limit."""
         return len(self) - int(np.searchsorted(self._sorted, limit, "right"))
 
     def correlation_time(self, limit: float, statistic: str) -> float:
         """Return how many consecutive images count as one independent image in a test against that limit."""
-        if statistic == "max" or self._quantile(_QUICK_SHARE) > limit:  # even images that met no queue are late
-            return 1
+        if statistic == "max" or self._quantile(_QUICK_SHARE) > limit:
+            return 1  # In the second case, even images that met no queue are late.
         return max(self._observed_correlation_time(limit), self._queueing_correlation_time(limit, tail_of(statistic)))
 
     def verdict(self, limit: float, statistic: str) -> Verdict:
-        spacing = self.correlation_time(limit, statistic)
-        return order_test(self.count_over(limit) / spacing, len(self) / spacing, statistic)
+        """Return whether a percentile, or the maximum, is within the limit."""
+        correlation_time = self.correlation_time(limit, statistic)
+        return order_test(self.count_over(limit) / correlation_time, len(self) / correlation_time, statistic)
 
     def bounds(self, statistic: str) -> tuple[float, float]:
         """Return the one-sided 95% bounds of a percentile. They are 0 and infinity where the images are too few."""
         count = len(self)
         estimate = self._quantile(1 - tail_of(statistic))
-        spacing = self.correlation_time(estimate, statistic) if math.isfinite(estimate) else 1
+        correlation_time = self.correlation_time(estimate, statistic) if math.isfinite(estimate) else 1
 
         def verdict_with(within: int) -> Verdict:
-            return order_test((count - within) / spacing, count / spacing, statistic)
+            return order_test((count - within) / correlation_time, count / correlation_time, statistic)
 
         low = bisect_left(range(count + 1), True, key=lambda within: verdict_with(within) != "fail")
         high = bisect_left(range(count + 1), True, key=lambda within: verdict_with(within) == "pass")
@@ -180,7 +184,7 @@ class Sample:
         return lower, upper
 
 
-def bounds_ms(sample: Sample) -> dict[str, list[float | None]]:
+def bounds_ms(sample: Sample) -> LatencyBounds:
     """Return the lower and upper bound of each of BOUNDED, as results hold them: None stands for infinity."""
     if not len(sample):
         return {}

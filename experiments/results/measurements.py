@@ -1,4 +1,4 @@
-"""What a backend hands over: a row for each image, and what the network and the host did meanwhile."""
+"""The measurements that a backend returns: a row for each image, and what the network and the host did meanwhile."""
 
 import math
 from collections.abc import Iterable
@@ -7,30 +7,34 @@ from typing import Any, Literal
 
 from ...controller.policy.state import Decision
 from ...topologies.events import Change
+from .schema import Fidelity, TimelineSummary
 
 STAGES = ("edge", "uplink", "queue", "cloud", "downlink")
-REAL = "real"  # the backend of a standalone camera
+REAL = "real"  # The name of the backend in a standalone camera's results.
+
+_BINS_PER_SECOND = 2
+_MAX_BINS = 600
 
 
 @dataclass(slots=True)
 class Request:
-    """Times are seconds from the start of the run."""
+    """One image, from its capture to its answer. Times are in seconds from the start of the run."""
 
     camera: str
     number: int
     slice: str
     captured: float
     status: Literal["answered", "rejected", "unanswered"] = "unanswered"
-    stage_ends: list[float] = field(default_factory=list)  # of as many STAGES as are known
+    stage_ends: list[float] = field(default_factory=list)  # When each of STAGES ended, as far as that is known.
     bytes_up: int = 0
     bytes_down: int = 0
     risk: float | None = None
-    host_delay: float = 0  # at most this much of its latency was the host's fault
-    split: str = ""  # once the camera has prepared it
-    edge_service: float = 0  # the time that it took a worker of its camera, without waiting
-    cloud: str = ""  # the last that served it,
-    cloud_service: float = 0  # its share of that worker's time,
-    batch: int = 0  # and the images that shared it
+    host_delay: float = 0  # The most that waiting for the emulator's host can have added to the latency.
+    split: str = ""  # Empty until the camera has prepared the image.
+    edge_service: float = 0  # The service time at the camera, without any waiting.
+    cloud: str = ""  # The last cloud that served the image.
+    cloud_service: float = 0  # The image's share of its batch's service time at that cloud.
+    batch: int = 0  # The number of images in that batch.
 
     def mark_spooled(self, at: float, split: str, size: int) -> None:
         """Record that the camera has prepared the image, and has it in its spool."""
@@ -45,7 +49,7 @@ class Request:
         self.bytes_down = size
 
     def mark_rejected(self, size: int = 0) -> None:
-        """Record a rejection of that size. One by the camera itself crosses no network."""
+        """Record a rejection of `size` bytes. A rejection by the camera itself crosses no network."""
         self.status = "rejected"
         self.bytes_down = size if self.bytes_up else 0
 
@@ -57,15 +61,19 @@ class Request:
 
     @property
     def latency(self) -> float:
+        """The time from capture to answer, which is infinite if there was no answer."""
         return self.stage_ends[-1] - self.captured if self.status == "answered" else math.inf
 
     @property
     def stages(self) -> list[float]:
+        """The time spent in each stage that has ended."""
         return [end - start for start, end in zip([self.captured, *self.stage_ends], self.stage_ends, strict=False)]
 
 
 @dataclass(frozen=True)
 class TimelineEntry:
+    """One event of the scenario, or one decision of the controller."""
+
     at_s: float
     source: Literal["event", "controller"]
     kind: str
@@ -73,47 +81,65 @@ class TimelineEntry:
     text: str
 
     def __str__(self) -> str:
-        return f"{self.at_s:8.3f} s  {'the controller ' * (self.source == 'controller')}{self.text}"
+        actor = "the controller " if self.source == "controller" else ""
+        return f"{self.at_s:8.3f} s  {actor}{self.text}"
+
+    def summary(self) -> TimelineSummary:
+        """Return the entry as a run's summary holds it."""
+        return {"at_s": self.at_s, "source": self.source, "kind": self.kind, "subject": self.subject, "text": self.text}
 
 
 def timeline_of(
     changes: Iterable[Change], decisions: Iterable[Decision], elapsed: float, zero: float = 0
 ) -> list[TimelineEntry]:
-    """`zero` is when the run began, on the decisions' clock."""
-    moments = [TimelineEntry(c.at, "event", c.kind, c.name, str(c)) for c in changes if c.at <= elapsed]
-    moments += [
-        TimelineEntry(round(d.at - zero, 6), "controller", d.kind, d.subject, d.text) for d in decisions if d.at >= zero
+    """Merge the events of the first `elapsed` seconds with the controller's decisions, in order of time.
+
+    `zero` is the start of the run, on the clock that timed the decisions.
+    """
+    entries = [
+        TimelineEntry(change.at, "event", change.kind, change.name, str(change))
+        for change in changes
+        if change.at <= elapsed
     ]
-    return sorted(moments, key=lambda moment: moment.at_s)
+    entries += [
+        TimelineEntry(round(decision.at - zero, 6), "controller", decision.kind, decision.subject, decision.text)
+        for decision in decisions
+        if decision.at >= zero
+    ]
+    return sorted(entries, key=lambda entry: entry.at_s)
 
 
 def bins_for(duration: float) -> int:
-    """The steps in which delivered traffic is counted."""
-    return min(max(round(duration * 2), 1), 600)
+    """Return the number of equal time bins in which a run counts its delivered traffic."""
+    return min(max(round(duration * _BINS_PER_SECOND), 1), _MAX_BINS)
 
 
 @dataclass(frozen=True)
 class Run:
+    """Everything that a backend measured in one run. A channel is one direction of a link or a cell."""
+
     backend: str
     requests: list[Request]
-    delivered: dict[str, list[int]]  # bytes of uplink by slice, in equal steps of the duration
-    delivered_by: dict[str, int]  # the same bytes, by device
-    dropped: dict[str, dict[str, int]]  # frames, by channel and cause
-    waits: dict[str, dict[str, float]]  # mean seconds in a queue, by channel and slice
+    delivered: dict[str, list[int]]  # Each slice's uplink bytes, in equal time bins.
+    delivered_by: dict[str, int]  # The same bytes, as a total for each device.
+    dropped: dict[str, dict[str, int]]  # Dropped frames, by channel and cause.
+    waits: dict[str, dict[str, float]]  # The mean queueing delay in seconds, by channel and slice.
     timeline: list[TimelineEntry]
-    fidelity: dict[str, Any]
-    downlink: dict[str, list[int]] = field(default_factory=dict)  # like `delivered`, where it is known
-    unmarked: int = 0  # of the delivered bytes
-    example: dict[str, Any] | None = None
+    fidelity: Fidelity | dict[str, Any]
+    downlink: dict[str, list[int]] = field(default_factory=dict)  # Like `delivered`, or empty if it is not known.
+    unmarked: int = 0  # The delivered bytes that carried no slice's DSCP.
+    example: dict[str, Any] | None = None  # The explained eye that the report shows.
     notes: list[str] = field(default_factory=list)
     logs: dict[str, bytes] = field(default_factory=dict)
-    runtimes: dict[str, str] = field(default_factory=dict)  # what each live cloud ran its model on
-    records: dict[str, int] | None = None  # a count of the clouds' stores, where there are real ones
-    versions: dict[str, str] = field(default_factory=dict)  # of what only this backend uses
+    runtimes: dict[str, str] = field(default_factory=dict)  # What each live cloud ran its model on.
+    records: dict[str, int] | None = None  # The records in the clouds' stores, if the backend has real stores.
+    versions: dict[str, str] = field(default_factory=dict)  # The versions of software that only this backend uses.
 
 
 @dataclass(frozen=True)
 class Progress:
+    """How far a run has come: the seconds on its clock, and how many of its images are finished."""
+
     elapsed: float
     finished: int
     images: int
@@ -121,7 +147,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Preparing:
-    """Progress with the live nodes' models, before the clock starts."""
+    """How far the emulator has come with running the live nodes' models, before the clock starts."""
 
     finished: int
     steps: int

@@ -1,4 +1,4 @@
-"""What queueing theory says of a resource under a given load, by the usual heavy-traffic approximations."""
+"""Models a loaded resource as a queue, by the usual heavy-traffic approximations."""
 
 import math
 from dataclasses import dataclass
@@ -9,9 +9,9 @@ from functools import cached_property
 class QueueModel:
     """A G/G/c queue."""
 
-    load: float  # the work that is offered, as a share of what its servers can do
-    service_time: float  # the mean, in seconds
-    variability: float  # the squared coefficients of variation of arrivals and of service, added
+    load: float  # The offered load, as a share of what the servers can do.
+    service_time: float  # The mean service time, in seconds.
+    variability: float  # The sum of the squared coefficients of variation of the arrivals and of the service.
     servers: int = 1
 
     @property
@@ -21,6 +21,7 @@ class QueueModel:
 
     @cached_property
     def _erlang_c(self) -> float:
+        """The probability that an arrival has to wait, from the recursion for Erlang's B formula."""
         blocking = 1.0
         offered = self.load * self.servers
         for server in range(1, self.servers + 1):

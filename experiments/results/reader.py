@@ -1,93 +1,121 @@
-"""Reads a run's folder of results."""
+"""Reads a run's folder of results, migrates older formats, and names what is wrong with a damaged one."""
 
 import json
-from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from pydantic import TypeAdapter, ValidationError
 
 from ...common.errors import InputError
 from ...common.formats import require_format
 from ...common.inputs import read_bytes
+from .folders import RUN, FolderKind
 from .measurements import STAGES
+from .schema import FORMAT, Summary
 
 if TYPE_CHECKING:
     import pandas
 
-FORMAT = 2
-_TEXT = ("id", "camera", "slice", "status", "split")
-_NUMBERS = ("captured_s", "latency_ms", "risk", *(f"{stage}_ms" for stage in STAGES))
+T = TypeVar("T")
 
-
-def read_rows(source: Any, name: object) -> "pandas.DataFrame":
-    import pandas  # only now, as it is slow
-
-    try:
-        rows = pandas.read_csv(
-            source,
-            dtype=dict.fromkeys(_TEXT, str) | dict.fromkeys(_NUMBERS, float),
-            keep_default_na=False,  # a slice may be called NA
-            na_values={column: [""] for column in _NUMBERS},
-        )
-    except ValueError as error:
-        raise InputError(f"{name}: not a run's rows: {error}") from None
-    if missing := [column for column in (*_TEXT[:-1], *_NUMBERS) if column not in rows]:
-        raise InputError(f"{name}: not a run's rows: it has no column {missing[0]}")
-    return rows
+_MAX_JSON_MIB = 256
+_TEXT_COLUMNS = ("id", "camera", "slice", "status", "split")
+_NUMBER_COLUMNS = ("captured_s", "latency_ms", "risk", *(f"{stage}_ms" for stage in STAGES))
 
 
 @dataclass(frozen=True)
 class Results:
-    summary: dict[str, Any]
-    rows: "pandas.DataFrame"  # as in requests.csv
+    """A run's results: `summary` is the plain data of summary.json, and `rows` is the table of requests.csv."""
+
+    summary: Summary
+    rows: "pandas.DataFrame"
     folder: Path | None = None
 
     @property
     def verdict(self) -> str:
-        return str(self.summary["verdict"])
+        """The run's verdict: "pass", "fail" or "inconclusive"."""
+        return self.summary["verdict"]
 
     @cached_property
     def graded(self) -> dict[str, "pandas.DataFrame"]:
-        """By slice, the rows that count in latency, with infinity for those that were not answered."""
+        """Each slice's rows that were not rejected, with an infinite latency for those that were not answered."""
         rows = self.rows[self.rows["status"] != "rejected"].fillna({"latency_ms": float("inf")})
-        return {str(name): own for name, own in rows.groupby("slice", sort=False)}
+        return {str(name): slice_rows for name, slice_rows in rows.groupby("slice", sort=False)}
 
 
-def milliseconds(row: Mapping[str, Mapping[str, float | None]]) -> list[str]:
-    """A slice's p50, p95, p99 and max, from a summary."""
-    missing = "inf" if row["requests"]["unanswered"] else "-"
-    return [missing if value is None else f"{value:.1f}" for value in row["latency_ms"].values()]
-
-
-def megabits(row: Mapping[str, float | None]) -> list[str]:
-    """Return a slice's uplink and downlink rates, from a summary."""
-    return ["-" if rate is None else f"{rate:.2f}" for rate in (row["uplink_mbps"], row["downlink_mbps"])]
-
-
-def read_versioned(path: Path, what: str, version: int) -> dict[str, Any]:
+def read_versioned(folder: Path, kind: FolderKind, newest: int) -> dict[str, Any]:
+    """Return a folder's main JSON file, if its format is no later than `newest`. The caller migrates older ones."""
     try:
-        stored: dict[str, Any] = json.loads(read_bytes(path, 256))
+        stored: dict[str, Any] = json.loads(read_bytes(folder / kind.main_file, _MAX_JSON_MIB))
         found = stored["format"]
     except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path.parent}: not {what}: {error}") from None
-    require_format(found, version, f"{path.parent}: its {path.name}")
+        raise InputError(f"{folder}: not {kind.description}: {error}") from None
+    require_format(found, newest, f"{folder}: its {kind.main_file}")
     return stored
 
 
-def read_summary(folder: Path) -> dict[str, Any]:
-    """Return a run's summary in today's format. What an earlier format did not measure is None."""
-    summary = read_versioned(folder / "summary.json", "a run's results", FORMAT)
-    if summary["format"] == 1:
-        summary["format"] = 2
-        for row in summary["slices"].values():
-            row.update(latency_bounds_ms=None, busiest=None, downlink_mbps=None, downlink_mbps_over_time=[])
-    return summary
+@cache
+def _adapter(structure: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(structure)
+
+
+def require_structure(stored: object, structure: type[T], path: Path) -> T:
+    """Return the data that was read from `path`, unchanged, if it fits a TypedDict. Otherwise name its first fault."""
+    try:
+        _adapter(cast(object, structure)).validate_python(stored, strict=True)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(map(str, fault["loc"]))
+        if fault["type"] == "missing":
+            raise InputError(f"{path} is damaged: the key {key} is missing") from None
+        raise InputError(f"{path} is damaged: the key {key} has a bad value ({fault['msg']})") from None
+    return cast(T, stored)
+
+
+def _migrate_format_1(stored: dict[str, Any]) -> None:
+    """Add the keys that format 1 did not measure, with no values."""
+    stored["format"] = 2
+    with suppress(KeyError, AttributeError):  # The check that follows names the damage.
+        for slice_summary in stored["slices"].values():
+            slice_summary.update(latency_bounds_ms=None, busiest=None, downlink_mbps=None, downlink_mbps_over_time=[])
+
+
+def read_summary(folder: Path) -> Summary:
+    """Return a run's summary in the current format."""
+    stored = read_versioned(folder, RUN, FORMAT)
+    if stored["format"] == 1:
+        _migrate_format_1(stored)
+    return require_structure(stored, Summary, folder / RUN.main_file)
+
+
+def _read_rows(path: Path) -> "pandas.DataFrame":
+    import pandas  # It is slow to import, and slim node images lack it.
+
+    try:
+        rows = pandas.read_csv(
+            path,
+            dtype=dict.fromkeys(_TEXT_COLUMNS, str) | dict.fromkeys(_NUMBER_COLUMNS, float),
+            keep_default_na=False,  # A slice may be called NA.
+            na_values={column: [""] for column in _NUMBER_COLUMNS},
+        )
+    except ValueError as error:
+        raise InputError(f"{path}: not a run's rows: {error}") from None
+    for column in (*_TEXT_COLUMNS, *_NUMBER_COLUMNS):
+        if column not in rows:
+            raise InputError(f"{path}: not a run's rows: it has no column {column}")
+    return rows
 
 
 def read(folder: str | Path) -> Results:
-    summary, path = read_summary(Path(folder)), Path(folder, "requests.csv")
-    rows = read_rows(path, path)
-    if len(rows) != (captured := summary["requests"]["captured"]):
+    """Return the results that a run stored in a folder."""
+    folder = Path(folder)
+    summary = read_summary(folder)
+    path = folder / "requests.csv"
+    rows = _read_rows(path)
+    captured = summary["requests"]["captured"]
+    if len(rows) != captured:
         raise InputError(f"{path}: it has {len(rows):,} rows, but the run captured {captured:,} images")
-    return Results(summary, rows, Path(folder))
+    return Results(summary, rows, folder)

@@ -1,19 +1,22 @@
-"""Tells a regression from chance, and says so where the images are too few to tell."""
+"""Compares a run with a baseline. It tells a regression from chance, and says where the images are too few to tell."""
 
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...common.errors import InputError
-from .confidence import BOUNDED, Sample, Verdict, bounds_ms
+from .confidence import BOUNDED, Sample, bounds_ms
 from .reader import Results
+from .schema import Verdict
 
-MARGIN = 0.05  # less than this is no regression, however sure
-_SUSPECT = 1.5  # a p50 or p95 this many times the baseline's is not passed, however unsure
-_ALPHA = 0.01  # for shares; two one-sided bounds at 95% that do not meet are about as strict
+_MARGIN = 0.05  # A smaller rise in latency is no regression, however certain it is.
+_SUSPECT_RATIO = 1.5  # A p50 or p95 that is this many times the baseline's does not pass, however uncertain it is.
+_ALPHA = 0.01  # The significance level for shares. Two one-sided 95% bounds that do not meet are about as strict.
 
 
 class Finding(NamedTuple):
+    """A metric that has regressed or could not be judged. The fields are the columns of the table that shows it."""
+
     run: str
     slice: str
     metric: str
@@ -25,10 +28,10 @@ class Finding(NamedTuple):
 def _bounds(results: Results, name: str) -> dict[str, list[float]]:
     """Return the bounds of a slice's percentiles in milliseconds."""
     stored = results.summary["slices"][name]["latency_bounds_ms"]
-    if stored is None:  # the run recorded none, but its rows still show their correlation
+    if stored is None:  # Format 1 has no bounds, but its rows still show their correlation.
         captured = results.graded[name]["captured_s"].to_numpy()
         latency = results.graded[name]["latency_ms"].to_numpy() / 1000
-        events = [moment["at_s"] for moment in results.summary["timeline"] if moment["source"] == "event"]
+        events = [entry["at_s"] for entry in results.summary["timeline"] if entry["source"] == "event"]
         stored = bounds_ms(Sample(captured, captured + latency, latency, scheduled=events))
     return {statistic: [_or_infinity(bound) for bound in pair] for statistic, pair in stored.items()}
 
@@ -38,49 +41,65 @@ def _or_infinity(milliseconds: float | None) -> float:
 
 
 def _latency(label: str, name: str, run: Results, baseline: Results) -> Iterator[Finding]:
-    bounds_before, bounds_after = _bounds(baseline, name), _bounds(run, name)
+    bounds_before = _bounds(baseline, name)
+    bounds_after = _bounds(run, name)
     for statistic in BOUNDED:
         before = _or_infinity(baseline.summary["slices"][name]["latency_ms"][statistic])
         after = _or_infinity(run.summary["slices"][name]["latency_ms"][statistic])
-        _, most_before = bounds_before[statistic]
-        least_after, most_after = bounds_after[statistic]
-        too_few = statistic == "p50" and math.inf in (most_before, most_after)
-        suspect = statistic != "p99" and after > _SUSPECT * before
-        if least_after > most_before * (1 + MARGIN):
+        _, upper_before = bounds_before[statistic]
+        lower_after, upper_after = bounds_after[statistic]
+        too_few = statistic == "p50" and math.inf in (upper_before, upper_after)
+        suspect = statistic != "p99" and after > _SUSPECT_RATIO * before
+        if lower_after > upper_before * (1 + _MARGIN):
             yield Finding(label, name, f"{statistic} ms", "fail", f"{before:.1f}", f"{after:.1f}")
         elif too_few or suspect:
             yield Finding(label, name, f"{statistic} ms", "inconclusive", f"{before:.1f}", f"{after:.1f}")
 
 
-def _surely_more(before: tuple[int, int], after: tuple[int, int]) -> bool:
-    """Each is a count of bad images and of good ones."""
-    if not after[0]:
+class _Proportion(NamedTuple):
+    bad: int
+    good: int
+
+    @property
+    def total(self) -> int:
+        return self.bad + self.good
+
+
+def _significantly_worse(before: _Proportion, after: _Proportion) -> bool:
+    """Return whether the share of bad images has risen, by Fisher's exact test."""
+    if not after.bad:
         return False
-    from scipy.stats import fisher_exact  # slow to import, and seldom needed
+    from scipy.stats import fisher_exact  # It is slow to import, and seldom needed.
 
     return bool(fisher_exact([after, before], alternative="greater").pvalue < _ALPHA)
 
 
 def _shares(label: str, name: str, run: Results, baseline: Results) -> Iterator[Finding]:
-    counts = [one.summary["slices"][name]["requests"] for one in (baseline, run)]
-    before, after = ((one["unanswered"], one["answered"]) for one in counts)
-    if _surely_more(before, after):
-        yield Finding(label, name, "answered", "fail", *(f"{good / (bad + good):.1%}" for bad, good in (before, after)))
-    before, after = ((one["rejected"], one["captured"] - one["rejected"]) for one in counts)
-    if _surely_more(before, after):
-        yield Finding(label, name, "rejected", "fail", *(f"{bad / (bad + good):.1%}" for bad, good in (before, after)))
+    old = baseline.summary["slices"][name]["requests"]
+    new = run.summary["slices"][name]["requests"]
+    before = _Proportion(old["unanswered"], old["answered"])
+    after = _Proportion(new["unanswered"], new["answered"])
+    if _significantly_worse(before, after):
+        shares = f"{before.good / before.total:.1%}", f"{after.good / after.total:.1%}"
+        yield Finding(label, name, "answered", "fail", *shares)
+    before = _Proportion(old["rejected"], old["captured"] - old["rejected"])
+    after = _Proportion(new["rejected"], new["captured"] - new["rejected"])
+    if _significantly_worse(before, after):
+        shares = f"{before.bad / before.total:.1%}", f"{after.bad / after.total:.1%}"
+        yield Finding(label, name, "rejected", "fail", *shares)
 
 
 def _overload(label: str, name: str, run: Results, baseline: Results) -> Iterator[Finding]:
-    """An overload's latency grows with the run, so a short run can look like its baseline."""
-    before, after = (one.summary["slices"][name]["busiest"] for one in (baseline, run))
+    """Yield a finding for an overload. Its latency grows with the run, so a short run can look like its baseline."""
+    before = baseline.summary["slices"][name]["busiest"]
+    after = run.summary["slices"][name]["busiest"]
     if after and after["load"] > 1:
         was = f"{before['load']:.0%}" if before else "-"
         yield Finding(label, name, f"load of {after['place']}", "inconclusive", was, f"{after['load']:.0%}")
 
 
 def compare_with_baseline(label: str, run: Results, baseline: Results) -> Iterator[Finding]:
-    """Yield each metric that has surely regressed, and each that could not be judged."""
+    """Yield each metric that has significantly regressed, and each that could not be judged."""
     slices = run.summary["slices"]
     if not any(name in slices and slices[name]["requests"]["captured"] for name in baseline.graded):
         raise InputError(f"{label} has no slice with images in common with the baseline")

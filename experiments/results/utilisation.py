@@ -1,4 +1,4 @@
-"""The load on each camera, cell, link and cloud as captures stop.
+"""Estimates the load on each camera, cell, link and cloud as captures stop.
 
 Rates are the scenario's own, so that a run that drew few arrivals does not hide an overload. Sizes and service times
 are those that the run measured.
@@ -14,30 +14,30 @@ import numpy as np
 
 from ...topologies.network import Network
 from ...topologies.radio import FULL_FRAME
-from ..scenario.workload import Traffic
-from ..scenario.paths import Hop, Paths
-from .queueing import QueueModel
-from .measurements import REAL, Request, Run
 from ..scenario.model import DEFAULT_SLICE, Scenario
+from ..scenario.paths import Hop, Paths
+from ..scenario.workload import Traffic
+from .measurements import REAL, Request, Run
+from .queueing import QueueModel
 
-_BITS_A_BYTE = 8 * FULL_FRAME / 1448  # with the headers of full TCP segments
+_WIRE_BITS_PER_BYTE = 8 * FULL_FRAME / 1448  # This includes the headers of full TCP segments.
 
 
 @dataclass(frozen=True)
 class Resource:
-    """A queue, as the cameras of one priority meet it."""
+    """The queue at a camera, cell, link or cloud, as the cameras of one priority see it."""
 
     place: str
     stage: str
     model: QueueModel
-    groups: tuple[str, ...]  # of the cameras that meet it so
-    shares: Mapping[str, float]  # of its images, for each group that adds to the load
+    groups: tuple[str, ...]  # The groups of cameras that have that priority.
+    shares: Mapping[str, float]  # The share of the queue's images that comes from each group that loads it.
 
 
 class _Work(NamedTuple):
-    """What one group of cameras asks of a server, in seconds of its time."""
+    """The work that one group of cameras offers to a server: its arrivals, and the moments of its service time."""
 
-    rate: float  # images a second
+    rate: float  # Images a second.
     poisson: bool
     mean: float
     mean_square: float
@@ -47,13 +47,16 @@ class _Work(NamedTuple):
 
 
 def _model(works: Sequence[_Work], servers: int = 1) -> QueueModel:
+    """Return the model of a queue that serves all of these groups."""
     rate = sum(work.rate for work in works)
     mean = sum(work.rate * work.mean for work in works) / rate
     mean_square = sum(work.rate * work.mean_square for work in works) / rate
-    of_arrivals = sum(work.rate for work in works if work.poisson) / rate
-    of_service = mean_square / mean**2 - 1 if mean else 0
+    arrival_variability = sum(work.rate for work in works if work.poisson) / rate
+    service_variability = mean_square / mean**2 - 1 if mean else 0
     # Rounding keeps a fixed time, which is the difference of two clock readings, from seeming to vary.
-    return QueueModel(round(rate * mean / servers, 6), mean, round(of_arrivals + of_service, 6), servers)
+    return QueueModel(
+        round(rate * mean / servers, 6), mean, round(arrival_variability + service_variability, 6), servers
+    )
 
 
 def _shares(works: Mapping[str, _Work]) -> dict[str, float]:
@@ -70,16 +73,20 @@ def _slice_share(network: Network, name: str, offered: Mapping[str, float], capa
     left = 1.0
     for other in offered.keys() - {name}:
         spec = network.slices[other]
-        most = spec.guaranteed / capacity
+        entitled = spec.guaranteed / capacity  # A slice of lower priority takes only its GFBR.
         if spec.quality.priority < own.quality.priority:
-            most = 1
+            entitled = 1
         elif spec.quality.priority == own.quality.priority:
-            most = max(most, 1 / peers)
-        left -= min(offered[other], most, (spec.limit or math.inf) / capacity)
-    return min(max(left, own.guaranteed / capacity), (own.limit or math.inf) / capacity)
+            entitled = max(entitled, 1 / peers)
+        left -= min(offered[other], entitled, (spec.limit or math.inf) / capacity)
+    gfbr_share = own.guaranteed / capacity
+    mfbr_share = (own.limit or math.inf) / capacity
+    return min(max(left, gfbr_share), mfbr_share)
 
 
-class _Loads:
+class _LoadEstimator:
+    """Follows each group's images from stage to stage, and lowers its rate to what each stage passes on."""
+
     def __init__(self, scenario: Scenario, run: Run, paths: Paths, rows: Mapping[str, Sequence[Request]]) -> None:
         self._scenario = scenario
         self._run = run
@@ -100,11 +107,14 @@ class _Loads:
             work = self._work(group, [row.edge_service for row in prepared])._replace(rate=spec.arrivals.rate)
             model = _model([work], 1 if spec.compute == "live" else spec.compute.workers)
             yield Resource(f"cameras {group}", "edge", model, (group,), {group: 1})
-            self._rates[group] *= sum(row.bytes_up > 0 for row in prepared) / len(prepared) / max(model.load, 1)
+            sent_share = sum(row.bytes_up > 0 for row in prepared) / len(prepared)
+            self._rates[group] *= sent_share / max(model.load, 1)
 
     def _slice_of(self, name: str | None) -> str:
-        """Without slicing, all traffic shares one queue."""
-        return (name or DEFAULT_SLICE) if self._scenario.slicing else ""
+        """Return the slice whose queue the traffic uses. Without slicing, all traffic shares the queue ""."""
+        if not self._scenario.slicing:
+            return ""
+        return name or DEFAULT_SLICE
 
     def _channel(self, cameras: Mapping[str, Hop], traffic: Sequence[tuple[Traffic, Hop]]) -> Iterator[Resource]:
         """Yield a queue for each slice that has cameras on one link or cell."""
@@ -113,27 +123,29 @@ class _Loads:
         for group, hop in cameras.items():
             name = self._slice_of(self._scenario.cameras[group].slice)
             sizes = [row.bytes_up for row in self._rows[group] if row.bytes_up]
-            works[name][group] = work = self._work(group, sizes).scaled(_BITS_A_BYTE / hop.capacity)
+            work = self._work(group, sizes).scaled(_WIRE_BITS_PER_BYTE / hop.capacity)
+            works[name][group] = work
             offered[name] += work.rate * work.mean
         for spec, hop in traffic:
             offered[self._slice_of(spec.slice)] += (spec.rate or math.inf) / hop.capacity
-        for name, own in works.items():
-            hop = min((cameras[group] for group in own), key=lambda hop: hop.capacity)
+        for name, slice_works in works.items():
+            hop = min((cameras[group] for group in slice_works), key=lambda hop: hop.capacity)
             share = _slice_share(self._scenario.network, name, offered, hop.capacity)
-            rivals = [(spec, its_hop) for spec, its_hop in traffic if self._slice_of(spec.slice) == name]
-            left = share - sum((spec.rate or math.inf) / its_hop.capacity for spec, its_hop in rivals)
+            cross_traffic = [(spec, traffic_hop) for spec, traffic_hop in traffic if self._slice_of(spec.slice) == name]
+            left = share - sum((spec.rate or math.inf) / traffic_hop.capacity for spec, traffic_hop in cross_traffic)
             # A cell's scheduler and TCP leave each sender a fair share, but UDP in a link's queue does not.
-            if hop.is_cell or all(spec.kind == "tcp" for spec, _ in rivals):
-                senders = sum(self._scenario.cameras[group].count for group in own)
-                left = max(left, share * senders / (senders + sum(spec.devices for spec, _ in rivals)))
+            if hop.is_cell or all(spec.kind == "tcp" for spec, _ in cross_traffic):
+                senders = sum(self._scenario.cameras[group].count for group in slice_works)
+                left = max(left, share * senders / (senders + sum(spec.devices for spec, _ in cross_traffic)))
             if left > 0:
-                model = _model([work.scaled(1 / left) for work in own.values()])
-                yield Resource(hop.place, "uplink", model, tuple(own), _shares(own))
+                model = _model([work.scaled(1 / left) for work in slice_works.values()])
+                yield Resource(hop.place, "uplink", model, tuple(slice_works), _shares(slice_works))
 
     def _network(self) -> list[Resource]:
-        scenario, run = self._scenario, self._run
-        # Where paths have moved or are another controller's, what each link carries is not known.
-        links_known = not run.unmarked and not any(moment.kind in ("reroute", "rebalance") for moment in run.timeline)
+        scenario = self._scenario
+        run = self._run
+        # Where paths have moved or are a third-party controller's, what each link carries is not known.
+        links_known = not run.unmarked and not any(entry.kind in ("reroute", "rebalance") for entry in run.timeline)
         cameras: dict[str, dict[str, Hop]] = defaultdict(dict)
         traffic: dict[str, list[tuple[Traffic, Hop]]] = defaultdict(list)
         for group, rows in self._rows.items():
@@ -145,14 +157,16 @@ class _Loads:
             if spec.start < scenario.duration <= (spec.stop or math.inf):
                 for hop in self._paths.uplink(f"{group}1", spec.to):
                     traffic[hop.channel].append((spec, hop))
-        found = [one for channel, groups in cameras.items() for one in self._channel(groups, traffic[channel])]
-        worst: dict[str, float] = defaultdict(lambda: 1)
-        for resource in found:
+        resources: list[Resource] = []
+        for channel, groups in cameras.items():
+            resources += self._channel(groups, traffic[channel])
+        highest_load: dict[str, float] = defaultdict(lambda: 1)
+        for resource in resources:
             for group in resource.groups:
-                worst[group] = max(worst[group], resource.model.load)
-        for group, load in worst.items():
+                highest_load[group] = max(highest_load[group], resource.model.load)
+        for group, load in highest_load.items():
             self._rates[group] /= load
-        return found
+        return resources
 
     def _cloud_of(self, group: str) -> str:
         """Return the cloud that the group used last."""
@@ -164,6 +178,7 @@ class _Loads:
         return self._scenario.network.slices[name].quality.priority if name else 0
 
     def _clouds(self) -> Iterator[Resource]:
+        """Yield a queue for each priority at each cloud, loaded by that priority and all higher ones."""
         works: dict[str, dict[str, _Work]] = defaultdict(dict)
         for group, rows in self._rows.items():
             cloud = self._cloud_of(group)
@@ -182,12 +197,12 @@ class _Loads:
                 yield Resource(f"cloud {cloud}", "queue", model, groups, _shares(ahead))
 
     def resources(self) -> list[Resource]:
-        """Follow the images' way, as each stage passes on no more than it can serve."""
+        """Return all resources. The order of the stages matters, as each passes on no more than it can serve."""
         return [*self._cameras(), *self._network(), *self._clouds()]
 
 
 def resources_of(scenario: Scenario, run: Run, paths: Paths, rows: Mapping[str, Sequence[Request]]) -> list[Resource]:
-    """`rows` are the run's images by group of cameras. A standalone camera knows nothing of its network's load."""
-    if run.backend == REAL:
+    """Return each resource of a run with its load. `rows` are the run's images, by group of cameras."""
+    if run.backend == REAL:  # A standalone camera knows nothing of its network's load.
         return []
-    return _Loads(scenario, run, paths, rows).resources()
+    return _LoadEstimator(scenario, run, paths, rows).resources()

@@ -1,55 +1,90 @@
-"""Writes a run's results."""
+"""Writes a run's folder of results."""
 
 import json
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 
+from ...common.tables import csv_writer
 from ..scenario.loader import dump
-from .measurements import STAGES, Request, Run
 from ..scenario.model import Scenario
+from .folders import RUN
+from .measurements import STAGES, Request, Run
+from .schema import Summary, Verdict
 
-COLUMNS = ("id", "camera", "slice", "status", "captured_s", "latency_ms", "bytes_up", "bytes_down", "risk")
-
-
-def _times(row: Request) -> tuple[str, str]:
-    """Latency and the stages. Rounding the running totals, and not each stage, keeps their sum exactly the latency."""
-    start = row.captured
-    if row.status != "answered":
-        return "", (f"{(row.stage_ends[0] - start) * 1000:.3f}" if row.stage_ends else "") + "," * (len(STAGES) - 1)
-    a, b, c, d, e = [round((end - start) * 1e6) / 1000 for end in row.stage_ends]
-    return f"{e:.3f}", f"{a:.3f},{b - a:.3f},{c - b:.3f},{d - c:.3f},{e - d:.3f}"
+_COLUMNS = (
+    *("id", "camera", "slice", "status", "captured_s", "latency_ms", "bytes_up", "bytes_down", "risk"),
+    *(f"{stage}_ms" for stage in STAGES),
+    *("host_delay_ms", "split"),
+)
 
 
-def _line(row: Request) -> str:
-    """Names need no quoting."""
-    (latency, stages), risk = _times(row), "" if row.risk is None else f"{row.risk:.5f}"
+def _time_cells(request: Request) -> tuple[str, tuple[str, ...]]:
+    """Return an image's latency and the time of each stage, in milliseconds. A time that is not known is empty."""
+    captured = request.captured
+    if request.status != "answered":
+        edge = f"{(request.stage_ends[0] - captured) * 1000:.3f}" if request.stage_ends else ""
+        return "", (edge, "", "", "", "")
+    # Rounding the running totals, and not each stage, keeps the sum of the stages exactly equal to the latency.
+    spooled, received, started, finished, answered = [
+        round((end - captured) * 1e6) / 1000 for end in request.stage_ends
+    ]
+    stages = (
+        f"{spooled:.3f}",
+        f"{received - spooled:.3f}",
+        f"{started - received:.3f}",
+        f"{finished - started:.3f}",
+        f"{answered - finished:.3f}",
+    )
+    return f"{answered:.3f}", stages
+
+
+def _cells(request: Request) -> tuple[object, ...]:
+    latency, stages = _time_cells(request)
     return (
-        f"{row.camera}-{row.number},{row.camera},{row.slice},{row.status},{row.captured:.6f},{latency},{row.bytes_up},"
-        f"{row.bytes_down},{risk},{stages},{row.host_delay * 1000:.3f},{row.split}\n"
+        f"{request.camera}-{request.number}",
+        request.camera,
+        request.slice,
+        request.status,
+        f"{request.captured:.6f}",
+        latency,
+        request.bytes_up,
+        request.bytes_down,
+        "" if request.risk is None else f"{request.risk:.5f}",
+        *stages,
+        f"{request.host_delay * 1000:.3f}",
+        request.split,
     )
 
 
 def _write_requests(path: Path, requests: Sequence[Request]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        file.write(",".join([*COLUMNS, *(f"{stage}_ms" for stage in STAGES), "host_delay_ms", "split"]) + "\n")
-        file.writelines(map(_line, requests))
+    with csv_writer(path, _COLUMNS) as write_row:
+        for request in requests:
+            write_row(_cells(request))
 
 
-def _write_junit(path: Path, summary: dict[str, Any]) -> None:
+def _test_cases(summary: Summary) -> list[tuple[str, Verdict, str]]:
+    """Return a name, a verdict and a reason for the run's fidelity, and for each limit of its budgets."""
     fidelity = summary["fidelity"]
-    cases = [
-        ("the emulation kept up", "pass" if fidelity["trustworthy"] else "inconclusive", "; ".join(fidelity["reasons"]))
-    ]
-    cases += [
-        (f"{row['cameras'] or row['slice']}: {row['budget']}", row["verdict"], row["reason"])
-        for row in summary["budgets"]
-    ]
+    kept_up: Verdict = "pass" if fidelity["trustworthy"] else "inconclusive"
+    cases = [("the emulation kept up", kept_up, "; ".join(fidelity["reasons"]))]
+    for budget in summary["budgets"]:
+        name = f"{budget['cameras'] or budget['slice']}: {budget['budget']}"
+        cases.append((name, budget["verdict"], budget["reason"]))
+    return cases
+
+
+def _write_junit(path: Path, summary: Summary) -> None:
+    cases = _test_cases(summary)
     verdicts = [verdict for _, verdict, _ in cases]
-    totals = {"tests": len(cases), "failures": verdicts.count("fail"), "errors": verdicts.count("inconclusive")}
-    attributes = {"name": summary["name"], "time": str(summary["duration_s"])} | {k: str(v) for k, v in totals.items()}
+    attributes = {
+        "name": summary["name"],
+        "time": str(summary["duration_s"]),
+        "tests": str(len(cases)),
+        "failures": str(verdicts.count("fail")),
+        "errors": str(verdicts.count("inconclusive")),
+    }
     root = ElementTree.Element("testsuites", attributes)
     suite = ElementTree.SubElement(root, "testsuite", attributes)
     for name, verdict, reason in cases:
@@ -60,18 +95,18 @@ def _write_junit(path: Path, summary: dict[str, Any]) -> None:
     ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
 
 
-def write_results(folder: Path, scenario: Scenario, run: Run, summary: dict[str, Any]) -> None:
-    """Replaces an earlier run's. The report is drawn afterwards, from these files alone."""
+def write_results(folder: Path, scenario: Scenario, run: Run, summary: Summary) -> None:
+    """Write a run's files in place of any earlier run's. The report is drawn afterwards, from these files alone."""
     for name in ("report.html", "example.json"):
         (folder / name).unlink(missing_ok=True)
     for name in ("logs", "captures", "figures"):
         shutil.rmtree(folder / name, ignore_errors=True)
-    (folder / "summary.json").write_text(json.dumps(summary, indent=1, allow_nan=False) + "\n")
+    (folder / RUN.main_file).write_text(json.dumps(summary, indent=1, allow_nan=False) + "\n")
     (folder / "scenario.yaml").write_text(dump(scenario), encoding="utf-8")
     _write_requests(folder / "requests.csv", run.requests)
     _write_junit(folder / "junit.xml", summary)
     if run.example:
         (folder / "example.json").write_text(json.dumps(run.example))
     (folder / "logs").mkdir(exist_ok=True)
-    for name, text in run.logs.items():
-        (folder / "logs" / name).write_bytes(text)
+    for name, content in run.logs.items():
+        (folder / "logs" / name).write_bytes(content)

@@ -1,1 +1,1 @@
-"""Built-in studies: a question each, and the runs that answer it."""
+"""The built-in studies, each of which is a question and the runs that answer it."""

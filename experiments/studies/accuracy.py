@@ -1,4 +1,4 @@
-"""Bandwidth against accuracy: each split's bytes, and how far its results are from those of the whole photograph."""
+"""The study of bandwidth against accuracy: each split's bytes, and how far its results are from those of `raw`."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,68 +16,105 @@ from ...proto import RISK, SPLITS
 from ...retina import files, photo
 from ...retina.masks import masks
 from ...retina.photo import Array, UnusablePhotoError
-from ..payloads import answer as answer_by
-from ..payloads import catalogue
+from ..payloads import answer, catalogue
 from ..reports.plotting import Plot, colour
 from ..reports.report import write_findings
 from ..reports.tables import Interval, Table, interval
-from ..results.folders import REDRAWN, Kind
+from ..results.folders import REPORT_FILES, FolderKind
 
-ACCURACY = Kind("this study's results", "accuracy.csv", b"split,measure,photographs,", REDRAWN)
+ACCURACY = FolderKind("this study's results", "accuracy.csv", b"split,measure,photographs,", REPORT_FILES)
 QUESTION = "What does each split send, and what does it lose beside the whole photograph?"
-_UPLOAD, _DICE, _EXPERT = "upload (kB)", "vessel Dice against raw", "vessel Dice against the labels"
-_AVR, _RISK = "change in AVR", "change in retina risk (points)"
+_UPLOAD = "upload (kB)"
+_ANSWER = "answer (kB)"
+_DICE_RAW = "vessel Dice against raw"
+_DICE_LABELS = "vessel Dice against the labels"
+_AVR = "change in AVR"
+_RISK = "change in retina risk (points)"
+_PLOTS = {"labels": _DICE_LABELS, "vessels": _DICE_RAW, "avr": _AVR, "risk": _RISK}  # By the name of the plot's file.
+
+Intervals = dict[tuple[str, str], Interval]  # By split and measure.
 
 
-def _vessels(data: bytes, original: photo.Eye | None, shape: tuple[int, ...]) -> Array:
-    """On the original photograph, of which a shrunk one is the field of view."""
+def _vessels(data: bytes, shape: tuple[int, ...]) -> Array:
+    """Return the vessel mask of a whole photograph, at the given shape."""
     eye = photo.crop(files.decode(data))
-    # Its mask is drawn at least as finely as the original, or the comparison would be of coarse edges.
-    found = masks(eye, catalogue().segmenter(eye), (max(shape),) * 2 if original else shape)["vessels"]
-    return (photo.paste(found, original.box, shape) if original else found) > 127
+    return masks(eye, catalogue().segmenter(eye), shape)["vessels"] > 127
 
 
-def _dice(one: Array, other: Array) -> float:
-    return float(2 * (one & other).sum() / max(one.sum() + other.sum(), 1))
+def _vessels_of_shrunk(data: bytes, original: photo.Eye, shape: tuple[int, ...]) -> Array:
+    """Return the vessel mask of a shrunk photograph, placed in the original, whose field of view it is."""
+    eye = photo.crop(files.decode(data))
+    # The mask is drawn at least as finely as the original, or the comparison would be of coarse edges.
+    side = max(shape)
+    mask = masks(eye, catalogue().segmenter(eye), (side, side))["vessels"]
+    return photo.paste(mask, original.box, shape) > 127
 
 
-def _measures(data: bytes, labels: Array | None) -> Iterator[tuple[str, str, float]]:
+def _dice(first: Array, second: Array) -> float:
+    return float(2 * (first & second).sum() / max(first.sum() + second.sum(), 1))
+
+
+def _measure(data: bytes, labels: Array | None) -> Iterator[tuple[str, str, float]]:
+    """Yield each split, measure and value for one photograph, or nothing unless every split can grade it."""
     rgb, shape = files.decode_with_shape(data)
-    shape = shape if labels is None else labels.shape
+    if labels is not None:
+        shape = labels.shape
     submissions = {split: submission_for(data, split, catalogue().segmenter) for split in SPLITS}
-    answers = {split: answer_by(RISK, submission).assessment for split, submission in submissions.items()}
-    if not all(answer.HasField("risk") for answer in answers.values()):
+    assessments = {split: answer(RISK, submission).assessment for split, submission in submissions.items()}
+    if not all(assessment.HasField("risk") for assessment in assessments.values()):
         return
-    whole = _vessels(data, None, shape)  # `segment` is given the same pixels as `raw`
+    raw = assessments["raw"]
+    raw_vessels = _vessels(data, shape)
     for split, submission in submissions.items():
-        answer, raw = answers[split], answers["raw"]
-        vessels = _vessels(submission.photograph, photo.crop(rgb), shape) if split == "shrink" else whole
+        assessment = assessments[split]
+        vessels = raw_vessels  # `segment` is given the same pixels as `raw`.
+        if split == "shrink":
+            vessels = _vessels_of_shrunk(submission.photograph, photo.crop(rgb), shape)
         yield split, _UPLOAD, submission.ByteSize() / 1000
-        yield split, "answer (kB)", answer.ByteSize() / 1000
-        yield split, _DICE, _dice(vessels, whole)
+        yield split, _ANSWER, assessment.ByteSize() / 1000
+        yield split, _DICE_RAW, _dice(vessels, raw_vessels)
         if labels is not None:
-            yield split, _EXPERT, _dice(vessels, labels)
-        if "avr" in (biomarkers := answer.biomarkers or submission.findings.biomarkers) and "avr" in raw.biomarkers:
+            yield split, _DICE_LABELS, _dice(vessels, labels)
+        biomarkers = assessment.biomarkers or submission.findings.biomarkers
+        if "avr" in biomarkers and "avr" in raw.biomarkers:
             yield split, _AVR, abs(biomarkers["avr"] - raw.biomarkers["avr"])
-        yield split, _RISK, 100 * abs(answer.retina_risk - raw.retina_risk)
+        yield split, _RISK, 100 * abs(assessment.retina_risk - raw.retina_risk)
 
 
-def _labels(folder: Path, image: Path) -> Array:
+def _read_labels(folder: Path, image: Path) -> Array:
+    path = folder / f"{image.stem}.png"
     try:
-        mask: Array = files.decode(files.read(folder / f"{image.stem}.png"), at_least=2**16).max(axis=2) > 127
+        mask: Array = files.decode(files.read(path), at_least=2**16).max(axis=2) > 127
     except UnusablePhotoError as error:
-        raise InputError(f"{folder / image.stem}.png: {error}") from None
+        raise InputError(f"{path}: {error}") from None
     return mask
 
 
-def _draw(axes: Axes, found: dict[tuple[str, str], Interval], measure: str) -> None:
+def _draw(axes: Axes, intervals: Intervals, measure: str) -> None:
+    """Plot a measure against the size of the upload, with a point for each split."""
     for index, split in enumerate(SPLITS):
-        size, (_, mean, _, high) = found[split, _UPLOAD].mean, found[split, measure]
+        size = intervals[split, _UPLOAD].mean
+        _, mean, _, high = intervals[split, measure]
         axes.errorbar(size, mean, (high or mean) - mean, marker="o", capsize=3, color=colour(index))
         axes.annotate(split, (size, mean), (6, 4), textcoords="offset points")
     axes.set(xlabel=_UPLOAD, ylabel=measure, xscale="log")
     axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
     axes.margins(0.15)
+
+
+def _write_results(folder: Path, intervals: Intervals, note: str, formats: Iterable[str]) -> Table:
+    header = ["split", "measure", "photographs", "mean", "low", "high"]
+    write_csv(folder / ACCURACY.main_file, header, ([*key, *intervals[key]] for key in intervals))
+    measures = dict.fromkeys(measure for _, measure in intervals)
+    rows = [[measure, *(str(intervals.get((split, measure), "-")) for split in SPLITS)] for measure in measures]
+    table = Table("Means over photographs", ["", *SPLITS], rows, numbers_from=1, note="With 95% confidence intervals.")
+    plots = {
+        name: Plot((5, 3.4), partial(_draw, intervals=intervals, measure=measure), measure)
+        for name, measure in _PLOTS.items()
+        if all((split, measure) in intervals for split in SPLITS)
+    }
+    write_findings(folder, "Study: accuracy", [QUESTION, note], plots, [table], formats)
+    return table
 
 
 def study_accuracy(
@@ -87,35 +124,21 @@ def study_accuracy(
     formats: Iterable[str],
     on_progress: Callable[[int, int], None],
 ) -> Table:
-    """`labels` has a STEM.png of each photograph's vessels."""
+    """Run the study into a folder, and return its table. `labels` has a STEM.png of each photograph's vessels."""
     if labels and not images:
         raise InputError("--labels needs --images")
     paths: Sequence[Path] = photographs_in(images) if images else []
     readers = [path.read_bytes for path in paths] or [partial(bytes, data) for data in built_in_variants(1, 16)]
     samples: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for done, read in enumerate(readers):
-        mask = _labels(labels, paths[done]) if labels else None
+    for index, read in enumerate(readers):
+        mask = _read_labels(labels, paths[index]) if labels else None
         with suppress(UnusablePhotoError):
-            for split, measure, value in list(_measures(read(), mask)):
+            # The list is made first, so that a photograph that fails midway adds nothing.
+            for split, measure, value in list(_measure(read(), mask)):
                 samples[split, measure].append(value)
-        on_progress(done + 1, len(readers))
+        on_progress(index + 1, len(readers))
     if not samples:
         raise InputError(f"{images}: no photograph there can be graded")
-    found = {key: interval(values) for key, values in samples.items()}
-    write_csv(
-        folder / ACCURACY.marker,
-        ["split", "measure", "photographs", *Interval._fields[1:]],
-        ([*key, *one] for key, one in found.items()),
-    )
-    measures = list(dict.fromkeys(measure for _, measure in found))
-    rows = [[measure, *(str(found.get((split, measure), "-")) for split in SPLITS)] for measure in measures]
-    table = Table("Means over photographs", ["", *SPLITS], rows, 1, "With 95% confidence intervals.")
-    plots = {
-        name: Plot((5, 3.4), partial(_draw, found=found, measure=measure), measure)
-        for name, measure in {"labels": _EXPERT, "vessels": _DICE, "avr": _AVR, "risk": _RISK}.items()
-        if all((split, measure) in found for split in SPLITS)
-    }
     source = "photographs" if images else "variations of the built-in photograph, which is one eye"
-    used = f"{len(samples['raw', _UPLOAD])} of {len(readers)} {source}, being those that every split could grade."
-    write_findings(folder, "Study: accuracy", [QUESTION, used], plots, [table], formats)
-    return table
+    note = f"{len(samples['raw', _UPLOAD])} of {len(readers)} {source}, being those that every split could grade."
+    return _write_results(folder, {key: interval(values) for key, values in samples.items()}, note, formats)

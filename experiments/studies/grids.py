@@ -2,34 +2,43 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 
 from ..sweeps.grid import Axes
 
 CLINIC = Path(__file__).with_name("clinic.yaml")
+_EVENT_TIMES = range(30, 300, 60)  # In seconds.
 
 
 @dataclass(frozen=True)
 class Study:
+    """A question, the settings and the grid of the sweep that answers it, and the metrics to plot."""
+
     question: str
     settings: Sequence[str]
     axes: Axes
     plotted: Sequence[str] = ("p50_ms", "p95_ms")
 
 
-def _each(key: str, *values: object) -> dict[str, list[str]]:
+def _axis(key: str, *values: object) -> dict[str, list[str]]:
+    """Return an axis that sets the key to each of the values."""
     return {str(value): [f"{key}={value}"] for value in values}
 
 
 def _every_minute(event: str) -> str:
-    return f"events=[{', '.join(f'{{at: {at}s, {event}}}' for at in range(30, 300, 60))}]"
+    """Return the setting that repeats an event once a minute."""
+    events = ", ".join(f"{{at: {at}s, {event}}}" for at in _EVENT_TIMES)
+    return f"events=[{events}]"
 
 
-_HANDOVERS = ", ".join(
-    f"{{at: {at}s, handover: ward{camera}, to: {'town' if turn % 2 else 'road'}}}"
-    for turn, at in enumerate(range(30, 300, 60))
-    for camera in range(1, 5)
-)
+def _handovers_every_minute() -> str:
+    """Return the setting that hands all four cameras over to the other cell once a minute."""
+    events = []
+    for at, cell in zip(_EVENT_TIMES, cycle(("road", "town"))):
+        events += [f"{{at: {at}s, handover: ward{camera}, to: {cell}}}" for camera in range(1, 5)]
+    return f"events=[{', '.join(events)}]"
+
 
 STUDIES = {
     "splits": Study(
@@ -43,9 +52,9 @@ STUDIES = {
             "cells.town.layers=2",
         ],
         {
-            "split": _each("cameras.ward.split", "raw", "shrink", "segment", "auto"),
+            "split": _axis("cameras.ward.split", "raw", "shrink", "segment", "auto"),
             "edge": {"fast edge": [], "slow edge": ["cameras.ward.compute.slowdown=8"]},
-            "uplink": _each(
+            "uplink": _axis(
                 "topology.links.backhaul.rate", *(f"{rate}Mbit/s" for rate in (0.5, 1, 2, 5, 10, 20, 50, 100))
             ),
         },
@@ -58,7 +67,7 @@ STUDIES = {
         ],
         {
             "slicing": {"sliced": [], "unsliced": ["slicing=false"]},
-            "public load": _each(
+            "public load": _axis(
                 "traffic.crowd.rate", *(f"{rate}Mbit/s" for rate in (2, 6, 10, 14, 16, 18, 22, 36, 54))
             ),
         },
@@ -70,7 +79,7 @@ STUDIES = {
         {
             "event": {
                 "none": [],
-                "handover": [f"events=[{_HANDOVERS}]"],
+                "handover": [_handovers_every_minute()],
                 "carrier loss": [_every_minute("fail_link: backhaul, for: 2s")],
                 "silent loss": [_every_minute("blackhole_link: backhaul, for: 2s")],
                 "no detour": [
@@ -91,7 +100,7 @@ STUDIES = {
                 "8 ms away, 8 cores": [],
                 "30 ms away, 8 cores": ["topology.links.backhaul.delay=30ms", "topology.links.detour.delay=30ms"],
             },
-            "cameras": _each("cameras.ward.count", 10, 40, 70, 100, 120, 140, 160),
+            "cameras": _axis("cameras.ward.count", 10, 40, 70, 100, 120, 140, 160),
         },
     ),
     "cameras": Study(
@@ -99,8 +108,8 @@ STUDIES = {
         "cores to spare.",
         ["clouds.region.compute.workers=64", "duration=2min"],
         {
-            "split": _each("cameras.ward.split", "raw", "shrink", "segment"),
-            "cameras": _each("cameras.ward.count", 5, 10, 20, 30, 40, 100, 200, 250, 300, 350, 400),
+            "split": _axis("cameras.ward.split", "raw", "shrink", "segment"),
+            "cameras": _axis("cameras.ward.count", 5, 10, 20, 30, 40, 100, 200, 250, 300, 350, 400),
         },
     ),
 }

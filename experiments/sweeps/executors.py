@@ -1,4 +1,4 @@
-"""Spreads runs over this machine's cores, or over a Dask cluster. Each comes back as its files."""
+"""Spreads runs over this machine's cores, or over a Dask cluster. Each run comes back as its files."""
 
 import errno
 import socket
@@ -19,18 +19,21 @@ from ..plugins import load_plugins
 from ..run_options import Options
 from ..scenario.model import Scenario
 
-Files = dict[str, bytes]
+Files = dict[str, bytes]  # The contents of a run's files, by their paths within its folder.
 
-_PATIENCE = 15  # seconds, for a scheduler and its first worker
+_CLUSTER_TIMEOUT = 15  # The seconds to wait for a Dask scheduler, and then for its first worker.
 
 
 @contextmanager
-def sole_emulation() -> Iterator[None]:
-    """Waits until no other on this machine holds the name, which the kernel frees however its holder ends."""
-    with socket.socket(socket.AF_UNIX) as holder:
+def emulation_lock() -> Iterator[None]:
+    """Wait until no other process on this machine holds the lock on emulating, and hold it.
+
+    The lock is the name of an abstract socket, which the kernel frees however its holder ends.
+    """
+    with socket.socket(socket.AF_UNIX) as lock:
         while True:
             try:
-                holder.bind("\0opticnerve-emulation")
+                lock.bind("\0opticnerve-emulation")
                 break
             except OSError as error:
                 if error.errno != errno.EADDRINUSE:
@@ -40,48 +43,54 @@ def sole_emulation() -> Iterator[None]:
 
 
 def _run(scenario: Scenario, backend: str, options: Options, release: str) -> Files:
-    if (own := version("opticnerve")) != release:
-        raise HostError(f"a worker has opticnerve {own}, and this is {release}")
+    """Run one scenario, perhaps in a worker, and return its files. `release` is the version that asked for it."""
+    installed = version("opticnerve")
+    if installed != release:
+        raise HostError(f"a worker has opticnerve {installed}, and this is {release}")
     load_plugins(options.plugins)
-    with sole_emulation() if backend == "emulate" else nullcontext(), tempfile.TemporaryDirectory() as scratch:
-        store(folder := Path(scratch), scenario, options, execute(scenario, backend, options), with_report=False)
+    lock = emulation_lock() if backend == "emulate" else nullcontext()
+    with lock, tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        store(folder, scenario, options, execute(scenario, backend, options), with_report=False)
         return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def _here(
+def _run_locally(
     scenarios: Mapping[str, Scenario], backend: str, options: Options, jobs: int | None
 ) -> Iterator[tuple[str, Files]]:
-    release, workers = version("opticnerve"), min(jobs or loky.cpu_count(), len(scenarios))
+    release = version("opticnerve")
+    workers = min(jobs or loky.cpu_count(), len(scenarios))
     if backend == "emulate" or workers == 1:
-        yield from ((key, _run(scenario, backend, options, release)) for key, scenario in scenarios.items())
+        for key, scenario in scenarios.items():
+            yield key, _run(scenario, backend, options, release)
         return
     with processes(workers) as pool:
         keys = {pool.submit(_run, scenario, backend, options, release): key for key, scenario in scenarios.items()}
-        yield from ((keys.pop(future), future.result()) for future in as_completed(keys))
+        for future in as_completed(keys):
+            yield keys.pop(future), future.result()
 
 
-def _on_cluster(
+def _run_on_cluster(
     scenarios: Mapping[str, Scenario], backend: str, options: Options, address: str
 ) -> Iterator[tuple[str, Files]]:
-    """Dask gives the runs of a worker that dies to the others."""
+    """Run the scenarios on a Dask cluster, which gives the runs of a worker that dies to the other workers."""
     try:
         import distributed
     except ImportError:
         raise HostError("--scheduler needs Dask: pip install 'opticnerve[dask]'") from None
     try:
-        client = distributed.Client(address, timeout=_PATIENCE, set_as_default=False)
+        client = distributed.Client(address, timeout=_CLUSTER_TIMEOUT, set_as_default=False)
     except ValueError as error:
         raise InputError(f"--scheduler {address}: {error}") from None
     except OSError:
         raise HostError(f"no Dask scheduler answered at {address}") from None
     with client:
         try:
-            client.wait_for_workers(1, timeout=_PATIENCE)
+            client.wait_for_workers(1, timeout=_CLUSTER_TIMEOUT)
             arguments = backend, options, version("opticnerve")
             keys = {client.submit(_run, scenario, *arguments, pure=False): key for key, scenario in scenarios.items()}
-            yield from (
-                (keys.pop(future), future.result()) for future in distributed.as_completed(list(keys), loop=client.loop)
-            )
+            for future in distributed.as_completed(list(keys), loop=client.loop):
+                yield keys.pop(future), future.result()
         except (distributed.KilledWorker, distributed.CancelledError, TimeoutError) as error:
             raise HostError(f"the cluster gave up; run this again to resume: {error}") from None
 
@@ -89,9 +98,9 @@ def _on_cluster(
 def run_all(
     scenarios: Mapping[str, Scenario], backend: str, options: Options, scheduler: str | None, jobs: int | None
 ) -> Iterator[tuple[str, Files]]:
-    """As they finish."""
+    """Run the scenarios, and yield each one's key and files as it finishes. `scheduler` is a Dask address."""
     if not scenarios:
         return iter(())
-    return (
-        _on_cluster(scenarios, backend, options, scheduler) if scheduler else _here(scenarios, backend, options, jobs)
-    )
+    if scheduler:
+        return _run_on_cluster(scenarios, backend, options, scheduler)
+    return _run_locally(scenarios, backend, options, jobs)

@@ -1,4 +1,4 @@
-"""A sweep's plan: its axes, and a checked scenario for each point and seed."""
+"""Builds a sweep's grid: its axes, and a checked scenario for each point and seed."""
 
 import hashlib
 import math
@@ -17,70 +17,90 @@ from ..scenario.model import Scenario
 
 MAX_RUNS = 10_000
 
-Axes = Mapping[str, Mapping[str, Sequence[str]]]  # by axis and by each of its values, the settings that it stands for
+Axes = Mapping[
+    str, Mapping[str, Sequence[str]]
+]  # For each axis and each of its values, the settings that it stands for.
 
 
 @dataclass(frozen=True)
 class Point:
-    values: dict[str, str]  # by axis
+    """One run of a sweep: a point of the grid, with one seed."""
+
+    values: dict[str, str]  # The point's value on each axis.
     scenario: Scenario
-    key: str  # the same for as long as nothing that could change the results has changed
+    key: str  # A digest of everything that could change the run's results.
 
 
 def _values(text: str) -> Iterator[str]:
-    """Commas within brackets belong to a value."""
-    depth = start = 0
+    """Split a list of values at its commas. A comma within brackets belongs to a value."""
+    depth = 0
+    start = 0
     for index, character in enumerate(text + ","):
-        depth += (character in "[{") - (character in "]}")
+        if character in "[{":
+            depth += 1
+        elif character in "]}":
+            depth -= 1
         if (character == "," and not depth) or index == len(text):
             yield text[start:index].strip()
             start = index + 1
 
 
 def axes_of(variations: Sequence[str]) -> Axes:
-    """From KEY=A,B,C."""
+    """Return the axes that the arguments of `--vary` describe, each as KEY=A,B,C."""
     axes: dict[str, dict[str, list[str]]] = {}
     for variation in variations:
         key, _, text = variation.partition("=")
-        if not key or not all(values := list(_values(text))):
+        values = list(_values(text))
+        if not key or not all(values):
             raise InputError(f"--vary {variation}: expected KEY=A,B,C")
         if key == "seed":
             raise InputError("--vary seed: use --seeds, which also gives confidence intervals")
-        if key in axes or len(set(values)) < len(values):
-            raise InputError(f"--vary {variation}: {'that key' if key in axes else 'a value'} is given twice")
+        if key in axes:
+            raise InputError(f"--vary {variation}: that key is given twice")
+        if len(set(values)) < len(values):
+            raise InputError(f"--vary {variation}: a value is given twice")
         axes[key] = {value: [f"{key}={value}"] for value in values}
     return axes
 
 
-def _files(scenario: Scenario) -> Iterator[Path]:
-    parsed = [scenario.topology.file, *(cell.trace for cell in scenario.cells.values())]
-    yield from (file.path for file in (*parsed, *(spec.patients for spec in scenario.cameras.values())) if file)
-    for compute in (spec.compute for specs in (scenario.cameras, scenario.clouds) for spec in specs.values()):
-        if isinstance(compute, Profile):
-            yield compute.path
+def _input_files(scenario: Scenario) -> Iterator[Path]:
+    """Yield each file that the scenario names."""
+    if scenario.topology.file:
+        yield scenario.topology.file.path
+    yield from (cell.trace.path for cell in scenario.cells.values() if cell.trace)
+    yield from (spec.patients.path for spec in scenario.cameras.values() if spec.patients)
+    computes = [spec.compute for spec in scenario.cameras.values()]
+    computes += [spec.compute for spec in scenario.clouds.values()]
+    yield from (compute.path for compute in computes if isinstance(compute, Profile))
     yield from sorted(model for model in scenario.models() if not isinstance(model, str))
     for images in dict.fromkeys(spec.images for spec in scenario.cameras.values() if spec.images):
         yield from listing(images)
 
 
-def _inputs(scenario: Scenario, backend: str, options: Options) -> str:
-    stamps = [(str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in dict.fromkeys(_files(scenario))]
-    return repr((dump(scenario), stamps, backend, options.provenance(), version("opticnerve")))
+def _digest(scenario: Scenario, backend: str, options: Options) -> str:
+    """Return a digest of a run's inputs, in which a file counts by its path, size and time of modification."""
+    stamps = []
+    for path in dict.fromkeys(_input_files(scenario)):
+        stat = path.stat()
+        stamps.append((str(path), stat.st_size, stat.st_mtime_ns))
+    code = {"controller": options.controller_provenance(), "plugins": options.plugin_digests()}
+    inputs = repr((dump(scenario), stamps, backend, code, version("opticnerve")))
+    return hashlib.sha256(inputs.encode()).hexdigest()[:16]
 
 
 def points_of(
     name: str | Path, settings: Sequence[str], axes: Axes, seeds: int, backend: str, options: Options
 ) -> list[Point]:
-    """All are checked before any is run."""
-    if (runs := seeds * math.prod(map(len, axes.values()))) > MAX_RUNS:
-        raise InputError(f"that is {runs:,} runs, and a sweep takes at most {MAX_RUNS:,}")
+    """Return every run of a sweep, so that all their scenarios are checked before any is run."""
+    runs = seeds * math.prod(map(len, axes.values()))
+    if runs > MAX_RUNS:
+        raise InputError(f"the grid has {runs:,} runs, and a sweep takes at most {MAX_RUNS:,}")
     points = []
-    for chosen in product(*axes.values()):
-        values = dict(zip(axes, chosen, strict=True))
-        first = load(name, [*settings, *(setting for axis, value in values.items() for setting in axes[axis][value])])
-        for step in range(seeds):
-            scenario = changed(first, [f"seed={first.seed + step}"]) if step else first
-            points.append(
-                Point(values, scenario, hashlib.sha256(_inputs(scenario, backend, options).encode()).hexdigest()[:16])
-            )
+    for combination in product(*axes.values()):
+        values = dict(zip(axes, combination, strict=True))
+        point_settings = [setting for axis, value in values.items() for setting in axes[axis][value]]
+        first = load(name, [*settings, *point_settings])
+        for offset in range(seeds):
+            scenario = changed(first, [f"seed={first.seed + offset}"]) if offset else first
+            points.append(Point(values, scenario, _digest(scenario, backend, options)))
     return points

@@ -20,7 +20,8 @@ def without_fcntl(folder, *words):
 @pytest.mark.parametrize("words", [["doctor"], ["run", "rural-clinic"], ["pki", "init"]])
 def test_what_needs_posix_points_to_the_twin(tmp_path, words):
     done = without_fcntl(tmp_path, *words)
-    assert (done.returncode, "--backend simulate" in done.stderr) == (3, True), done.stderr
+    assert done.returncode == 3, done.stderr
+    assert "--backend simulate" in done.stderr
 
 
 def test_the_twin_runs(tmp_path):

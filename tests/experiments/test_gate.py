@@ -1,4 +1,4 @@
-"""Ways in which a broken deployment might end with status 0."""
+"""A broken deployment must not end with status 0, in any of the ways in which it might."""
 
 import json
 import os
@@ -30,7 +30,8 @@ NO_GUARANTEE = {"slices.urgent.guaranteed": None}
 @pytest.mark.parametrize("seed", range(8))
 def test_an_overloaded_cloud_passes_with_no_seed(seed):
     (judged,) = twin(LOOSE | TEN_A_SECOND | {"cameras.ward.count": 11, "seed": seed}).summary["budgets"]
-    assert (judged["verdict"] != "pass", judged["place"]) == (True, "cloud region")
+    assert judged["verdict"] != "pass"
+    assert judged["place"] == "cloud region"
     assert "cloud region is overloaded, at 110.0%" in judged["reason"]
 
 
@@ -55,7 +56,8 @@ def test_an_overloaded_cloud_passes_with_no_seed(seed):
 )
 def test_no_overload_passes_and_each_names_its_resource(changes, place):
     (judged,) = twin(LOOSE | NO_GUARANTEE | changes).summary["budgets"]
-    assert (judged["verdict"] != "pass", judged["place"]) == (True, place), judged["reason"]
+    assert judged["verdict"] != "pass", judged["reason"]
+    assert judged["place"] == place, judged["reason"]
     assert place in judged["reason"]
 
 
@@ -69,20 +71,22 @@ def test_a_slice_that_is_served_first_passes_beside_one_that_overloads_their_clo
 def test_capacity_stops_short_of_an_overload():
     scenario = small(LOOSE | TEN_A_SECOND | {"budgets": [{"slice": "urgent", "latency": {"p95": "3s"}}]})
     found = find_capacity(scenario, "cameras.ward.count", Options())
-    assert (found.capacity in (8, 9), found.beyond.resource) == (True, "cloud region")
+    assert found.capacity in (8, 9)
+    assert found.beyond.resource == "cloud region"
 
 
 @pytest.mark.parametrize(
-    ("changes", "said"),
+    ("changes", "message"),
     [
         ({"events": [{"at": "5min", "kill": "region"}]}, "the event at 5min (region is killed)"),
         ({"traffic.late": {"cell": "town", "to": "region", "rate": "1Mbit/s", "start": "1min"}}, "traffic late"),
     ],
 )
-def test_what_a_run_ended_too_soon_to_try_leaves_it_undecided(changes, said):
+def test_what_a_run_ended_too_soon_to_try_leaves_it_undecided(changes, message):
     summary = twin(LOOSE | changes).summary
-    assert (summary["verdict"], said in summary["budgets"][0]["reason"]) == ("inconclusive", True)
-    assert any(said in note for note in summary["notes"])
+    assert summary["verdict"] == "inconclusive"
+    assert message in summary["budgets"][0]["reason"]
+    assert any(message in note for note in summary["notes"])
 
 
 def test_a_dead_network_does_not_pass_for_a_frugal_one():
@@ -104,7 +108,12 @@ def test_a_link_is_down_whenever_any_of_its_outages_lasts(outages):
     for second in range(16):
         lasting = {kind for kind, at, span in outages if at <= second < at + span}
         state = ["restore_link", *(change.kind for change in changes if change.at <= second and change.links)][-1]
-        assert state == ("fail_link" if "fail_link" in lasting else "blackhole_link" if lasting else "restore_link")
+        if "fail_link" in lasting:
+            assert state == "fail_link"
+        elif lasting:
+            assert state == "blackhole_link"
+        else:
+            assert state == "restore_link"
 
 
 def test_overlapping_floods_add_up_and_each_ends_alone():
@@ -126,7 +135,8 @@ def test_a_run_that_fails_leaves_no_earlier_test_report(tmp_path, mistake):
 
 def test_anothers_test_report_is_left_alone(tmp_path):
     theirs = write(tmp_path, "<testsuites/>", "junit.xml")
-    assert (opticnerve("run", write(tmp_path), "--out", tmp_path).returncode, theirs.exists()) == (2, True)
+    assert opticnerve("run", write(tmp_path), "--out", tmp_path).returncode == 2
+    assert theirs.exists()
 
 
 @pytest.mark.parametrize(
@@ -145,14 +155,14 @@ def test_a_baseline_approves_nothing_that_it_could_not_judge(tmp_path, before, a
     assert done.returncode == status, done.stdout + done.stderr
 
 
-FLOW = {"cameras": {}, "traffic.bulk": {"at": "access", "to": "region", "rate": "20Mbit/s"}}
+BULK_TRAFFIC = {"cameras": {}, "traffic.bulk": {"at": "access", "to": "region", "rate": "20Mbit/s"}}
 
 
 @pytest.mark.parametrize(
     ("changes", "twins_changes", "verdict"),
     [
-        (FLOW, {}, "pass"),
-        (FLOW, {"traffic.bulk.rate": "35Mbit/s"}, "fail"),
+        (BULK_TRAFFIC, {}, "pass"),
+        (BULK_TRAFFIC, {"traffic.bulk.rate": "35Mbit/s"}, "fail"),
         ({"cameras": {}}, {}, "inconclusive"),
         ({}, {"clouds.region.compute.fixed": "60ms"}, "fail"),
         ({"duration": "0.5s"}, {"clouds.region.compute.fixed": "60ms"}, "inconclusive"),
@@ -167,6 +177,7 @@ def test_a_validation_approves_only_what_it_compared_and_found_close(tmp_path, c
     assert write_validation(tmp_path, first, second)[0] == "inconclusive"
 
 
+@pytest.mark.switches
 def test_validate_gives_no_verdict_on_an_empty_network(tmp_path):
     settings = with_settings(["cameras={}", "duration=0.5s"])
     assert opticnerve("validate", write(tmp_path), *settings, "--out", tmp_path / "out").returncode == 3
@@ -193,4 +204,4 @@ def test_a_rival_for_the_core_is_not_counted_as_work():
             rival.kill()
     finally:
         os.sched_setaffinity(0, allowed)
-    assert usage.blocked < 0.25 * usage.cpu  # it waited about as long as it worked
+    assert usage.blocked < 0.25 * usage.cpu  # It waited about as long as it worked.

@@ -1,0 +1,60 @@
+"""`opticnerve run` runs a scenario on either backend, judges its budgets and writes its results."""
+
+from argparse import ArgumentParser, Namespace
+
+from ..options import add_figures, add_out, existing_file
+from ..scenarios import (
+    add_backend,
+    add_emulator_options,
+    add_scenario,
+    emulator_options,
+    load_scenario,
+    progress_reporter,
+)
+from ..startup import fast_imports
+from ..status import status_of
+from ..terminal import progress_bar
+
+SUMMARY = "run a scenario and judge its budgets (SLOs)"
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_scenario(parser)
+    add_out(parser)
+    add_backend(parser, "emulate")
+    add_figures(parser)
+    parser.add_argument(
+        "--example-eye",
+        type=existing_file,
+        metavar="IMAGE",
+        help="a photograph of yours for the report to explain, with its patient's values",
+    )
+    add_emulator_options(parser)
+
+
+def run(options: Namespace) -> int:
+    with fast_imports():
+        from dataclasses import replace
+
+        from ...experiments.backends import execute, store
+        from ...experiments.results.folders import capture_folder, output_folder
+        from ..summary import print_summary
+
+    scenario = load_scenario(options)
+    example = None
+    if options.example_eye:
+        from ...experiments.payloads import explained_eye
+
+        example = explained_eye(scenario, options.example_eye)
+    with (
+        output_folder(options.out, scenario.name) as folder,
+        capture_folder(options.pcap, folder) as captures,
+        progress_bar("starting the network") as advance,
+    ):
+        run_options = emulator_options(options, captures)
+        measured = execute(scenario, options.backend, run_options, progress_reporter(advance, scenario))
+        advance(1, 1, "writing the results")
+        summary = store(folder, scenario, run_options, replace(measured, example=example), figures=options.figures)
+    print_summary(summary)
+    print(f"Report: {folder / 'report.html'}")
+    return status_of({summary["verdict"]})
