@@ -1,1 +1,1 @@
-"""What every part needs to take things from users and hand things back: errors, files and tables."""
+"""Helpers that every package may use: errors, users' input files, output folders, tables and worker processes."""

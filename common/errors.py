@@ -1,6 +1,8 @@
-"""The two kinds of failure that a user can do something about."""
+"""Defines the two kinds of failure that a user can do something about."""
 
 from collections.abc import Collection
+
+_MAX_CHOICES_SHOWN = 24
 
 
 class InputError(ValueError):
@@ -12,10 +14,14 @@ class HostError(RuntimeError):
 
 
 def unknown(what: str, given: object, valid: Collection[str]) -> str:
-    import difflib  # every command imports this module, and few come here
+    """Return the message for a name that is not among the valid ones, with the nearest name or the choices."""
+    import difflib  # Every command imports this module, and few call this function.
 
-    lowered = {name.lower(): name for name in valid}
-    if nearest := difflib.get_close_matches(str(given).lower(), lowered, n=1, cutoff=0.5):
-        return f"unknown {what} {given!r}; did you mean {lowered[nearest[0]]!r}?"
-    choices = ", ".join(list(valid)[:24])
-    return f"unknown {what} {given!r}; " + (f"choose from {choices}" if valid else "none is defined")
+    problem = f"unknown {what} {given!r}"
+    if not valid:
+        return f"{problem}; none is defined"
+    by_lower_case = {name.lower(): name for name in valid}
+    if nearest := difflib.get_close_matches(str(given).lower(), by_lower_case, n=1, cutoff=0.5):
+        return f"{problem}; did you mean {by_lower_case[nearest[0]]!r}?"
+    choices = ", ".join(list(valid)[:_MAX_CHOICES_SHOWN])
+    return f"{problem}; choose from {choices}"

@@ -1,4 +1,4 @@
-"""The one check of a stored format's version. Each format's reader migrates the older versions that it lets through."""
+"""Checks the version of a stored format. Each format's reader migrates the older versions that pass."""
 
 from .errors import InputError
 

@@ -1,27 +1,31 @@
-"""Opens the files that users name."""
+"""Reads the files that users name."""
 
-import math
+import logging
 from pathlib import Path
-
-from charset_normalizer import from_bytes
 
 from .errors import InputError
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# A byte-order mark overrides these. Latin-1 fits any bytes, so the library never goes on to guess.
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
+
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It warns that an empty file could not be decoded.
 
 
-def read_bytes(path: Path, most_mib: int) -> bytes:
+def read_bytes(path: Path, max_mib: int) -> bytes:
+    """Return a file's content. Raise InputError if it cannot be read or is too large."""
+    max_bytes = max_mib * 2**20
     try:
         with path.open("rb") as file:
-            data = file.read(most_mib * 2**20 + 1)
+            data = file.read(max_bytes + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > most_mib * 2**20:
-        raise InputError(f"{path.name} is larger than {most_mib} MiB")
+    if len(data) > max_bytes:
+        raise InputError(f"{path.name} is larger than {max_mib} MiB")
     return data
 
 
 def text_of(data: bytes) -> str:
-    """In the first of these encodings that fits, as the likeliest-looking one can be wrong. Empty if none does."""
-    fitting = from_bytes(data, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
-    return str(min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=""))
+    """Decode UTF-8, UTF-16 with a byte-order mark, or Windows-1252."""
+    from bs4 import UnicodeDammit  # Commands that read no text start sooner without it.
+
+    return UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or ""

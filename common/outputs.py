@@ -1,4 +1,4 @@
-"""Where results go."""
+"""Makes and checks the files and folders that results are written to."""
 
 import datetime
 import re
@@ -11,17 +11,21 @@ from .errors import InputError
 
 
 def new_folder(name: str) -> Path:
-    stem = f"{re.sub(r'[^A-Za-z0-9_]+', '-', name).strip('-')[:60] or 'run'}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
-    Path("results").mkdir(exist_ok=True)
+    """Create and return a folder under `results`, named for `name` and the time."""
+    safe_name = re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:60] or "run"
+    stem = f"{safe_name}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
+    parent = Path("results")
+    parent.mkdir(exist_ok=True)
     for attempt in count(1):
+        folder = parent / (stem if attempt == 1 else f"{stem}-{attempt}")
         with suppress(FileExistsError):
-            (folder := Path("results") / (stem if attempt == 1 else f"{stem}-{attempt}")).mkdir()
+            folder.mkdir()
             break
     return folder
 
 
 def require_writable(path: Path) -> None:
-    """Finds out before long work, and not after it, that its result has nowhere to go."""
+    """Raise InputError unless the file can be written. Call this before long work, so that its result is not lost."""
     if path.is_dir():
         raise InputError(f"{path}: is a folder; name a file")
     try:

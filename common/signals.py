@@ -1,23 +1,28 @@
-"""Graceful stops."""
+"""Lets a service shut down gracefully on a signal."""
 
 import asyncio
 import logging
 import signal
 
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
 log = logging.getLogger(__name__)
 
 
 def until_told_to_stop() -> asyncio.Future[None]:
-    """By SIGTERM or SIGINT. A second one ends the process at once, which loses nothing either."""
+    """Return a future that completes on SIGTERM or SIGINT.
+
+    A second signal ends the process at once, which loses no data either.
+    """
     loop = asyncio.get_running_loop()
-    told: asyncio.Future[None] = loop.create_future()
+    signalled: asyncio.Future[None] = loop.create_future()
 
-    def hear() -> None:
+    def on_signal() -> None:
         log.info("stopping")
-        for number in (signal.SIGTERM, signal.SIGINT):
+        for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
-        told.set_result(None)
+        signalled.set_result(None)
 
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, hear)
-    return told
+    for number in _STOP_SIGNALS:
+        loop.add_signal_handler(number, on_signal)
+    return signalled

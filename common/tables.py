@@ -1,4 +1,4 @@
-"""Tables as spreadsheets save and open them."""
+"""Reads tables from delimited text and Excel workbooks, and writes CSV files that are safe to open in a spreadsheet."""
 
 import csv
 import io
@@ -13,24 +13,33 @@ from .errors import InputError
 from .inputs import text_of
 
 DELIMITERS = ";\t,|"
-_MOST_ROWS, _MOST_COLUMNS, _MOST_TITLE_ROWS = 5_000_000, 200, 30
+_MAX_ROWS = 5_000_000
+_MAX_COLUMNS = 200
+_HEADER_SEARCH_ROWS = 30
+_MAX_SPACE_DELIMITED_COLUMNS = 3  # With more, a sentence could pass for a header row.
+_XLSX_MAGIC = b"PK\3\4"
+_OLE_MAGIC = b"\xd0\xcf\x11\xe0"  # This begins .xls files and encrypted .xlsx files.
+_FORMULA_PREFIXES = ("=", "+", "-", "@")
 
-Rows = Iterator[tuple[int, list[str]]]  # numbered from 1, with their cells trimmed
+Rows = Iterator[tuple[int, list[str]]]  # Each row has its number, from 1, and its trimmed cells.
 
 
 class Sheet(NamedTuple):
+    """A table. `rows` are those below the header row that are not empty, each with a cell for every column."""
+
     header: list[str]
-    rows: Rows  # those below the titles that hold anything, each with a cell for every title
-    delimiter: str  # empty in a workbook
+    rows: Rows
+    delimiter: str  # This is empty for a workbook.
 
 
 def is_workbook(data: bytes) -> bool:
-    return data.startswith(b"PK\3\4")
+    return data.startswith(_XLSX_MAGIC)
 
 
-def normalise_column_name(title: str) -> str:
-    """Without capitals, spaces, punctuation or a unit in brackets."""
-    return re.sub(r"[^a-z0-9]", "", re.sub(r"[(\[].*", "", title.casefold()))
+def normalise_column_name(name: str) -> str:
+    """Return the name without capitals, spaces, punctuation or a unit in brackets."""
+    without_unit = re.sub(r"[(\[].*", "", name.casefold())
+    return re.sub(r"[^a-z0-9]", "", without_unit)
 
 
 def _numbered(rows: Iterable[Iterable[Any]]) -> Rows:
@@ -38,13 +47,13 @@ def _numbered(rows: Iterable[Iterable[Any]]) -> Rows:
     try:
         for number, row in enumerate(rows, 1):
             yield number, ["" if cell is None else str(cell).strip() for cell in row]
-    except Exception as error:  # a damaged workbook can fail in any of its layers
+    except Exception as error:  # A damaged workbook can fail in any of its layers.
         raise InputError(f"row {number + 1} cannot be read: {error}") from None
 
 
-def _readings(data: bytes, delimiters: str) -> Iterator[tuple[str, Rows]]:
-    """For each sheet or delimiter that might hold the table."""
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
+def _candidate_tables(data: bytes, delimiters: str) -> Iterator[tuple[str, Rows]]:
+    """Yield the delimiter and the rows for each sheet of a workbook, or for each way to split text."""
+    if data.startswith(_OLE_MAGIC):
         raise InputError("it is an old or encrypted Excel workbook; save it as .xlsx or CSV, with no password")
     if not is_workbook(data):
         text = text_of(data)
@@ -52,49 +61,57 @@ def _readings(data: bytes, delimiters: str) -> Iterator[tuple[str, Rows]]:
             reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
             yield delimiter, _numbered(reader)
         return
-    import openpyxl  # slow to import
+    import openpyxl  # It is slow to import.
 
     try:
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
     except Exception as error:
         raise InputError(f"it cannot be read as an Excel workbook: {error}") from None
     for sheet in book:
-        sheet.reset_dimensions()  # some programs write them wrongly
-        yield "", _numbered(sheet.iter_rows(max_col=_MOST_COLUMNS, values_only=True))
+        sheet.reset_dimensions()  # Some programs write them wrongly.
+        yield "", _numbered(sheet.iter_rows(max_col=_MAX_COLUMNS, values_only=True))
 
 
-def _below(header: list[str], rows: Rows) -> Rows:
+def _data_rows(header: list[str], rows: Rows) -> Rows:
     width = len(header)
     for number, cells in rows:
-        if number > _MOST_ROWS:
-            raise InputError(f"it has more than {_MOST_ROWS:,} rows")
-        # A comment is no row, and nor are the titles of a file that was pasted on. A spreadsheet's #N/A is one.
-        if not any(cells) or cells == header or (cells[0][:1] == "#" and re.match(r"#+(\s|$)", cells[0])):
+        if number > _MAX_ROWS:
+            raise InputError(f"it has more than {_MAX_ROWS:,} rows")
+        if not any(cells) or cells == header:  # The header row repeats where two files were joined.
+            continue
+        if cells[0][:1] == "#" and re.match(r"#+(\s|$)", cells[0]):  # This is a comment, which #N/A is not.
             continue
         if any(cells[width:]):
             raise InputError(f"row {number} has more cells than there are columns; is a decimal comma unquoted?")
         yield number, cells[:width] + [""] * (width - len(cells))
 
 
-def _first(rows: Rows) -> Rows:
-    with suppress(InputError):  # the quotes make no sense with this delimiter
-        yield from islice(rows, _MOST_TITLE_ROWS)
+def _leading_rows(rows: Rows) -> Rows:
+    with suppress(InputError):  # The quotes make no sense with this delimiter.
+        yield from islice(rows, _HEADER_SEARCH_ROWS)
 
 
-def find_sheet(data: bytes, are_titles: Callable[[list[str]], bool], delimiters: str = DELIMITERS) -> Sheet | None:
-    """In delimited text or an Excel workbook. Other lines may stand above the titles."""
-    for delimiter, rows in _readings(data, delimiters):
-        for _, cells in _first(rows):
-            # Or a sentence could pass for titles.
-            if 1 < sum(map(bool, cells)) <= (3 if delimiter == " " else len(cells)) and are_titles(cells):
-                return Sheet(cells, _below(cells, rows), delimiter)
+def find_sheet(data: bytes, is_header: Callable[[list[str]], bool], delimiters: str = DELIMITERS) -> Sheet | None:
+    """Return the first table whose header row `is_header` accepts. Other lines may come before that row."""
+    for delimiter, rows in _candidate_tables(data, delimiters):
+        for _, cells in _leading_rows(rows):
+            filled = sum(map(bool, cells))
+            if delimiter == " " and filled > _MAX_SPACE_DELIMITED_COLUMNS:
+                continue
+            if filled > 1 and is_header(cells):
+                return Sheet(cells, _data_rows(cells, rows), delimiter)
     return None
 
 
 def spreadsheet_cell(value: str | float | None) -> str:
+    """Format a value for a CSV file, with an apostrophe before text that a spreadsheet would run as a formula."""
+    if value is None:
+        return ""
     if isinstance(value, str):
-        return f"'{value}" if value.lstrip()[:1] in tuple("=+-@") else value  # a spreadsheet would run it
-    return "" if value is None else str(value) if isinstance(value, int) else f"{value:.6g}"
+        return f"'{value}" if value.lstrip().startswith(_FORMULA_PREFIXES) else value
+    if isinstance(value, int):
+        return str(value)
+    return f"{value:.6g}"
 
 
 @contextmanager

@@ -1,10 +1,10 @@
-"""Who a node is, and the keys that protect what it stores."""
+"""The PKI that identifies nodes and people, and the keys that protect what a node stores."""
 
 from ..common.errors import InputError
 
 ROLES = ("camera", "clinician", "operator", "cloud", "controller", "switch")
 PSEUDONYM_BYTES = 16
-SYNTHETIC_PSEUDONYM = bytes(PSEUDONYM_BYTES)  # marks the invented patients of `edge --rate`
+SYNTHETIC_PSEUDONYM = bytes(PSEUDONYM_BYTES)  # This marks the invented patients of `edge --rate`.
 
 
 class SecurityError(InputError):

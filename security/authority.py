@@ -1,4 +1,4 @@
-"""A certificate authority in a folder, with a folder inside it for each identity that it issues."""
+"""The certificate authority (CA). It lives in a folder, with a subfolder for each identity that it issues."""
 
 import datetime
 import os
@@ -13,15 +13,31 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from . import SecurityError, identity
-from .identity import AUTHORITY, CERTIFICATE, FORMAT, KEY, PSEUDONYM_KEY, REVOKED, STORAGE_KEY, Identity, Principal
+from . import SecurityError
+from .identity import (
+    AUTHORITY,
+    CA_KEY,
+    CERTIFICATE,
+    FORMAT,
+    KEY,
+    PSEUDONYM_KEY,
+    REVOKED,
+    SECRET_KEY_BYTES,
+    STORAGE_KEY,
+    Identity,
+    Principal,
+    principal_of,
+    read_certificate,
+    read_private_key,
+)
 from .private_files import is_vacant, read_marker, write_marker, write_private
-from .revocation import read_revoked
+from .revocation import read_revoked_serials
 
 SERVERS = ("cloud", "controller")
-DAYS = 365
-_AUTHORITY_DAYS = 20 * 365
-_ISSUED = "issued.d"
+_VALIDITY_DAYS = 365
+_CA_VALIDITY_DAYS = 20 * 365
+_CLOCK_SKEW = datetime.timedelta(hours=1)
+_ISSUED = "issued.d"  # This subfolder has a copy of every certificate that was issued.
 _PEM = serialization.Encoding.PEM
 
 
@@ -35,24 +51,40 @@ def _new_key(path: Path) -> ec.EllipticCurvePrivateKey:
     return key
 
 
-def _draft(name: str, key: ec.EllipticCurvePublicKey, days: float, authority: bool) -> x509.CertificateBuilder:
-    end = _now() + datetime.timedelta(days=days)
-    usage = x509.KeyUsage(not authority, False, False, False, False, authority, authority, False, False)
+def _distinguished_name(common_name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
+
+
+def _certificate_builder(
+    name: str, key: ec.EllipticCurvePublicKey, days: float, *, is_ca: bool
+) -> x509.CertificateBuilder:
+    not_after = _now() + datetime.timedelta(days=days)
+    key_usage = x509.KeyUsage(
+        digital_signature=not is_ca,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=is_ca,
+        crl_sign=is_ca,
+        encipher_only=False,
+        decipher_only=False,
+    )
     return (
         x509.CertificateBuilder(
-            subject_name=x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)]),
+            subject_name=_distinguished_name(name),
             public_key=key,
             serial_number=x509.random_serial_number(),
-            not_valid_before=min(_now(), end) - datetime.timedelta(hours=1),  # clocks differ
-            not_valid_after=end,
+            not_valid_before=min(_now(), not_after) - _CLOCK_SKEW,
+            not_valid_after=not_after,
         )
-        .add_extension(x509.BasicConstraints(authority, 0 if authority else None), critical=True)
-        .add_extension(usage, critical=True)
+        .add_extension(x509.BasicConstraints(ca=is_ca, path_length=0 if is_ca else None), critical=True)
+        .add_extension(key_usage, critical=True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key), critical=False)
     )
 
 
-def _host(text: str) -> x509.GeneralName:
+def _alternative_name(text: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ip_address(text))
     except ValueError:
@@ -62,46 +94,54 @@ def _host(text: str) -> x509.GeneralName:
 
 
 class Authority:
+    """Issues, renews and revokes certificates, and signs the certificate revocation list (CRL)."""
+
     def __init__(self, folder: Path) -> None:
         read_marker(folder, "authority", FORMAT)
-        self.folder, self._certificate = folder, identity.read_certificate(folder / AUTHORITY)
-        self._key = identity.read_key(folder / identity.AUTHORITY_KEY, self._certificate)
+        self.folder = folder
+        self._certificate = read_certificate(folder / AUTHORITY)
+        self._key = read_private_key(folder / CA_KEY, self._certificate)
 
     @classmethod
     def create(cls, folder: Path) -> Self:
+        """Create a self-signed CA, with an empty CRL, in an empty folder."""
         if not is_vacant(folder):
             raise SecurityError(f"{folder} is not empty; an authority needs a folder of its own")
-        key, name = _new_key(folder / identity.AUTHORITY_KEY), f"opticnerve authority {os.urandom(4).hex()}"
-        issuer = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
-        certificate = _draft(name, key.public_key(), _AUTHORITY_DAYS, True).issuer_name(issuer)
-        write_private(folder / AUTHORITY, certificate.sign(key, hashes.SHA256()).public_bytes(_PEM))
-        write_private(folder / PSEUDONYM_KEY, os.urandom(32))
+        key = _new_key(folder / CA_KEY)
+        name = f"opticnerve authority {os.urandom(4).hex()}"
+        builder = _certificate_builder(name, key.public_key(), _CA_VALIDITY_DAYS, is_ca=True)
+        certificate = builder.issuer_name(_distinguished_name(name)).sign(key, hashes.SHA256())
+        write_private(folder / AUTHORITY, certificate.public_bytes(_PEM))
+        write_private(folder / PSEUDONYM_KEY, os.urandom(SECRET_KEY_BYTES))
         (folder / _ISSUED).mkdir(0o700)
         write_marker(folder, "authority", FORMAT)
-        (authority := cls(folder))._publish(())
+        authority = cls(folder)
+        authority._write_crl(())
         return authority
 
+    def _read_issued(self, pattern: str) -> list[x509.Certificate]:
+        return [read_certificate(path) for path in sorted((self.folder / _ISSUED).glob(pattern))]
+
     def issued(self) -> list[x509.Certificate]:
-        """The oldest first."""
-        return list(map(identity.read_certificate, sorted((self.folder / _ISSUED).glob("*.pem"))))
+        """Return every certificate that was issued, the oldest first."""
+        return self._read_issued("*.pem")
 
     def revoked(self) -> frozenset[int]:
-        return read_revoked(self.folder / REVOKED, self._certificate)
+        """Return the serial numbers of the revoked certificates."""
+        return read_revoked_serials(self.folder / REVOKED, self._certificate)
 
-    def _of(self, name: str) -> list[x509.Certificate]:
-        return list(map(identity.read_certificate, sorted((self.folder / _ISSUED).glob(f"*.{name}.pem"))))
-
-    def _known(self, name: str) -> list[x509.Certificate]:
-        if not (found := [one for one in self.issued() if identity.principal_of(one).name == name]):
-            raise SecurityError(f"{self.folder} has issued nothing to {name!r}")
-        return found
+    def _require_issued_to(self, name: str) -> list[x509.Certificate]:
+        certificates = [certificate for certificate in self.issued() if principal_of(certificate).name == name]
+        if not certificates:
+            raise SecurityError(f"{self.folder} has issued no certificate to {name!r}")
+        return certificates
 
     def _sign(
         self, principal: Principal, key: ec.EllipticCurvePublicKey, names: Iterable[x509.GeneralName], days: float
     ) -> None:
         usage = ExtendedKeyUsageOID.SERVER_AUTH if principal.role in SERVERS else ExtendedKeyUsageOID.CLIENT_AUTH
         certificate = (
-            _draft(principal.name, key, days, False)
+            _certificate_builder(principal.name, key, days, is_ca=False)
             .issuer_name(self._certificate.subject)
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), critical=False)
             .add_extension(x509.ExtendedKeyUsage([usage]), critical=False)
@@ -109,57 +149,70 @@ class Authority:
             .sign(self._key, hashes.SHA256())
             .public_bytes(_PEM)
         )
-        # On record first, so that none exists which cannot be revoked.
+        # It is recorded first, so that no certificate exists which cannot be revoked.
         write_private(self.folder / _ISSUED / f"{_now():%Y%m%d%H%M%S%f}.{principal.name}.pem", certificate)
         (self.folder / principal.name).mkdir(0o700, exist_ok=True)
         write_private(self.folder / principal.name / CERTIFICATE, certificate)
 
-    def issue(self, principal: Principal, hosts: Sequence[str] = (), days: float = DAYS) -> Identity:
-        """A name that was revoked gets a new key, and keeps the one that opens its spool or store."""
+    def issue(self, principal: Principal, hosts: Sequence[str] = (), days: float = _VALIDITY_DAYS) -> Identity:
+        """Make a key pair and a certificate in the subject's folder. `hosts` are a server's names and addresses.
+
+        A subject that was revoked gets a new key pair, and keeps the storage key that opens its spool or store.
+        """
         for name in (principal.name, principal.slice):
             if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
                 raise SecurityError(
                     f"{name!r} is no valid name: use a letter, then up to 63 letters, digits, '-' or '_'"
                 )
-        folder, earlier = self.folder / principal.name, self._of(principal.name)
+        folder = self.folder / principal.name
+        earlier = self._read_issued(f"*.{principal.name}.pem")
         if earlier and earlier[-1].serial_number not in self.revoked():
             raise SecurityError(f"{principal.name} has a certificate already: renew it, or revoke it first")
-        names = [x509.UniformResourceIdentifier(principal.as_uri()), *map(_host, hosts)]
+        alternative_names = [x509.UniformResourceIdentifier(principal.as_uri()), *map(_alternative_name, hosts)]
         folder.mkdir(0o700, exist_ok=True)
         if principal.role in ("camera", "cloud") and not (folder / STORAGE_KEY).exists():
-            if earlier and identity.principal_of(earlier[-1]).role == principal.role:
+            if earlier and principal_of(earlier[-1]).role == principal.role:
                 raise SecurityError(
                     f"put its {STORAGE_KEY} back in {folder} first, or what it stored could not be opened"
                 )
-            write_private(folder / STORAGE_KEY, os.urandom(32))
+            write_private(folder / STORAGE_KEY, os.urandom(SECRET_KEY_BYTES))
         (folder / PSEUDONYM_KEY).unlink(missing_ok=True)
-        for name in (AUTHORITY, REVOKED, *[PSEUDONYM_KEY] * (principal.role in ("camera", "clinician"))):
+        shared_files = [AUTHORITY, REVOKED]
+        if principal.role in ("camera", "clinician"):
+            shared_files.append(PSEUDONYM_KEY)
+        for name in shared_files:
             write_private(folder / name, (self.folder / name).read_bytes())
-        self._sign(principal, _new_key(folder / KEY).public_key(), names, days)
+        self._sign(principal, _new_key(folder / KEY).public_key(), alternative_names, days)
         write_marker(folder, "identity", FORMAT)
         return Identity(folder)
 
-    def renew(self, name: str, days: float = DAYS) -> Path:
-        """For the same key, so only the certificate has to travel."""
-        if (last := self._known(name)[-1]).serial_number in self.revoked():
-            raise SecurityError(f"{name} was revoked; issue it anew")
-        key, names = last.public_key(), last.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    def renew(self, name: str, days: float = _VALIDITY_DAYS) -> Path:
+        """Sign a new certificate for the same key, and return its path. Only that file has to be copied."""
+        latest = self._require_issued_to(name)[-1]
+        if latest.serial_number in self.revoked():
+            raise SecurityError(f"{name} was revoked; issue it a new certificate")
+        key = latest.public_key()
         assert isinstance(key, ec.EllipticCurvePublicKey)
-        self._sign(identity.principal_of(last), key, names, days)
+        alternative_names = latest.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        self._sign(principal_of(latest), key, alternative_names, days)
         return self.folder / name / CERTIFICATE
 
     def revoke(self, name: str) -> None:
-        """Every certificate that it was ever issued."""
-        self._publish(self.revoked().union(one.serial_number for one in self._known(name)))
+        """Revoke every certificate that was ever issued to a subject."""
+        serials = {certificate.serial_number for certificate in self._require_issued_to(name)}
+        self._write_crl(self.revoked() | serials)
 
     def publish(self) -> None:
-        """Sign the list of revoked certificates again, so that a restored cloud can tell that it is current."""
-        self._publish(self.revoked())
+        """Sign the CRL again, so that a restored cloud can tell that it is current."""
+        self._write_crl(self.revoked())
 
-    def _publish(self, serials: Iterable[int]) -> None:
-        entries = [x509.RevokedCertificateBuilder(serial, _now()).build() for serial in sorted(serials)]
-        until = self._certificate.not_valid_after_utc
-        draft = x509.CertificateRevocationListBuilder(self._certificate.subject, _now(), until, [], entries)
-        listed = draft.sign(self._key, hashes.SHA256()).public_bytes(_PEM)
+    def _write_crl(self, serials: Iterable[int]) -> None:
+        builder = x509.CertificateRevocationListBuilder(
+            issuer_name=self._certificate.subject,
+            last_update=_now(),
+            next_update=self._certificate.not_valid_after_utc,
+            revoked_certificates=[x509.RevokedCertificateBuilder(serial, _now()).build() for serial in sorted(serials)],
+        )
+        crl = builder.sign(self._key, hashes.SHA256()).public_bytes(_PEM)
         for path in (self.folder / REVOKED, *self.folder.glob(f"*/{REVOKED}")):
-            write_private(path, listed)
+            write_private(path, crl)

@@ -1,4 +1,4 @@
-"""A node's or a person's certificate and keys, and what a certificate says of its holder."""
+"""Loads a node's or a person's certificate and keys, and reads what a certificate says of its subject."""
 
 import datetime
 import ssl
@@ -18,45 +18,58 @@ from .private_files import read_marker
 from .vault import Vault
 
 FORMAT = 1
-AUTHORITY, CERTIFICATE, KEY, REVOKED = "authority.pem", "certificate.pem", "key.pem", "revoked.pem"
-STORAGE_KEY, PSEUDONYM_KEY = "storage.key", "pseudonym.key"
-AUTHORITY_KEY = "authority.key"  # only in the authority's own folder
-_CLAIMS = "urn:opticnerve:"
+SECRET_KEY_BYTES = 32
+
+# These are the files of an identity's folder.
+AUTHORITY = "authority.pem"
+CERTIFICATE = "certificate.pem"
+KEY = "key.pem"
+REVOKED = "revoked.pem"
+STORAGE_KEY = "storage.key"
+PSEUDONYM_KEY = "pseudonym.key"
+CA_KEY = "authority.key"  # Only the CA's own folder has this one.
+
+_CLAIMS_PREFIX = "urn:opticnerve:"
 
 
 @dataclass(frozen=True)
 class Principal:
+    """A certificate's subject, with the role and the service that the CA has granted it."""
+
     name: str
     role: str
     slice: str = "default"
-    priority: int = 90  # the level of the slice's 5QI; the lower is served first
+    priority: int = 90  # This is the priority level of the slice's 5QI. The lower is served first.
     deadline: float = 1
 
     def as_uri(self) -> str:
-        return _CLAIMS + urlencode({key: value for key, value in vars(self).items() if key != "name"})
+        """Return the URI that carries these claims as a subject alternative name."""
+        return _CLAIMS_PREFIX + urlencode({key: value for key, value in vars(self).items() if key != "name"})
 
 
 def principal_of(certificate: x509.Certificate) -> Principal:
+    """Return the certificate's subject and claims. This does not verify the certificate."""
     try:
-        names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-        (uri,) = (uri for uri in names.get_values_for_type(x509.UniformResourceIdentifier) if uri.startswith(_CLAIMS))
-        claims, (name,) = (
-            dict(parse_qsl(uri.removeprefix(_CLAIMS))),
-            certificate.subject.get_attributes_for_oid(NameOID.COMMON_NAME),
-        )
+        alternative_names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        uris = alternative_names.get_values_for_type(x509.UniformResourceIdentifier)
+        (claims_uri,) = (uri for uri in uris if uri.startswith(_CLAIMS_PREFIX))
+        claims = dict(parse_qsl(claims_uri.removeprefix(_CLAIMS_PREFIX)))
+        (common_name,) = certificate.subject.get_attributes_for_oid(NameOID.COMMON_NAME)
         return Principal(
-            str(name.value), claims["role"], claims["slice"], int(claims["priority"]), float(claims["deadline"])
+            str(common_name.value), claims["role"], claims["slice"], int(claims["priority"]), float(claims["deadline"])
         )
     except (x509.ExtensionNotFound, ValueError, KeyError):
         raise SecurityError("the certificate carries no role") from None
 
 
 def require_current(certificate: x509.Certificate) -> None:
-    if (end := certificate.not_valid_after_utc) < datetime.datetime.now(datetime.UTC):
-        raise SecurityError(f"the certificate of {principal_of(certificate).name} expired on {end:%Y-%m-%d}")
+    """Raise SecurityError if the certificate has expired."""
+    not_after = certificate.not_valid_after_utc
+    if not_after < datetime.datetime.now(datetime.UTC):
+        raise SecurityError(f"the certificate of {principal_of(certificate).name} expired on {not_after:%Y-%m-%d}")
 
 
-def read_secret(path: Path) -> bytes:
+def _read_secret(path: Path) -> bytes:
     if path.stat().st_mode & 0o077:
         raise SecurityError(f"{path} can be read by others: run `chmod 600` on it")
     return path.read_bytes()
@@ -69,10 +82,11 @@ def read_certificate(path: Path) -> x509.Certificate:
         raise SecurityError(f"{path} is not a certificate") from None
 
 
-def read_key(path: Path, certificate: x509.Certificate) -> ec.EllipticCurvePrivateKey:
-    secret = read_secret(path)
+def read_private_key(path: Path, certificate: x509.Certificate) -> ec.EllipticCurvePrivateKey:
+    """Load a private key, and check that it belongs to the certificate."""
+    pem = _read_secret(path)
     try:
-        key = load_pem_private_key(secret, None)
+        key = load_pem_private_key(pem, None)
     except (ValueError, TypeError):
         key = None
     if not isinstance(key, ec.EllipticCurvePrivateKey) or key.public_key() != certificate.public_key():
@@ -81,23 +95,27 @@ def read_key(path: Path, certificate: x509.Certificate) -> ec.EllipticCurvePriva
 
 
 class Identity:
-    """A folder that an authority has issued."""
+    """The credentials in a folder that the CA has issued: a certificate, its keys and the CA's certificate."""
 
     def __init__(self, folder: Path, *roles: str) -> None:
-        """If `roles` are given, it must have one of them."""
+        """Load the folder. If `roles` are given, the certificate must carry one of them."""
         read_marker(folder, "identity", FORMAT)
         self.folder = folder
-        self.authority, self.certificate = (read_certificate(folder / name) for name in (AUTHORITY, CERTIFICATE))
-        self.key, self.principal = read_key(folder / KEY, self.certificate), principal_of(self.certificate)
+        self.authority = read_certificate(folder / AUTHORITY)
+        self.certificate = read_certificate(folder / CERTIFICATE)
+        self.key = read_private_key(folder / KEY, self.certificate)
+        self.principal = principal_of(self.certificate)
         if roles and self.principal.role not in roles:
             raise SecurityError(f"{folder} has the role {self.principal.role}, and this needs {' or '.join(roles)}")
 
-    def _vault(self, name: str, purpose: str) -> Vault:
-        if len(secret := read_secret(self.folder / name)) != 32:
-            raise SecurityError(f"{self.folder / name} is damaged")
+    def _vault(self, key_file: str, purpose: str) -> Vault:
+        secret = _read_secret(self.folder / key_file)
+        if len(secret) != SECRET_KEY_BYTES:
+            raise SecurityError(f"{self.folder / key_file} is damaged")
         return Vault(secret, purpose)
 
     def vault(self, purpose: str) -> Vault:
+        """Return the keys that this node derives from its storage key for one purpose."""
         return self._vault(STORAGE_KEY, purpose)
 
     @cached_property
@@ -105,14 +123,19 @@ class Identity:
         return self._vault(PSEUDONYM_KEY, "pseudonyms")
 
     def pseudonym(self, patient: str) -> bytes:
-        """Alike at all of the authority's cameras, however the identifier is capitalised. Clouds lack the key."""
-        return self._pseudonyms.digest(unicodedata.normalize("NFKC", patient).strip().casefold())[:PSEUDONYM_BYTES]
+        """Return a patient's pseudonym, which is the same at all of the CA's cameras. Clouds lack the key.
+
+        The capitals in the identifier make no difference.
+        """
+        identifier = unicodedata.normalize("NFKC", patient).strip().casefold()
+        return self._pseudonyms.digest(identifier)[:PSEUDONYM_BYTES]
 
     def file_pseudonym(self, stem: str) -> bytes:
-        """For a photograph with no `patient_id`. The file 1001.jpg must not be taken for patient 1001's."""
+        """Return the pseudonym for a photograph with no `patient_id`. That of 1001.jpg differs from patient 1001's."""
         return self.pseudonym(f"\0file {stem.strip()}")
 
     def tls_context(self, server: bool) -> ssl.SSLContext:
+        """Return a context for mutual TLS that trusts only this identity's CA."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
         context.verify_mode = ssl.CERT_REQUIRED
         context.load_verify_locations(self.folder / AUTHORITY)

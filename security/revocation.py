@@ -1,4 +1,4 @@
-"""Decides who is let in, and stays in, as the list of revoked certificates changes."""
+"""Checks certificates against the certificate revocation list (CRL), which may change while connections are open."""
 
 import logging
 import os
@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from . import SecurityError
 from .identity import (
     AUTHORITY,
-    AUTHORITY_KEY,
+    CA_KEY,
     REVOKED,
     Identity,
     Principal,
@@ -21,41 +21,42 @@ from .identity import (
 )
 from .private_files import write_private
 
-REVIEW_EVERY = 0.25  # seconds, for connections that are open
+REVIEW_EVERY = 0.25  # Open connections are checked again at this interval, in seconds.
 
 log = logging.getLogger(__name__)
 
 
-def _read_list(path: Path, authority: x509.Certificate) -> x509.CertificateRevocationList:
+def _read_crl(path: Path, authority: x509.Certificate) -> x509.CertificateRevocationList:
     key = authority.public_key()
     try:
-        listed = x509.load_pem_x509_crl(path.read_bytes())
+        crl = x509.load_pem_x509_crl(path.read_bytes())
     except ValueError:
-        raise SecurityError(f"{path} is not a list of revoked certificates") from None
-    if not (isinstance(key, ec.EllipticCurvePublicKey) and listed.is_signature_valid(key)):
+        raise SecurityError(f"{path} is not a certificate revocation list") from None
+    if not (isinstance(key, ec.EllipticCurvePublicKey) and crl.is_signature_valid(key)):
         raise SecurityError(f"{path} was not signed by this authority")
-    return listed
+    return crl
 
 
-def read_revoked(path: Path, authority: x509.Certificate) -> frozenset[int]:
-    return frozenset(entry.serial_number for entry in _read_list(path, authority))
+def read_revoked_serials(path: Path, authority: x509.Certificate) -> frozenset[int]:
+    """Return the serial numbers in a CRL, after checking the CA's signature on it."""
+    return frozenset(entry.serial_number for entry in _read_crl(path, authority))
 
 
 class RevocationList:
-    """Every revocation that a holder has seen. None is ever taken back, so an older or damaged list lets no one in."""
+    """Every revocation that a node has seen. None is ever taken back, so an older or damaged CRL admits no one."""
 
     def __init__(self, identity: Identity) -> None:
         self.authority = identity.authority
         self.revoked: frozenset[int] = frozenset()
-        self.signed_at = 0.0  # of the newest list, in seconds since 1970
-        self._longest = b""  # An authority's lists only grow, so this one holds all the others.
-        self._copy: Path | None = None
-        self._seen: dict[Path, tuple[int, ...]] = {}
+        self.signed_at = 0.0  # This is the newest CRL's thisUpdate, in seconds since 1970.
+        self._fullest_crl = b""  # A CA's CRLs only grow, so this one holds all the others.
+        self._copy_path: Path | None = None
+        self._file_versions: dict[Path, tuple[int, ...]] = {}
         self._paths = [identity.folder / REVOKED]
-        # An identity that lies in its authority's folder can read the original, even if its own copy is a backup's.
+        # An identity that lies in its CA's folder can read the original, even if its own copy is a backup's.
         parent = identity.folder.resolve().parent
         self.reads_authority = (
-            os.access(parent / AUTHORITY_KEY, os.R_OK) and read_certificate(parent / AUTHORITY) == self.authority
+            os.access(parent / CA_KEY, os.R_OK) and read_certificate(parent / AUTHORITY) == self.authority
         )
         if self.reads_authority:
             self._paths.append(parent / REVOKED)
@@ -63,60 +64,67 @@ class RevocationList:
             self._add(path)
 
     def _add(self, path: Path) -> None:
-        listed = _read_list(path, self.authority)
-        self.signed_at = max(self.signed_at, listed.last_update_utc.timestamp())
-        serials = frozenset(entry.serial_number for entry in listed)
+        crl = _read_crl(path, self.authority)
+        self.signed_at = max(self.signed_at, crl.last_update_utc.timestamp())
+        serials = frozenset(entry.serial_number for entry in crl)
         if serials >= self.revoked:
-            self._longest = listed.public_bytes(Encoding.PEM)
+            self._fullest_crl = crl.public_bytes(Encoding.PEM)
         self.revoked |= serials
 
     def keep_copy(self, path: Path) -> None:
-        """Add the list at `path` and keep it up to date, so that a restart forgets no revocation."""
+        """Add the CRL at `path` and keep it up to date, so that a restart forgets no revocation."""
         if path.exists():
             self._add(path)
-        write_private(path, self._longest)
-        self._copy = path
+        write_private(path, self._fullest_crl)
+        self._copy_path = path
 
     def refresh(self) -> None:
+        """Read each CRL file that has changed."""
         for path in self._paths:
             try:
                 status = path.stat()
                 version: tuple[int, ...] = (status.st_ino, status.st_ctime_ns, status.st_size)
             except OSError:
                 version = ()
-            if version == self._seen.get(path):
+            if version == self._file_versions.get(path):
                 continue
-            self._seen[path] = version
+            self._file_versions[path] = version
             try:
                 self._add(path)
-                if self._copy:
-                    write_private(self._copy, self._longest)
+                if self._copy_path:
+                    write_private(self._copy_path, self._fullest_crl)
             except (SecurityError, OSError) as error:
-                log.error("the last list of revoked certificates still holds: %s", error)
+                log.error("the previous certificate revocation list stays in force: %s", error)
 
     def require_standing(self, certificate: x509.Certificate) -> None:
+        """Raise SecurityError if the certificate is revoked or has expired."""
         if certificate.serial_number in self.revoked:
             raise SecurityError(f"the certificate of {principal_of(certificate).name} was revoked")
         require_current(certificate)
 
 
 class CertificateVerifier(RevocationList):
-    """TLS has checked a certificate's chain by the time it is shown here. gRPC's knows nothing of revocation."""
+    """A server's check of its clients' revocation status, expiry and role.
+
+    TLS has already verified a certificate's chain, but gRPC's TLS knows nothing of revocation.
+    """
 
     def __init__(self, identity: Identity) -> None:
         super().__init__(identity)
-        self._own = identity.certificate
+        self._own_certificate = identity.certificate
         self.admit(identity.certificate)
 
     def require_standing(self, certificate: x509.Certificate) -> None:
-        """A server that was revoked lets no one in, as its clients may not have heard."""
-        if self._own.serial_number in self.revoked:
-            raise SecurityError(f"the certificate of {principal_of(self._own).name} was revoked")
+        """Also refuse everyone if the server's own certificate is revoked, as its clients may have an older CRL."""
+        if self._own_certificate.serial_number in self.revoked:
+            raise SecurityError(f"the certificate of {principal_of(self._own_certificate).name} was revoked")
         super().require_standing(certificate)
 
     def admit(self, certificate: x509.Certificate, *roles: str) -> Principal:
+        """Return the subject of a valid certificate. If `roles` are given, it must have one of them."""
         self.refresh()
         self.require_standing(certificate)
-        if (principal := principal_of(certificate)).role not in (roles or (principal.role,)):
+        principal = principal_of(certificate)
+        if roles and principal.role not in roles:
             raise SecurityError(f"{principal.name} has the role {principal.role}, and this needs {' or '.join(roles)}")
         return principal

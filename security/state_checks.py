@@ -1,4 +1,4 @@
-"""Guards a node against starting on the wrong state: an empty one, or one restored with an old revocation list."""
+"""Guards a node against starting on the wrong state: an empty one, or one restored with an old CRL."""
 
 import json
 import logging
@@ -10,8 +10,9 @@ from .identity import REVOKED, Identity
 from .private_files import write_private
 from .revocation import RevocationList
 
-_LOCATIONS = "state-locations.json"  # in the identity's folder
-_WITNESS, _WITNESS_CTIME = "witness", "witness.ctime"  # in a cloud's state
+_LOCATIONS = "state-locations.json"  # This is in the identity's folder.
+_WITNESS = "witness"  # This and the record of its ctime are in a cloud's state folder.
+_WITNESS_CTIME = "witness.ctime"
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,7 @@ def require_usual_location(state: Path, identity: Identity, kind: str, marker: s
 
 
 def remember_location(state: Path, identity: Identity) -> None:
+    """Record where a relative `--state` led, for `require_usual_location`."""
     locations = _locations(identity)
     if state.is_absolute() or locations.get(str(state)) == str(state.absolute()):
         return
@@ -50,11 +52,12 @@ def remember_location(state: Path, identity: Identity) -> None:
 
 
 def require_current_revocations(state: Path, identity: Identity, revocations: RevocationList) -> None:
-    """Refuse to serve from a restored state until the cloud has a revocation list that was signed after the restore.
+    """Refuse to serve from a restored state until the cloud has a CRL that was signed after the restore.
 
     No copy keeps a file's ctime, so a witness file whose ctime differs from the one on record was copied.
     """
-    witness, record = state / _WITNESS, state / _WITNESS_CTIME
+    witness = state / _WITNESS
+    record = state / _WITNESS_CTIME
     if not witness.exists():
         write_private(witness)
     status = witness.stat()
@@ -62,7 +65,7 @@ def require_current_revocations(state: Path, identity: Identity, revocations: Re
     if record.exists():
         if record.read_bytes() == ctime:
             return
-        # A list's time is in whole seconds.
+        # A CRL's time is in whole seconds.
         if not revocations.reads_authority and revocations.signed_at < int(status.st_ctime):
             raise InputError(
                 f"{state} was restored or copied, so this cloud may not know of the latest revocations; "
