@@ -1,7 +1,7 @@
-"""OpenFlow over mutual TLS.
+"""Accepts OpenFlow connections over mutual TLS.
 
-OS-Ken's own would shake hands in its accepting thread, share one TLS object between two threads, and let in any
-certificate of the authority. So TLS ends here, and OS-Ken gets one end of a socket pair.
+OS-Ken's own listener would do the handshake in its accepting thread, share one TLS object between two threads, and
+accept any certificate of the CA. So TLS is terminated here, and OS-Ken gets one end of a socket pair.
 """
 
 import asyncio
@@ -19,75 +19,91 @@ from ...security import SecurityError
 from ...security.identity import Identity
 from ...security.revocation import REVIEW_EVERY, CertificateVerifier
 
-_ECHO_INTERVAL = 1.0  # seconds
-_SILENCE_TIMEOUT = 3.0  # seconds without any message from a switch, after which its connection is closed
-_MAX_UNANSWERED_ECHOES = 60  # a busy switch answers late; OS-Ken sends no echoes at all unless this is set
+# These times are in seconds.
+_ECHO_INTERVAL = 1.0
+_IDLE_TIMEOUT = 3.0  # A connection is closed if its switch sends nothing for this long.
+_CERTIFICATE_CHECK_INTERVAL = 4 * REVIEW_EVERY
+
+_MAX_UNANSWERED_ECHOES = 60  # A busy switch answers late. OS-Ken sends no echo requests at all unless this is set.
 
 log = logging.getLogger(__name__)
 
 
-class _Paired(socket.socket):
+class _PairedSocket(socket.socket):
     def setsockopt(self, *_: Any) -> None:
-        """OS-Ken sets an option of TCP's."""
+        """Ignore the TCP option that OS-Ken sets, which a Unix socket lacks."""
 
 
-def _retire(datapath: Any) -> None:
-    """OS-Ken tells no one that a switch has gone, and its sending thread ends only once it has something to send."""
+def _close_datapath(datapath: Any) -> None:
+    """Report the disconnection, which OS-Ken does not, and wake its sending thread so that it ends."""
     datapath.close()
     datapath.send(b"")
 
 
 async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter, timeout: float | None = None) -> None:
-    """Return when either side has closed, or the source has said nothing for `timeout` seconds."""
-    with suppress(OSError):  # which includes TimeoutError
+    """Copy bytes until either side has closed, or the source has sent nothing for `timeout` seconds."""
+    with suppress(OSError):  # This includes TimeoutError.
         while data := await asyncio.wait_for(source.read(2**16), timeout):
             sink.write(data)
             await sink.drain()
 
 
 class Listener:
-    def __init__(self, listening: socket.socket, identity: Identity, switches: Collection[str]) -> None:
-        self._listening, self._switches = listening, switches
-        self._context, self._keeper = identity.tls_context(server=True), CertificateVerifier(identity)
+    """Authenticates the scenario's switches, and proxies each connection to OS-Ken."""
 
-    async def _carry(
+    def __init__(self, server_socket: socket.socket, identity: Identity, switches: Collection[str]) -> None:
+        self._server_socket = server_socket
+        self._switches = switches
+        self._tls_context = identity.tls_context(server=True)
+        self._verifier = CertificateVerifier(identity)
+
+    async def _proxy(
         self,
         name: str,
         certificate: x509.Certificate,
         from_switch: asyncio.StreamReader,
         to_switch: asyncio.StreamWriter,
     ) -> None:
-        ours, theirs = socket.socketpair()
-        from_app, to_app = await asyncio.open_connection(sock=ours)
-        datapath = await asyncio.to_thread(Datapath, _Paired(fileno=theirs.detach()), (name, 0))
+        our_end, app_end = socket.socketpair()
+        from_app, to_app = await asyncio.open_connection(sock=our_end)
+        datapath = await asyncio.to_thread(Datapath, _PairedSocket(fileno=app_end.detach()), (name, 0))
         datapath.echo_request_interval = _ECHO_INTERVAL
         datapath.max_unreplied_echo_requests = _MAX_UNANSWERED_ECHOES
         threading.Thread(target=datapath.serve, daemon=True).start()
-        copying = [
-            asyncio.create_task(_copy(from_switch, to_app, _SILENCE_TIMEOUT)),
+        copy_tasks = [
+            asyncio.create_task(_copy(from_switch, to_app, _IDLE_TIMEOUT)),
             asyncio.create_task(_copy(from_app, to_switch)),
         ]
         try:
-            while not (await asyncio.wait(copying, timeout=4 * REVIEW_EVERY, return_when=asyncio.FIRST_COMPLETED))[0]:
-                self._keeper.admit(certificate)
+            while True:
+                finished, _ = await asyncio.wait(
+                    copy_tasks, timeout=_CERTIFICATE_CHECK_INTERVAL, return_when=asyncio.FIRST_COMPLETED
+                )
+                if finished:
+                    break
+                self._verifier.admit(certificate)
         finally:
-            for task in copying:
+            for task in copy_tasks:
                 task.cancel()
             to_app.close()
-            await asyncio.to_thread(_retire, datapath)
+            await asyncio.to_thread(_close_datapath, datapath)
 
-    async def _connected(self, from_switch: asyncio.StreamReader, to_switch: asyncio.StreamWriter) -> None:
+    async def _on_connection(self, from_switch: asyncio.StreamReader, to_switch: asyncio.StreamWriter) -> None:
         certificate = x509.load_der_x509_certificate(to_switch.get_extra_info("ssl_object").getpeercert(True))
         try:
             with closing(to_switch):
-                if (name := self._keeper.admit(certificate, "switch").name) not in self._switches:
+                name = self._verifier.admit(certificate, "switch").name
+                if name not in self._switches:
                     raise SecurityError(f"the scenario has no switch {name}")
-                await self._carry(name, certificate, from_switch, to_switch)
+                await self._proxy(name, certificate, from_switch, to_switch)
         except SecurityError as error:
             log.warning("a switch is refused: %s", error)
 
     def serve(self) -> None:
+        """Accept connections until the process ends."""
+
         async def main() -> None:
-            await (await asyncio.start_server(self._connected, sock=self._listening, ssl=self._context)).serve_forever()
+            server = await asyncio.start_server(self._on_connection, sock=self._server_socket, ssl=self._tls_context)
+            await server.serve_forever()
 
         asyncio.run(main())

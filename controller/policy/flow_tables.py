@@ -1,114 +1,170 @@
-"""From paths to the rules of each switch. Free of I/O."""
+"""Compiles paths into the rules of each switch."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import get_args
 
 from ...topologies.network import Endpoint, Port
-from .routing import Avoided, Demand, Path, Router
-from .rules import ARRIVED, Admit, Deliver, Drop, Label, Meter, Rule, Sort, Steer, Swap, Transit, Way
+from .routing import Demand, LinkSet, Path, Router
+from .rules import (
+    EXPLICIT_NULL,
+    Admit,
+    Drop,
+    Label,
+    Meter,
+    NextHop,
+    PacketClass,
+    PopLabel,
+    PushLabel,
+    Rule,
+    SwapLabel,
+    Transit,
+)
 
-Tables = dict[str, dict[Rule, None]]  # by switch, as ordered sets
+FlowTables = dict[str, dict[Rule, None]]  # Each switch has an ordered set of rules.
+_Peers = dict[Endpoint, str]  # Each endpoint that may be reached has the slice that carries its traffic.
+_DSCP_VALUES = 64
 
 
-class _Labeller:
-    def __init__(self, router: Router, down: Avoided, tables: Tables) -> None:
-        self._router, self._down, self._tables = router, down, tables
-        self._swaps: dict[tuple[Path, Demand | None], Swap] = {}
+def _label_for(switch: str, next_hops: Sequence[NextHop]) -> Label:
+    # This text must not change, or an upgraded controller would not recognise the labels that the switches hold.
+    hops = ", ".join(f"Way(port={port}, label={label!r})" for port, label in next_hops)
+    digest = hashlib.blake2b(f"({switch!r}, [{hops}])".encode(), digest_size=6).digest()
+    first_octet = digest[0] & 0xF0 | 0x0A  # The address is locally administered and unicast.
+    return (bytes([first_octet]) + digest[1:]).hex(":")
 
-    def lay(self, path: Path, protected: Demand | None, came_by: int | None = None) -> Label:
-        """Each hop of a `protected` path gets a detour. Detours get none, as two of them could form a loop."""
+
+class _LspBuilder:
+    """Adds the rules of label-switched paths to the flow tables."""
+
+    def __init__(self, router: Router, down: LinkSet, tables: FlowTables) -> None:
+        self._router = router
+        self._down = down
+        self._tables = tables
+        self._swaps: dict[tuple[Path, Demand | None], SwapLabel] = {}
+
+    def add(self, path: Path, protected: Demand | None, in_port: int | None = None) -> Label:
+        """Add a path's rules, and return its first label.
+
+        Each hop of a `protected` demand gets a detour. Detours get none, as two of them could form a loop.
+        """
         if not path:
-            return ARRIVED
-        port, key = path[0], (path, protected and protected._replace(source=""))
-        if not (swap := self._swaps.get(key)):
-            ways = [Way(port.number, self.lay(path[1:], protected, self._router.beyond(port).number))]
-            if protected and (detour := self._router.detour(protected, port, self._down)):
-                ways.append(Way(detour[0].number, self.lay(detour[1:], None)))
-            digest = hashlib.blake2b(repr((port.switch, ways)).encode(), digest_size=6).digest()
-            label = (bytes([digest[0] & 0xF0 | 0x0A]) + digest[1:]).hex(":")  # locally administered, and unicast
-            swap = self._swaps[key] = Swap(label, tuple(ways))
+            return EXPLICIT_NULL
+        port = path[0]
+        # Demands that differ only in their source share the rules of a common tail.
+        key = (path, protected._replace(source="") if protected else None)
+        swap = self._swaps.get(key)
+        if not swap:
+            next_label = self.add(path[1:], protected, self._router.beyond(port).number)
+            next_hops = [NextHop(port.number, next_label)]
+            detour = self._router.detour(protected, port, self._down) if protected else None
+            if detour:
+                next_hops.append(NextHop(detour[0].number, self.add(detour[1:], None)))
+            swap = SwapLabel(_label_for(port.switch, next_hops), tuple(next_hops))
+            self._swaps[key] = swap
             self._tables[port.switch][swap] = None
-        if came_by == swap.ways[-1].port:
-            self._tables[port.switch][replace(swap, came_by=came_by)] = None
+        if in_port == swap.next_hops[-1].port:
+            self._tables[port.switch][replace(swap, in_port=in_port)] = None
         return swap.label
 
 
-class Compiler:
-    def __init__(self, router: Router, guard: bool) -> None:
-        self._router, network = router, router.network
-        self._fixed: Tables = {name: {} for name in network.switches}
-        peers: dict[Endpoint, dict[Endpoint, str]] = defaultdict(dict)
-        services: dict[Endpoint, list[tuple[str, int]]] = {}
-        for client, server, name, service in network.conversations:
-            peers[client][server] = peers[server][client] = name
-            if service and guard:
-                services.setdefault(client, []).append((str(server.address), service))
-        self.guarded = {str(camera.address): camera for camera in services}
-        # The hosts of a slice share one role, if each is counted among its own peers.
-        roles: dict[frozenset[tuple[Endpoint, str]], int] = {}
-        self._reach: dict[tuple[str, int], dict[Endpoint, str]] = {}  # by switch and role
-        for source, reach in peers.items():
-            if source.slice and source not in services and any(peer.slice == source.slice for peer in reach):
-                reach[source] = source.slice
-            role = roles.setdefault(frozenset(reach.items()), len(roles) + 1)
-            for port in source.ports:
-                self._reach[port.switch, role] = reach
-                self._admit(source, port, role, set(reach.values()), services.get(source, []))
-        self._addresses = {endpoint: str(endpoint.address) for endpoint in peers}
-        for port in router.link_at:
-            self._fixed[port.switch][Transit(port.number)] = None
+class FlowTableCompiler:
+    """Computes the admission rules once, and the label rules for each new set of paths."""
 
-    def _admit(
-        self, source: Endpoint, port: Port, role: int, slices: set[str], services: list[tuple[str, int]]
+    def __init__(self, router: Router, guard: bool) -> None:
+        self._router = router
+        self._network = router.network
+        self._static_rules: FlowTables = {name: {} for name in self._network.switches}
+        peers_of: dict[Endpoint, _Peers] = defaultdict(dict)
+        services: dict[Endpoint, list[tuple[str, int]]] = {}
+        for client, server, slice_name, tcp_port in self._network.conversations:
+            peers_of[client][server] = slice_name
+            peers_of[server][client] = slice_name
+            if tcp_port and guard:
+                services.setdefault(client, []).append((str(server.address), tcp_port))
+        self.guarded_cameras = {str(camera.address): camera for camera in services}
+        self._addresses = {endpoint: str(endpoint.address) for endpoint in peers_of}
+        self._peers: dict[tuple[str, int], _Peers] = {}  # The key is a switch and a peer group.
+        peer_groups: dict[frozenset[tuple[Endpoint, str]], int] = {}
+        for source, peers in peers_of.items():
+            # The hosts of a slice share one peer group if each is counted among its own peers.
+            if source.slice and source not in services and any(peer.slice == source.slice for peer in peers):
+                peers[source] = source.slice
+            peer_group = peer_groups.setdefault(frozenset(peers.items()), len(peer_groups) + 1)
+            for port in source.ports:
+                self._peers[port.switch, peer_group] = peers
+                self._add_admission(source, port, peer_group, set(peers.values()), services.get(source, []))
+        for port in router.link_at:
+            self._static_rules[port.switch][Transit(port.number)] = None
+
+    def _add_admission(
+        self, source: Endpoint, port: Port, peer_group: int, slices: set[str], services: list[tuple[str, int]]
     ) -> None:
-        network, table, meter = self._router.network, self._fixed[port.switch], None
-        if (
-            network.slicing
-            and source.slice
-            and slices == {source.slice}
-            and (limit := network.slices[source.slice].limit)
-        ):
-            meter = port.number * 64 + network.dscp[source.slice]
-            table[Meter(meter, limit)] = None
-        admit = Admit(port.number, str(source.address), role, meter)
-        if services:
-            table |= {replace(admit, service=one, sort=sort): None for one in services for sort in get_args(Sort)}
-            table[Drop(port.number, admit.source, source.mac.hex(":"), quarantined=False)] = None
-        else:
+        table = self._static_rules[port.switch]
+        meter_id = None
+        if self._network.slicing and source.slice and slices == {source.slice}:
+            limit = self._network.slices[source.slice].limit
+            if limit:
+                meter_id = port.number * _DSCP_VALUES + self._network.dscp[source.slice]
+                table[Meter(meter_id, limit)] = None
+        admit = Admit(port.number, str(source.address), peer_group, meter_id)
+        if not services:
             table[admit] = None
+            return
+        for service in services:
+            for packet_class in get_args(PacketClass):
+                table[replace(admit, service=service, packet_class=packet_class)] = None
+        table[Drop(port.number, admit.source, source.mac.hex(":"), quarantined=False)] = None
+
+    def _add_lsps(
+        self, tables: FlowTables, paths: Mapping[Demand, Path], down: LinkSet
+    ) -> dict[Demand, tuple[Label, int]]:
+        """Add both directions of each path. Return the first label and the counter id of each direction."""
+        builder = _LspBuilder(self._router, down, tables)
+        ingress = {}
+        for index, demand in enumerate(self._router.demands):
+            path = paths.get(demand)
+            if path is not None:
+                reverse = Demand(demand.slice, demand.target, demand.source)
+                ingress[reverse] = builder.add(self._router.reverse(path), reverse), 2 * index + 1
+                ingress[demand] = builder.add(path, demand), 2 * index
+        return ingress
+
+    def _add_egress(self, tables: FlowTables, moved: Mapping[Endpoint, Port]) -> None:
+        for target, address in self._addresses.items():
+            # A cell that a UE has left still takes its packets, and passes them on.
+            port_at_switch = {port.switch: port for port in target.ports}
+            current_port = moved.get(target, target.port)
+            port_at_switch[current_port.switch] = current_port
+            for port in port_at_switch.values():
+                pop = PopLabel(address, target.mac.hex(":"), port.number)
+                tables[port.switch][pop] = None
+                if target.cells:
+                    tables[port.switch][replace(pop, hairpin=True)] = None
 
     def tables(
         self,
         paths: Mapping[Demand, Path],
-        down: Avoided,
+        down: LinkSet,
         moved: Mapping[Endpoint, Port],
         quarantined: Collection[Endpoint],
-    ) -> Tables:
-        router, network = self._router, self._router.network
-        tables = {name: dict(rules) for name, rules in self._fixed.items()}
-        labeller, entries = _Labeller(router, down, tables), {}
-        for number, demand in enumerate(router.demands):
-            if (path := paths.get(demand)) is not None:
-                back = Demand(demand.slice, demand.target, demand.source)
-                entries[back] = labeller.lay(router.reverse(path), back), 2 * number + 1
-                entries[demand] = labeller.lay(path, demand), 2 * number
-        for (switch, role), reach in self._reach.items():
-            for target, name in reach.items():
-                if entry := entries.get(Demand(name, switch, moved.get(target, target.port).switch)):
-                    tables[switch][Steer(role, self._addresses[target], network.dscp[name], *entry)] = None
-        for target, address in self._addresses.items():
-            # A cell that the device has left still takes its packets, and passes them on.
-            for port in {port.switch: port for port in (*target.ports, moved.get(target, target.port))}.values():
-                deliver = Deliver(address, target.mac.hex(":"), port.number)
-                tables[port.switch][deliver] = None
-                if target.cells:
-                    tables[port.switch][replace(deliver, turn_back=True)] = None
+    ) -> FlowTables:
+        """Return every switch's rules. `moved` has the present port of each UE that has been handed over."""
+        tables = {name: dict(rules) for name, rules in self._static_rules.items()}
+        ingress = self._add_lsps(tables, paths, down)
+        dscp = self._network.dscp
+        for (switch, peer_group), peers in self._peers.items():
+            for target, slice_name in peers.items():
+                egress_switch = moved.get(target, target.port).switch
+                if lsp := ingress.get(Demand(slice_name, switch, egress_switch)):
+                    label, counter_id = lsp
+                    push = PushLabel(peer_group, self._addresses[target], dscp[slice_name], label, counter_id)
+                    tables[switch][push] = None
+        self._add_egress(tables, moved)
         for camera in quarantined:
             for port in camera.ports:
-                tables[port.switch][Drop(port.number, str(camera.address), camera.mac.hex(":"), quarantined=True)] = (
-                    None
-                )
+                drop = Drop(port.number, str(camera.address), camera.mac.hex(":"), quarantined=True)
+                tables[port.switch][drop] = None
         return tables

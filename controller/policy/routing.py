@@ -1,4 +1,4 @@
-"""Chooses a path for each slice between each two switches where it has traffic. Free of I/O."""
+"""Chooses a path for each slice between each two switches where it has traffic."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -11,12 +11,12 @@ from ...common.errors import InputError
 from ...topologies.network import Link, Network, Port
 from .routing_policies import POLICIES, Graph
 
-Path = tuple[Port, ...]  # the port by which it leaves each switch
-Avoided = frozenset[Link]
+Path = tuple[Port, ...]  # A path is the output port at each switch but the last.
+LinkSet = frozenset[Link]
 
 
 class Demand(NamedTuple):
-    """Answers come back by the same links."""
+    """A slice's traffic between two switches. The reverse direction uses the same links."""
 
     slice: str
     source: str
@@ -28,33 +28,41 @@ class Demand(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    paths: dict[Demand, Path]  # of those that have one
-    overbooked: list[Demand]  # no path had room for their guarantee
+    """The path of each demand that has one. The `overbooked` found no path with capacity for their GFBR."""
+
+    paths: dict[Demand, Path]
+    overbooked: list[Demand]
 
 
-def demands_of(network: Network) -> list[Demand]:
-    """By priority. A device counts in every cell that it will visit."""
-    found: dict[Demand, None] = {}
-    ends = dict.fromkeys((talk.slice, talk.client.ports, talk.server.ports) for talk in network.conversations)
-    for name, sources, targets in ends:
-        for source, _ in sources:
-            for target, _ in targets:
-                if (name, target, source) not in found:
-                    found[Demand(name, source, target)] = None
-    return sorted(found, key=lambda demand: network.slices[demand.slice].quality.priority)
+def _demands_of(network: Network) -> list[Demand]:
+    """Return the demands in order of priority. A UE counts in every cell that it will visit."""
+    demands: dict[Demand, None] = {}
+    attachments = dict.fromkeys(
+        (conversation.slice, conversation.client.ports, conversation.server.ports)
+        for conversation in network.conversations
+    )
+    for slice_name, client_ports, server_ports in attachments:
+        for source, _ in client_ports:
+            for target, _ in server_ports:
+                if (slice_name, target, source) not in demands:
+                    demands[Demand(slice_name, source, target)] = None
+    return sorted(demands, key=lambda demand: network.slices[demand.slice].quality.priority)
 
 
 class Router:
+    """Computes paths for a network's demands with one routing policy."""
+
     def __init__(self, network: Network, policy: str) -> None:
-        self.network, self._policy = network, policy
-        self.demands = demands_of(network)
+        self.network = network
+        self._policy = policy
+        self.demands = _demands_of(network)
         self.link_at = {end: link for link in network.links for end in link.ends}
         # Of parallel links, the best is added to a graph last and so replaces the others.
         self._worst_first = sorted(network.links, key=lambda link: (link.spec.delay, -link.spec.rate))[::-1]
         self._graph = lru_cache(maxsize=256)(self._make_graph)
 
-    def _make_graph(self, avoided: Avoided) -> tuple[Graph, dict[str, int]]:
-        """With the number of each switch's island."""
+    def _make_graph(self, avoided: LinkSet) -> tuple[Graph, dict[str, int]]:
+        """Return the graph without the avoided links, and the number of each switch's connected component."""
         import networkx
 
         graph = networkx.Graph()
@@ -62,16 +70,19 @@ class Router:
         for link in self._worst_first:
             if link not in avoided:
                 spec = link.spec
-                facts = {"name": link.name, "delay": spec.delay, "rate": spec.rate, "loss": spec.loss}
-                graph.add_edge(*spec.between, link=link, **facts)
-        islands = enumerate(networkx.connected_components(graph))
-        return networkx.freeze(graph), {switch: number for number, island in islands for switch in island}
+                attributes = {"name": link.name, "delay": spec.delay, "rate": spec.rate, "loss": spec.loss}
+                graph.add_edge(*spec.between, link=link, **attributes)
+        components = enumerate(networkx.connected_components(graph))
+        return networkx.freeze(graph), {switch: number for number, switches in components for switch in switches}
 
-    def find(self, demand: Demand, avoided: Avoided) -> Path | None:
-        graph, islands = self._graph(avoided)
+    def find_path(self, demand: Demand, avoided: LinkSet) -> Path | None:
+        """Return the policy's path without the avoided links, or None if the two switches are then not connected."""
+        graph, component_of = self._graph(avoided)
         name, source, target = demand
-        if source == target or islands[source] != islands[target]:
-            return () if source == target else None
+        if source == target:
+            return ()
+        if component_of[source] != component_of[target]:
+            return None
         try:
             switches = list(POLICIES[self._policy](graph, source, target, self.network.slices[name]))
             if switches[:1] + switches[-1:] != [source, target] or len(set(switches)) < len(switches):
@@ -82,14 +93,15 @@ class Router:
             raise InputError(f"routing policy {self._policy!r} failed for {demand}: {error!r}") from None
         return tuple(graph[here][there]["link"].end_at(here) for here, there in pairwise(switches))
 
-    def detour(self, demand: Demand, port: Port, down: Avoided) -> Path | None:
-        """From the switch that finds that port dead."""
-        return self.find(demand._replace(source=port.switch), down | {self.link_at[port]})
+    def detour(self, demand: Demand, port: Port, down: LinkSet) -> Path | None:
+        """Return the fast-reroute path to the demand's target that the port's switch uses when the port is down."""
+        return self.find_path(demand._replace(source=port.switch), down | {self.link_at[port]})
 
     def links(self, path: Path) -> list[Link]:
         return [self.link_at[port] for port in path]
 
     def beyond(self, port: Port) -> Port:
+        """Return the port at the other end of this port's link."""
         return self.link_at[port].beyond(port)
 
     def reverse(self, path: Path) -> Path:
@@ -99,39 +111,43 @@ class Router:
         return sum(link.spec.delay for link in self.links(path))
 
     def switches(self, demand: Demand, path: Path) -> list[str]:
+        """Return the names of the switches on a demand's path, with both ends."""
         return [*(port.switch for port in path), demand.target]
 
     def plan(
         self,
         down: Iterable[Link] = (),
         diverted: Mapping[Demand, Path] | None = None,
-        last_resort: Avoided = frozenset(),
+        last_resort: LinkSet = frozenset(),
     ) -> Plan:
-        """In order of priority, each guarantee takes the policy's path among the links that still have room for it.
+        """Route every demand, in order of priority. One with a GFBR uses only links that can still reserve it.
 
         A demand uses the links of `last_resort` only if it has no path without them.
         """
-        down, plan = frozenset(down), Plan({}, [])
-        promised: dict[Link, dict[str, float]] = defaultdict(dict)
+        down = frozenset(down)
+        plan = Plan({}, [])
+        reserved: dict[Link, dict[str, float]] = defaultdict(dict)  # A slice reserves its GFBR once on a link.
         for demand in self.demands:
-            rate = self.network.slices[demand.slice].guaranteed if self.network.slicing else 0
-            failed = down
-            if last_resort and self.find(demand, down | last_resort) is not None:
-                failed = down | last_resort
+            gfbr = self.network.slices[demand.slice].guaranteed if self.network.slicing else 0
+            avoided = down
+            if last_resort and self.find_path(demand, down | last_resort) is not None:
+                avoided = down | last_resort
             path = diverted.get(demand) if diverted else None
-            if rate:
-                full = (
+            if gfbr:
+                full_links = (
                     link
                     for link in self.network.links
-                    if sum((promised[link] | {demand.slice: rate}).values()) > link.spec.rate * (1 + 1e-9)
+                    if sum((reserved[link] | {demand.slice: gfbr}).values()) > link.spec.rate * (1 + 1e-9)
                 )
-                path = self.find(demand, failed.union(full))
+                path = self.find_path(demand, avoided.union(full_links))
             if path is None:
-                if (path := self.find(demand, failed)) is None:
+                path = self.find_path(demand, avoided)
+                if path is None:
                     continue
-                if rate:
+                if gfbr:
                     plan.overbooked.append(demand)
             plan.paths[demand] = path
-            for link in self.links(path) if rate else ():
-                promised[link][demand.slice] = rate
+            if gfbr:
+                for link in self.links(path):
+                    reserved[link][demand.slice] = gfbr
         return plan

@@ -1,34 +1,38 @@
-"""What a switch can be told, free of OpenFlow's message classes. Whatever no rule passes is dropped.
+"""The rules that the controller gives a switch, free of OpenFlow's message classes. Whatever no rule passes is dropped.
 
-The first switch admits a packet, marks it with its slice, and writes a label in place of its destination MAC. Each
-switch then swaps the label for the next, and the last puts the MAC back. A label is a hash of all the way that lies
-ahead, detours included. So a new path never touches the rules of an old one, and any controller gives it the same.
+Forwarding works like MPLS, but the label is carried in the destination MAC address. The ingress switch admits a packet,
+sets its slice's DSCP and pushes a label. Each switch then swaps the label for the next, and the egress switch pops it
+by putting the MAC address back.
+
+A label is a hash of the whole label-switched path (LSP) that lies ahead, detours included. So a new path never touches
+the rules of an old one, and every controller computes the same label for it.
 """
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Label = str  # written as a MAC address
-ARRIVED: Label = "06:00:00:00:00:00"
-# What a camera sends its cloud: images, the SYN that opens their stream, pings, and anything else.
-Sort = Literal["images", "opening", "ping", "other"]
+Label = str  # A label is written as a MAC address.
+EXPLICIT_NULL: Label = "06:00:00:00:00:00"  # This label tells a switch that it is the egress.
+
+# A camera sends its cloud images, the SYN that opens their connection, pings, and anything else.
+PacketClass = Literal["images", "syn", "ping", "other"]
 
 
 @dataclass(frozen=True)
 class Admit:
-    """Where packets enter the network. Endpoints that may reach the same others share a `role`."""
+    """Lets an endpoint's packets into the network. Endpoints that may reach the same peers share a `peer_group`."""
 
     port: int
     source: str
-    role: int
-    meter: int | None
-    service: tuple[str, int] | None = None  # a guarded camera's cloud and its port
-    sort: Sort = "other"
+    peer_group: int
+    meter_id: int | None
+    service: tuple[str, int] | None = None  # For a guarded camera, this is its cloud's address and TCP port.
+    packet_class: PacketClass = "other"
 
 
 @dataclass(frozen=True)
 class Drop:
-    """Counts what else a camera sends; or, if it is `confined`, stops all that it does."""
+    """Drops and counts what a camera sends that no Admit rule matches, or all that it sends if it is quarantined."""
 
     port: int
     address: str
@@ -38,46 +42,58 @@ class Drop:
 
 @dataclass(frozen=True)
 class Meter:
-    number: int
+    """Polices an endpoint to its slice's limit, in bits a second."""
+
+    meter_id: int
     rate: float
 
 
 @dataclass(frozen=True)
 class Transit:
-    """Packets from another switch were admitted there."""
+    """Accepts the packets that come from another switch, which has already admitted them."""
 
     port: int
 
 
 @dataclass(frozen=True)
-class Steer:
-    role: int
+class PushLabel:
+    """Sets the DSCP and the first label of the packets from a peer group to a destination."""
+
+    peer_group: int
     destination: str
-    mark: int
+    dscp: int
     label: Label
-    demand: int  # twice its number among the demands, plus one for the answers
+    counter_id: int  # This is twice the demand's index, plus one for the reverse direction.
+
+    @property
+    def demand_index(self) -> int:
+        return self.counter_id // 2
 
 
-class Way(NamedTuple):
+class NextHop(NamedTuple):
+    """An output port and the outgoing label."""
+
     port: int
     label: Label
 
 
 @dataclass(frozen=True)
-class Swap:
-    """Sends by the first of its ways whose port is alive."""
+class SwapLabel:
+    """Forwards a labelled packet to the first next hop whose port is live. A second next hop begins a detour."""
 
     label: Label
-    ways: tuple[Way, ...]
-    came_by: int | None = None  # OpenFlow sends nothing out of the port it came in by, unless told so
+    next_hops: tuple[NextHop, ...]
+    in_port: int | None = None  # OpenFlow needs a rule of its own to send a packet out of its ingress port.
 
 
 @dataclass(frozen=True)
-class Deliver:
+class PopLabel:
+    """Restores the destination MAC address at the egress switch, and delivers the packet."""
+
     destination: str
     mac: str
     port: int
-    turn_back: bool = False  # between two devices of a cell
+    hairpin: bool = False  # A packet between two UEs of one cell leaves by its ingress port.
 
 
-Rule = Admit | Drop | Meter | Transit | Steer | Swap | Deliver
+Rule = Admit | Drop | Meter | Transit | PushLabel | SwapLabel | PopLabel

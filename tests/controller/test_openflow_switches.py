@@ -2,10 +2,13 @@
 
 import subprocess
 
+import pytest
 from nodes import Site
 from support import COMMAND, write
 
 from opticnerve.topologies.emulation.sandbox import launcher, search_path
+
+pytestmark = pytest.mark.switches
 
 # Each switch has its own daemons, so that one can be frozen. Dummy ports need no interfaces.
 PRELUDE = """
@@ -114,7 +117,7 @@ def test_a_silent_switch_is_dropped_in_seconds_and_routed_round_until_it_returns
     run_on_switches(tmp_path, THREE_WAYS, ["west", "east", "near", "far"], script)
     assert int((tmp_path / "seconds").read_text()) < 9  # without echoes, one unanswered request alone takes 10 s
     log = (tmp_path / "controller.log").read_text()
-    assert log.count("has gone") == 1  # the idle switches stay, as they answer echoes
+    assert log.count("disconnected") == 1  # the idle switches stay, as they answer echoes
 
 
 BEHIND_A_HUB = """
@@ -137,7 +140,7 @@ def test_traffic_is_not_steered_onto_labels_that_a_disconnected_switch_lacks(tmp
     labels() { ofctl $1 dump-flows table=$2 | grep -oE '(set_field:|dl_dst=)[0-9a-f:]{17}' | sort; }
     { labels west 1; labels fork 2; } > before
     kill -STOP $(cat hub/ovs-vswitchd.pid)
-    await "has gone"
+    await "disconnected"
     on fork ovs-appctl netdev-dummy/set-admin-state p2 down
     await "link main is down"
     sleep 3.5  # past the time when old rules are removed

@@ -1,6 +1,7 @@
 """The controller's decisions, against a fake of OpenFlow's tables."""
 
 from itertools import permutations
+from typing import NamedTuple
 
 import networkx
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 from opticnerve.controller.policy.guard import Counts, Guard
 from opticnerve.controller.policy.routing import Demand
-from opticnerve.controller.policy.rules import ARRIVED, Admit, Deliver, Drop, Steer, Swap, Transit
+from opticnerve.controller.policy.rules import EXPLICIT_NULL, Admit, Drop, PopLabel, PushLabel, SwapLabel, Transit
 from opticnerve.controller.policy.state import State
 from opticnerve.experiments.scenario.describe import describe
 from opticnerve.experiments.scenario.loader import load
@@ -19,7 +20,7 @@ from opticnerve.topologies.network import Port
 
 @st.composite
 def states(draw):
-    """Connected, with loops, parallel links and ties."""
+    """Draw the controller of a connected network, with loops, parallel links and ties."""
     size = draw(st.integers(2, 8))
     switch = st.integers(0, size - 1)
     pairs = [(draw(st.integers(0, index - 1)), index) for index in range(1, size)]
@@ -48,56 +49,68 @@ def state_of(scenario):
     return state
 
 
+class Delivery(NamedTuple):
+    dscp: int
+    delay: float
+    port: Port
+
+
 def send(network, tables, source, target, dead=None, port=None):
-    """Walks a packet through the tables as OpenFlow would. Returns its mark, delay and last port, or None."""
+    """Walk a packet through the tables as OpenFlow would. Return its delivery, or None if it is dropped."""
+    ingress = port or source.port
+    source_address = str(source.address)
+    target_address = str(target.address)
 
-    def having(kind, **fields):
-        return [r for r in tables[at.switch] if isinstance(r, kind) and fields.items() <= vars(r).items()]
+    def rules(kind, **fields):
+        table = tables[ingress.switch]
+        return [rule for rule in table if isinstance(rule, kind) and fields.items() <= vars(rule).items()]
 
-    at, delay, sender, receiver = port or source.port, 0, str(source.address), str(target.address)
-    admitted = having(Admit, port=at.number, source=sender)
-    if having(Drop, address=sender, quarantined=True) or not admitted:
+    admits = rules(Admit, port=ingress.number, source=source_address)
+    if rules(Drop, address=source_address, quarantined=True) or not admits:
         return None
-    steers = having(Steer, role=admitted[0].role, destination=receiver)
-    if not steers:
+    pushes = rules(PushLabel, peer_group=admits[0].peer_group, destination=target_address)
+    if not pushes:
         return None
-    label = steers[-1].label
+    label = pushes[-1].label
+    delay = 0
     for _ in range(2 * len(network.switches)):
-        if label == ARRIVED:
-            out = (
-                having(Deliver, destination=receiver, port=at.number, turn_back=True)
-                or having(Deliver, destination=receiver)
-            )[0]
-            assert out.mac == target.mac.hex(":")
-            assert out.port != at.number or out.turn_back
-            return steers[-1].mark, delay, Port(at.switch, out.port)
-        (swap,) = having(Swap, label=label, came_by=at.number) or having(Swap, label=label, came_by=None)
-        alive = [way for way in swap.ways if not dead or Port(at.switch, way.port) not in dead.ends]
-        if not alive:
+        if label == EXPLICIT_NULL:
+            hairpins = rules(PopLabel, destination=target_address, port=ingress.number, hairpin=True)
+            pop = (hairpins or rules(PopLabel, destination=target_address))[0]
+            assert pop.mac == target.mac.hex(":")
+            assert pop.port != ingress.number or pop.hairpin
+            return Delivery(pushes[-1].dscp, delay, Port(ingress.switch, pop.port))
+        (swap,) = rules(SwapLabel, label=label, in_port=ingress.number) or rules(SwapLabel, label=label, in_port=None)
+        live_hops = [hop for hop in swap.next_hops if not dead or Port(ingress.switch, hop.port) not in dead.ends]
+        if not live_hops:
             return None
-        assert alive[0].port != at.number or swap.came_by
-        leaving, label = Port(at.switch, alive[0].port), alive[0].label
-        (link,) = [link for link in network.links if leaving in link.ends]
-        at, delay = link.beyond(leaving), delay + link.spec.delay
-        assert Transit(at.number) in tables[at.switch]
+        out_port, label = live_hops[0]
+        assert out_port != ingress.number or swap.in_port
+        egress = Port(ingress.switch, out_port)
+        (link,) = [link for link in network.links if egress in link.ends]
+        ingress = link.beyond(egress)
+        delay += link.spec.delay
+        assert Transit(ingress.number) in tables[ingress.switch]
     raise AssertionError("the packet went round in a loop")
 
 
 def least_delays(network, without=None):
     graph = networkx.MultiGraph(
-        [(*t.spec.between, {"weight": t.spec.delay}) for t in network.links if t is not without]
+        [(*link.spec.between, {"weight": link.spec.delay}) for link in network.links if link is not without]
     )
     graph.add_nodes_from(network.switches)
     return dict(networkx.all_pairs_dijkstra_path_length(graph))
 
 
 def pairs(network):
-    return [ends for talk in network.conversations for ends in (talk[:2], talk[1::-1])]
+    """Return the source and target of both directions of each conversation."""
+    return [ends for client, server, *_ in network.conversations for ends in ((client, server), (server, client))]
 
 
 @given(states())
 def test_allowed_pairs_take_the_least_delay_in_their_slice_and_all_else_is_dropped(state):
-    network, least = state.network, least_delays(state.network)
+    network = state.network
+    least = least_delays(network)
     for source, target in permutations(network.endpoints.values(), 2):
         kinds = {source.name[0], target.name[0]}
         outcome = send(network, state.tables(), source, target)
@@ -110,32 +123,37 @@ def test_allowed_pairs_take_the_least_delay_in_their_slice_and_all_else_is_dropp
 
 @given(states(), st.data())
 def test_any_failure_is_survived_at_once_if_it_can_be_and_then_routed_round(state, data):
-    network, before = state.network, state.tables()
+    network = state.network
+    before = state.tables()
     dead = data.draw(st.sampled_from(network.links))
     least = least_delays(network, dead)
     state.ports_changed(0, [(dead.ends[0], False)])
     after = state.tables()
     for source, target in pairs(network):
-        at_once, later = (send(network, tables, source, target, dead) for tables in (before, after))
-        if (best := least[source.port.switch].get(target.port.switch)) is None:
+        at_once = send(network, before, source, target, dead)
+        later = send(network, after, source, target, dead)
+        best = least[source.port.switch].get(target.port.switch)
+        if best is None:
             assert at_once is later is None
         else:
-            assert at_once[2] == later[2] == target.port
-            assert later[1] == pytest.approx(best)
-    for switch in network.switches:  # a label means one thing for ever, so old and new rules can stand side by side
-        swaps = {rule for rule in before[switch] | after[switch] if isinstance(rule, Swap)}
-        assert len({(swap.label, swap.came_by) for swap in swaps}) == len(swaps)
+            assert at_once.port == later.port == target.port
+            assert later.delay == pytest.approx(best)
+    for switch in network.switches:  # A label always means the same, so old and new rules can stand side by side.
+        swaps = {rule for rule in before[switch] | after[switch] if isinstance(rule, SwapLabel)}
+        assert len({(swap.label, swap.in_port) for swap in swaps}) == len(swaps)
     state.ports_changed(1, [(dead.ends[0], True)])
     assert state.tables() == before
 
 
 def test_a_device_can_send_from_its_next_cell_before_the_controller_hears_of_it():
     state = state_of(load("screening-van"))
-    network, van, cloud = state.network, *(state.network.endpoints[name] for name in ("van1", "region"))
-    assert send(network, state.tables(), van, cloud, port=network.cell_ports["road"])[2] == cloud.port
-    assert send(network, state.tables(), cloud, van)[2] == network.cell_ports["square"]
+    network = state.network
+    van = network.endpoints["van1"]
+    cloud = network.endpoints["region"]
+    assert send(network, state.tables(), van, cloud, port=network.cell_ports["road"]).port == cloud.port
+    assert send(network, state.tables(), cloud, van).port == network.cell_ports["square"]
     state.handed_over(8, "van1", "road")
-    assert send(network, state.tables(), cloud, van)[2] == network.cell_ports["road"]
+    assert send(network, state.tables(), cloud, van).port == network.cell_ports["road"]
 
 
 @pytest.mark.parametrize(
@@ -157,9 +175,13 @@ def test_guarantees_and_slice_types_choose_paths(settings, urgent, screening):
 
 
 def moves(flood, *settings):
-    """Plays a minute of counters. `flood` gives the public slice's Mbit/s at each time."""
+    """Play a minute of counters, and return the time and next switch of each move.
+
+    `flood` gives the public slice's Mbit/s at each time.
+    """
     state = state_of(load("rural-clinic", ["topology.links.uplink.rate=40Mbit/s", *settings]))
-    public, sent = Demand("public", "access", "core"), dict.fromkeys([*state.router.link_at, "public"], 0)
+    public = Demand("public", "access", "core")
+    sent = dict.fromkeys([*state.router.link_at, "public"], 0)
     for now in (tick / 4 for tick in range(240)):
         for key in (*state.plan.paths[public], "public"):
             sent[key] += flood(now) * 1e6 / 32
@@ -172,7 +194,7 @@ def moves(flood, *settings):
 
 
 def test_best_effort_leaves_a_congested_link_once_and_comes_back():
-    assert moves(lambda now: 80 * (10 < now < 40)) == [(10, "south"), (40, "north")]
+    assert moves(lambda now: 80 if 10 < now < 40 else 0) == [(10, "south"), (40, "north")]
     assert moves(lambda now: 80, "topology.links.2.rate=40Mbit/s") == [(1, "south")]
 
 
@@ -185,18 +207,19 @@ def test_nothing_moves_to_a_worse_path_or_unless_it_is_best_effort(setting):
 
 
 @pytest.mark.parametrize(
-    ("bytes_a_second", "probes_a_second", "offence"),
+    ("bytes_a_second", "probes_a_second", "attack"),
     [(60_000, 0, "flooding"), (0, 20, "scanning"), (10_000, 2, None)],
 )
 def test_the_guard_acts_within_two_seconds_and_leaves_pings_and_reconnections_alone(
-    bytes_a_second, probes_a_second, offence
+    bytes_a_second, probes_a_second, attack
 ):
-    guard, start = Guard(), Counts(10**9, 10**6)
+    guard = Guard()
+    start = Counts(10**9, 10**6)
     assert guard.review(0, 0.25, {"camera": start}) == {}
-    for tick in range(1, 7 if offence else 400):
-        counts = Counts(start[0] + bytes_a_second * tick // 4, start[1] + probes_a_second * tick // 4)
+    for tick in range(1, 7 if attack else 400):
+        counts = Counts(start.byte_count + bytes_a_second * tick // 4, start.probe_count + probes_a_second * tick // 4)
         found = guard.review(100 + tick / 4, 0.25, {"camera": counts})
-    assert found.get("camera") == offence
+    assert found.get("camera") == attack
 
 
 @given(states(), st.data())

@@ -32,6 +32,8 @@ from opticnerve.proto import calls, stream
 from opticnerve.proto import wire_pb2 as wire
 from opticnerve.topologies.emulation.sandbox import launcher, search_path
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def started(*arguments, log):
@@ -68,28 +70,23 @@ def cloud_of(site, *flags):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    site = Site(folder := tmp_path_factory.mktemp("site"))
-    site.identity("ward1", slice="urgent"), site.identity("doctor", "clinician"), site.identity("ops", "operator")
+    folder = tmp_path_factory.mktemp("site")
+    site = Site(folder)
+    site.identity("ward1", slice="urgent")
+    site.identity("doctor", "clinician")
+    site.identity("ops", "operator")
     site.folder = folder
     with cloud_of(site):
         yield site
 
 
 def test_a_watched_folder_is_answered_once_across_a_kill_and_its_patients_stay_out_of_logs(site, tmp_path):
-    (photos := tmp_path / "photos").mkdir()
+    photos = tmp_path / "photos"
+    photos.mkdir()
+    answers = tmp_path / "answers"
     table = write(tmp_path, "image,Patient ID,age,sex\nJane Doe.jpg,MRN-77,61,F\nblank.png,MRN-78,,\n", "patients.csv")
     flags = "--identity", site.identity("ward1").folder, "--cloud", site.address, "--state", tmp_path / "spool"
-    edge = partial(
-        started,
-        "edge",
-        photos,
-        *flags,
-        "--patients",
-        table,
-        "--answers",
-        answers := tmp_path / "answers",
-        log=tmp_path / "log",
-    )
+    edge = partial(started, "edge", photos, *flags, "--patients", table, "--answers", answers, log=tmp_path / "log")
     with edge():
         with (photos / "Jane Doe.jpg").open("wb") as slowly:
             slowly.write(built_in_photograph()[:9000])
@@ -161,7 +158,7 @@ def test_a_volume_goes_with_its_photograph_and_old_records_are_erased(site, tmp_
 
 @pytest.fixture
 def once(site, tmp_path):
-    """Runs `edge --once` on tmp_path/photos, as a camera that no other test uses."""
+    """Run `edge --once` on tmp_path/photos, as a camera that no other test uses."""
     (tmp_path / "photos").mkdir()
     camera = site.identity(f"camera{len(site.authority.issued())}")
 
@@ -180,7 +177,8 @@ def read_records(site, *flags):
 
 
 def test_a_reused_name_is_held_a_correction_replaces_and_what_was_erased_stays_so(site, once, tmp_path):
-    file, answer = tmp_path / "photos/IMG_1.jpg", tmp_path / "answers/IMG_1.jpg.json"
+    file = tmp_path / "photos/IMG_1.jpg"
+    answer = tmp_path / "answers/IMG_1.jpg.json"
 
     def send(row):
         return once("--patients", write(tmp_path, f"image,MRN,age,sex,BP\nIMG_1.jpg,{row}", "patients.csv"))
@@ -244,7 +242,8 @@ def test_once_does_not_succeed_with_photographs_that_it_never_sent(once, tmp_pat
     shutil.copy(photos / "day1/a.jpg", photos)
     assert once().returncode == 3
     shutil.rmtree(photos / "day1")
-    shutil.copy(photos / "a.jpg", photos / "b.jpg"), shutil.copy(photos / "a.jpg", photos / "rowless.jpg")
+    shutil.copy(photos / "a.jpg", photos / "b.jpg")
+    shutil.copy(photos / "a.jpg", photos / "rowless.jpg")
     table = write(tmp_path, "image,age\nb.jpg,50", "patients.csv")
     assert once("--patients", table, "--out", "out").returncode == 3
     assert read_results(tmp_path / "out")[0]["requests"]["unanswered"] == 1
@@ -290,14 +289,17 @@ def test_the_cloud_has_health_and_reflection_and_its_state_is_its_own(site):
 
 def test_only_a_sound_signed_model_replaces_the_old_and_no_request_is_dropped(tmp_path, findings):
     site = Site(tmp_path)
-    operator, camera = site.identity("ops", "operator"), site.identity("ward1")
+    operator = site.identity("ops", "operator")
+    camera = site.identity("ward1")
     for name in "abc":
         (tmp_path / f"{name}.jpg").write_bytes(built_in_photograph())
     validation = write(tmp_path, "\ufeffImage;dr_grade\r\na.jpg;0\r\nb.jpg;0\r\nc.jpg;1\r\n", "graded.csv")
-    good, worse = SHIPPED["risk"].read_bytes(), onnx.load(SHIPPED["risk"])
+    good = SHIPPED["risk"].read_bytes()
+    worse = onnx.load(SHIPPED["risk"])
     bias = next(weight for weight in worse.graph.initializer if weight.name == "head.risk.2.bias")
     bias.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(bias) + 1, bias.name))
-    (tampered := wire.SignedModel.FromString(signing.sign(good, "risk", "2", operator))).version = "3"
+    tampered = wire.SignedModel.FromString(signing.sign(good, "risk", "2", operator))
+    tampered.version = "3"
     refusals = {
         "mean error": signing.sign(worse.SerializeToString(), "risk", "2", operator),
         "changed since": tampered.SerializeToString(),
@@ -308,7 +310,8 @@ def test_only_a_sound_signed_model_replaces_the_old_and_no_request_is_dropped(tm
         "validation cases": signing.sign(own_model(grade=4), "mine", "1", operator),
     }
     submission = wire.Submission(findings={"graph": findings.graph.columns(), "picture": findings.picture})
-    answers, done = [], threading.Event()
+    answers = []
+    done = threading.Event()
 
     def keep_submitting():
         with calls.open_channel(site.address, camera, grpc) as channel:
@@ -329,25 +332,16 @@ def test_only_a_sound_signed_model_replaces_the_old_and_no_request_is_dropped(tm
             pytest.raises(grpc.RpcError, match="needs operator"),
         ):
             calls.caller(channel, "RollBack")(wire.ModelName(name="mine"))
-        (submitting := threading.Thread(target=keep_submitting, daemon=True)).start()
-        opticnerve(
-            "model",
-            "sign",
-            SHIPPED["risk"],
-            "--name",
-            "risk",
-            "--version",
-            2,
-            "--identity",
-            operator.folder,
-            "--out",
-            tmp_path / "signed",
-        )
+        submitting = threading.Thread(target=keep_submitting, daemon=True)
+        submitting.start()
+        flags = "--name", "risk", "--version", 2, "--identity", operator.folder, "--out", tmp_path / "signed"
+        opticnerve("model", "sign", SHIPPED["risk"], *flags)
         assert site.command("ops", "model", "install", "signed").returncode == 0
         wait_for(lambda: answers[-1].model == "risk@2")
         assert site.command("ops", "model", "rollback", "risk").returncode == 0
         wait_for(lambda: answers[-1].model != "risk@2")
-        done.set(), submitting.join()
+        done.set()
+        submitting.join()
         assert answers.pop() is None
         assert all(answer.HasField("assessment") for answer in answers)
         assert answers[0].model == answers[-1].model
@@ -355,7 +349,8 @@ def test_only_a_sound_signed_model_replaces_the_old_and_no_request_is_dropped(tm
         assert cloud.wait(30) == 0
     with cloud_of(site):
         assert re.search(r"mine +1", site.command("ops", "model", "list").stdout)
-    (kept := tmp_path / "region/models/mine@1.model").write_bytes(kept.read_bytes().replace(b"picture", b"pictuRe"))
+    kept = tmp_path / "region/models/mine@1.model"
+    kept.write_bytes(kept.read_bytes().replace(b"picture", b"pictuRe"))
     with cloud_of(site):
         assert "mine" not in site.command("ops", "model", "list").stdout
     shown = opticnerve("audit", "--identity", "pki/region", "--state", "region", "--show", cwd=tmp_path).stdout
@@ -381,16 +376,19 @@ connect only tcp && sleep 0.5 && test -z "$(ovs-ofctl -O OpenFlow13 --no-stats d
 connect ward1 ssl && await "needs switch"
 connect only ssl && await "has its rules"
 ovs-ofctl -O OpenFlow13 del-flows br0
-ovs-vsctl del-controller br0 && await "has gone" && sleep 1 && connect only ssl
+ovs-vsctl del-controller br0 && await "disconnected" && sleep 1 && connect only ssl
 until ovs-ofctl -O OpenFlow13 dump-flows br0 | grep -q nw_src; do sleep 0.1; done
 {command} pki revoke only && await "was revoked"
 kill $controller && wait $controller
 """
 
 
+@pytest.mark.switches
 def test_the_controller_programs_a_real_switch_over_tls_and_no_other_way(tmp_path):
     site = Site(tmp_path)
-    site.identity("controller", "controller"), site.identity("only", "switch"), site.identity("ward1")
+    site.identity("controller", "controller")
+    site.identity("only", "switch")
+    site.identity("ward1")
     write(tmp_path, "{version: 1, duration: 1s, topology: {switches: [only]}, hosts: {a: {at: only}, b: {at: only}}}")
     script = f"PATH={search_path()}\n" + SWITCH.format(command=COMMAND)
     done = subprocess.run([*launcher(), "bash", "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=90)
