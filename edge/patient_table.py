@@ -1,4 +1,4 @@
-"""The table that says whose each photograph is: delimited text, or an Excel workbook."""
+"""Reads the patients table, which says whose each photograph is, from delimited text or an Excel workbook."""
 
 import difflib
 import os
@@ -15,16 +15,22 @@ from ..common.inputs import read_bytes
 from ..common.tables import find_sheet, normalise_column_name
 from .patient_values import FIELDS, parse, parse_identifier
 
-_MOST_MIB = 32
-_NAMES = {name.replace("_", ""): name for name in ("image", "patient_id", "corrected", *FIELDS)} | {
+_MAX_MIB = 32
+# This has the field that each column name gives. The names are normalised.
+_COLUMN_NAMES = {
+    **{name.replace("_", ""): name for name in ("image", "patient_id", "corrected", *FIELDS)},
     **dict.fromkeys(("file", "filename", "imagefile", "imagename", "photo"), "image"),
     **dict.fromkeys(("systolic", "systolicbp", "systolicbloodpressure"), "sbp"),
     **dict.fromkeys(("cholesterol", "totalcholesterol"), "total_chol"),
     **dict.fromkeys(("hdlc", "hdlchol", "hdlcholesterol"), "hdl"),
-    **{"gender": "sex", "ageyears": "age", "smoking": "smoker", "diabetic": "diabetes", "a1c": "hba1c"},
+    "gender": "sex",
+    "ageyears": "age",
+    "smoking": "smoker",
+    "diabetic": "diabetes",
+    "a1c": "hba1c",
 }
-# These titles count only in a table that has no column of the usual title.
-_SECOND_CHOICES = {
+# These column names count only if no column above gives the same field.
+_FALLBACK_COLUMN_NAMES = {
     "mrn": "patient_id",
     "medicalrecordnumber": "patient_id",
     "patientnumber": "patient_id",
@@ -33,55 +39,64 @@ _SECOND_CHOICES = {
     "bloodpressure": "sbp",
 }
 _NO_MORE_THAN = {"hdl": "total_chol", "diabetes_years": "age"}
+_TYPO_SIMILARITY = 0.82
 _DRIVE = re.compile(r"[A-Za-z]:(?=[/\\])")
 
 Patient = dict[str, float]
-Key = tuple[str, ...]  # the parts of the path in a row's `image`
+Key = tuple[str, ...]  # These are the parts of the path in a row's `image`.
 
 
 @dataclass(frozen=True)
 class Row:
-    image: str = field(compare=False)  # as it was written
+    """One row of the table. `image` is as it was written."""
+
+    image: str = field(compare=False)
     patient: Patient
     identifier: str
-    corrected: str  # any text, by which a user tells a camera that a change is a correction
+    corrected: str  # A user puts any text here to tell a camera that a change is a correction.
 
 
 def _parts(path: str) -> Key:
-    """Alike however a system writes accents, capitals and slashes."""
+    """Split a path so that the result is the same however a system writes accents, capitals and slashes."""
     parts = re.split(r"[/\\]+", unicodedata.normalize("NFC", path).casefold())
     return tuple(part for part in parts if part != ".")
 
 
 def _columns(header: Sequence[str]) -> dict[str, int]:
+    """Return the index of the column that gives each field."""
     columns: dict[str, int] = {}
-    for names in (_NAMES, _SECOND_CHOICES):
+    for field_of in (_COLUMN_NAMES, _FALLBACK_COLUMN_NAMES):
         found: dict[str, int] = {}
-        for index, title in enumerate(header):
-            name = names.get(normalise_column_name(title))
+        for index, column_name in enumerate(header):
+            name = field_of.get(normalise_column_name(column_name))
             if not name or name in columns:
                 continue
             if name in found:
-                raise InputError(f"columns {header[found[name]]!r} and {title!r} both give {name}")
+                raise InputError(f"columns {header[found[name]]!r} and {column_name!r} both give {name}")
             found[name] = index
         columns |= found
-    absent = [key for key, name in _NAMES.items() if name not in (*columns, "patient_id", "corrected")]
-    for index, title in enumerate(header):
-        if index not in columns.values() and (
-            near := difflib.get_close_matches(normalise_column_name(title), absent, 1, 0.82)
-        ):
-            raise InputError(f"unknown column {title!r}; did you mean {_NAMES[near[0]]!r}?")
+    _refuse_misspelt_columns(header, columns)
     return columns
+
+
+def _refuse_misspelt_columns(header: Sequence[str], columns: dict[str, int]) -> None:
+    absent = [key for key, name in _COLUMN_NAMES.items() if name not in (*columns, "patient_id", "corrected")]
+    for index, column_name in enumerate(header):
+        if index in columns.values():
+            continue
+        if nearest := difflib.get_close_matches(normalise_column_name(column_name), absent, 1, _TYPO_SIMILARITY):
+            raise InputError(f"unknown column {column_name!r}; did you mean {_COLUMN_NAMES[nearest[0]]!r}?")
 
 
 def _patient(cells: dict[str, str], row: int) -> Patient:
     values = {}
     for column, text in cells.items():
         try:
-            if (value := parse(column, text)) is not None:
-                values[column] = value
+            value = parse(column, text)
         except ValueError as error:
             raise InputError(f"row {row}, column {column}: {error}") from None
+        if value is not None:
+            values[column] = value
     for part, whole in _NO_MORE_THAN.items():
         if whole in values and values.get(part, 0) > values[whole]:
             raise InputError(f"row {row}, column {part}: {cells[part]} is impossible: it is more than {whole}")
@@ -102,10 +117,12 @@ def _row(cells: dict[str, str], number: int) -> Row:
 
 @dataclass(frozen=True)
 class PatientTable:
+    """A table's rows by the image that they name."""
+
     path: Path
     rows: dict[Key, list[Row]]  # A key's rows differ only in a table that was read with `repeats`.
-    ignored: list[str]  # columns
-    has_identifiers: bool  # whether any column gives `patient_id`
+    ignored: list[str]  # These columns give no field.
+    has_identifiers: bool  # This says whether any column gives `patient_id`.
 
     @cached_property
     def patients(self) -> dict[Key, Patient]:
@@ -123,7 +140,7 @@ class PatientTable:
         return self.path.parent / Path(self.rows[key][0].image.replace("\\", "/")).parent
 
     def _is_in_folder(self, image: Path, key: Key) -> bool:
-        """Every folder that a row gives must be the image's, as siteA and siteB may both have a 001.jpg."""
+        """Return whether every folder that a row gives is the image's, as siteA and siteB may both have a 001.jpg."""
         folders = key[1:-1] if _DRIVE.match(self.rows[key][0].image) else key[:-1]
         if not folders:
             return True
@@ -132,7 +149,10 @@ class PatientTable:
         return self._folder_of(key).resolve() == image.parent.resolve()
 
     def _key_of(self, image: Path) -> Key | None:
-        """A row gives an image's name, with or without its suffix, and as many folders as it takes to tell it apart."""
+        """Return the key that fits an image most closely.
+
+        A row gives an image's name, with or without its suffix, and as many folders as it takes to tell it apart.
+        """
         name = _parts(image.absolute().name or "/")[-1]
         named = [*self._by_name.get(name, []), *self._by_name.get(name.rpartition(".")[0], [])]
         fitting = [key for key in named if self._is_in_folder(image, key)]
@@ -148,35 +168,46 @@ class PatientTable:
         return None
 
     def rows_for(self, image: Path) -> list[Row]:
+        """Return the rows that name an image, in the table's order."""
         key = self._key_of(image)
         return self.rows[key] if key else []
 
     def match(self, images: Sequence[Path]) -> list[Patient | None]:
-        owners: dict[Key, Path] = {}
+        """Return each image's patient, or None if it has no row. Raise InputError if one row fits two files."""
+        first_image_of: dict[Key, Path] = {}
         found: list[Patient | None] = []
         for image in images:
             key = self._key_of(image)
-            if key and not (owner := owners.setdefault(key, image)).samefile(image):
+            if not key:
+                found.append(None)
+                continue
+            first = first_image_of.setdefault(key, image)
+            if not first.samefile(image):
                 raise InputError(
-                    f"{self.path}: one row fits both {owner} and {image}; give more of the path in `image`"
+                    f"{self.path}: one row fits both {first} and {image}; give more of the path in `image`"
                 )
-            found.append(self.patients[key] if key else None)
+            found.append(self.patients[key])
         return found
 
 
+def _is_header(cells: list[str]) -> bool:
+    return any(_COLUMN_NAMES.get(normalise_column_name(cell)) == "image" for cell in cells)
+
+
 def _table(path: Path, data: bytes, repeats: bool) -> PatientTable:
-    if not (
-        sheet := find_sheet(data, lambda cells: "image" in (_NAMES.get(normalise_column_name(cell)) for cell in cells))
-    ):
-        raise InputError(f"no row names the columns: expected `image` and any of {', '.join(FIELDS)}")
+    sheet = find_sheet(data, _is_header)
+    if not sheet:
+        raise InputError(f"no header row was found: expected the column `image` and any of {', '.join(FIELDS)}")
     columns = _columns(sheet.header)
-    has_both_pressures = "sbp" in columns and normalise_column_name(sheet.header[columns["sbp"]]) in _SECOND_CHOICES
+    has_both_pressures = (
+        "sbp" in columns and normalise_column_name(sheet.header[columns["sbp"]]) in _FALLBACK_COLUMN_NAMES
+    )
     rows: dict[Key, list[Row]] = {}
     for number, cells in sheet.rows:
         named = {name: cells[index] for name, index in columns.items()}
         if not any(named.values()):
             continue
-        if has_both_pressures:  # as in 124/80
+        if has_both_pressures:  # The systolic pressure is the first number of 124/80.
             named["sbp"] = re.sub(r"(?<=\d)\s*/\s*\d+", "", named["sbp"], count=1)
         row = _row(named, number)
         earlier = rows.setdefault(_parts(row.image), [])
@@ -185,13 +216,15 @@ def _table(path: Path, data: bytes, repeats: bool) -> PatientTable:
         earlier.append(row)
     if not rows:
         raise InputError("it has no rows")
-    ignored = [title for index, title in enumerate(sheet.header) if title and index not in columns.values()]
+    ignored = [
+        column_name for index, column_name in enumerate(sheet.header) if column_name and index not in columns.values()
+    ]
     return PatientTable(path.resolve(), rows, ignored, "patient_id" in columns)
 
 
 def read_patients(path: Path, repeats: bool = False) -> PatientTable:
-    """With `repeats`, a name may have several rows: one for each photograph that a camera has given it."""
-    data = read_bytes(path, _MOST_MIB)
+    """Read a table. With `repeats`, a name may have a row for each photograph that a camera has given it."""
+    data = read_bytes(path, _MAX_MIB)
     try:
         return _table(path, data, repeats)
     except InputError as error:

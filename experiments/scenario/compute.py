@@ -1,4 +1,4 @@
-"""How long a node's step takes: as long as the real models need, a fixed time, or what was measured on some machine."""
+"""Defines `compute`, the time that a node takes over an image: the real models', a fixed one, or a profile's."""
 
 import datetime
 import hashlib
@@ -14,8 +14,11 @@ from pydantic import Field, PlainSerializer, PlainValidator, ValidationError, mo
 from ...common.errors import unknown
 from ...common.inputs import read_bytes
 from ...proto import RISK
-from ...topologies.base_model import Spec, one_of
+from ...topologies.base_model import Spec
 from ...topologies.units import Time
+from .format_version import format_up_to
+
+_MAX_PROFILE_MIB = 16
 
 SHIPPED = {path.stem: path for path in sorted((Path(__file__).parents[1] / "profiles").glob("*.json"))}
 
@@ -26,16 +29,18 @@ _ByBatch = Mapping[Annotated[int, Field(ge=1)], _Milliseconds]
 
 
 def work_of(model: str, split: str) -> str:
-    """What a profile lists a cloud's times under."""
+    """Return the key under which a profile lists a cloud's times."""
     return split if model == RISK else f"{model}/{split}"
 
 
 def quantile(*key: object) -> float:
-    """A draw from 0 to 1 that depends on the key alone, so that both backends make the same in any order."""
+    """Return a uniform number from 0 to 1 that depends only on the key, so both backends get it in any order."""
     return int.from_bytes(hashlib.blake2s(repr(key).encode(), digest_size=6).digest()) / 2**48
 
 
 class Fixed(Spec):
+    """The same time for every image, with no batching."""
+
     fixed: Time
     workers: int = Field(default=1, ge=1, le=256)
 
@@ -56,9 +61,9 @@ class Scaled(Spec):
 
 
 class Measured(Spec):
-    """A profile's file. Times are by split and batch size."""
+    """The content of a profile's file. Its times are in milliseconds, by split and batch size."""
 
-    format: Annotated[int, one_of("format", 1)]
+    format: Annotated[int, format_up_to(1, "the profile")]
     hardware: str
     runtime: str
     date: datetime.date
@@ -79,16 +84,21 @@ class Measured(Spec):
 
 
 def _interpolated(times: Mapping[int, Sequence[float]], batch: int, rank: float) -> float:
+    """Return the time at a quantile for a batch size, interpolated between the nearest sizes that were measured."""
     if batch in times:
         return times[batch][int(rank * len(times[batch]))]
-    below, above = max(size for size in times if size <= batch), min(size for size in times if size >= batch)
-    low, high = (_interpolated(times, size, rank) for size in (below, above))
+    below = max(size for size in times if size <= batch)
+    above = min(size for size in times if size >= batch)
+    low = _interpolated(times, below, rank)
+    high = _interpolated(times, above, rank)
     return low + (high - low) * (batch - below) / (above - below)
 
 
 @dataclass(frozen=True)
 class Profile:
-    name: str  # a shipped one's, or a file's path
+    """Replays the times that were measured on some machine."""
+
+    name: str  # This is a shipped profile's name, or a file's path.
     measured: Measured
     workers: int = 1
     slowdown: float = 1
@@ -102,7 +112,7 @@ class Profile:
         return self.measured.largest_batch
 
     @cached_property
-    def _sorted(self) -> dict[tuple[str, str], dict[int, list[float]]]:
+    def _sorted_times(self) -> dict[tuple[str, str], dict[int, list[float]]]:
         return {
             (node, split): {size: sorted(times) for size, times in by_batch.items()}
             for node in ("edge", "cloud")
@@ -110,19 +120,20 @@ class Profile:
         }
 
     def seconds(self, node: Node, splits: Sequence[str], seed: int, camera: str, request: int) -> float:
-        """For a batch that begins with that image, a seeded draw. Each image adds its own split's share."""
-        rank, total = quantile(seed, camera, request, node), 0.0
+        """Return a seeded sample of the time for a batch that begins with that image. Each image adds its share."""
+        rank = quantile(seed, camera, request, node)
+        total = 0.0
         for split in splits:
-            total += _interpolated(self._sorted[node, split], len(splits), rank)
+            total += _interpolated(self._sorted_times[node, split], len(splits), rank)
         return self.slowdown * total / len(splits) / 1000
 
 
-def _profile(name: str | Path) -> Profile:
+def _load_profile(name: str | Path) -> Profile:
     path = SHIPPED.get(str(name)) or Path(name).expanduser().resolve()
     if not path.exists():
         raise ValueError(f"no such file, and {unknown('profile', Path(name).name, ['live', *SHIPPED])}")
     try:
-        measured = Measured.model_validate(json.loads(read_bytes(path, 16)))
+        measured = Measured.model_validate(json.loads(read_bytes(path, _MAX_PROFILE_MIB)))
     except json.JSONDecodeError as error:
         raise ValueError(f"{path.name}:{error.lineno}: not a profile: {error.msg}") from None
     except ValidationError as error:
@@ -134,24 +145,24 @@ def _profile(name: str | Path) -> Profile:
 
 @cache
 def shipped_cpu() -> Profile:
-    """What `live` means in the twin. The retinopathy models were measured only on the second of these."""
-    first, second = _profile("epyc-core"), _profile("xeon-core")
-    return replace(
-        first, measured=first.measured.model_copy(update={"cloud": {**second.measured.cloud, **first.measured.cloud}})
-    )
+    """Return the profile that `live` means in the twin."""
+    base = _load_profile("epyc-core")
+    xeon = _load_profile("xeon-core")  # The retinopathy models were measured only on this machine.
+    cloud_times = {**xeon.measured.cloud, **base.measured.cloud}
+    return replace(base, measured=base.measured.model_copy(update={"cloud": cloud_times}))
 
 
-def _compute(given: object) -> Fixed | Profile | Literal["live"]:
-    """In place of pydantic's own union, which would report a failure for each alternative."""
+def _parse_compute(given: object) -> Fixed | Profile | Literal["live"]:
+    """Choose the kind of `compute` here, as pydantic's own union would report a failure for each alternative."""
     if given == "live":
         return "live"
     if isinstance(given, dict) and "profile" in given:
         scaled = Scaled.model_validate(given)
-        return replace(_profile(scaled.profile), workers=scaled.workers, slowdown=scaled.slowdown)
-    return _profile(given) if isinstance(given, str | Path) else Fixed.model_validate(given)
+        return replace(_load_profile(scaled.profile), workers=scaled.workers, slowdown=scaled.slowdown)
+    return _load_profile(given) if isinstance(given, str | Path) else Fixed.model_validate(given)
 
 
-def _written(compute: Fixed | Profile | Literal["live"]) -> Any:
+def _serialise_compute(compute: Fixed | Profile | Literal["live"]) -> Any:
     if isinstance(compute, Profile):
         return {"profile": compute.name, "workers": compute.workers, "slowdown": compute.slowdown}
     return compute.model_dump() if isinstance(compute, Fixed) else compute
@@ -159,12 +170,15 @@ def _written(compute: Fixed | Profile | Literal["live"]) -> Any:
 
 Compute = Annotated[
     Fixed | Profile | Literal["live"],
-    PlainValidator(_compute, json_schema_input_type=str | Fixed | Scaled),
-    PlainSerializer(_written),
+    PlainValidator(_parse_compute, json_schema_input_type=str | Fixed | Scaled),
+    PlainSerializer(_serialise_compute),
 ]
 
 
 def provenance(compute: Compute) -> Any:
+    """Return what the results record of a node's `compute`, including where a profile was measured."""
     if isinstance(compute, Profile):
-        return _written(compute) | compute.measured.model_dump(mode="json", exclude={"edge", "cloud", "format"})
-    return _written(compute)
+        return _serialise_compute(compute) | compute.measured.model_dump(
+            mode="json", exclude={"edge", "cloud", "format"}
+        )
+    return _serialise_compute(compute)

@@ -1,4 +1,4 @@
-"""The cells and links that a device's traffic crosses when a run starts."""
+"""Finds the cells and links that a device's traffic crosses when a run starts."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -12,10 +12,10 @@ from .model import Scenario
 class Hop(NamedTuple):
     """One direction of a cell or link."""
 
-    channel: str  # its name in results
-    place: str
+    channel: str  # This is its name in the results.
+    place: str  # This is "cell NAME" or "link NAME".
     delay: float
-    capacity: float  # in bits a second, for this device alone
+    capacity: float  # This is in bits a second, for this device alone.
 
     @property
     def is_cell(self) -> bool:
@@ -23,6 +23,8 @@ class Hop(NamedTuple):
 
 
 class Paths:
+    """The paths that the controller first gives a scenario's devices."""
+
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
         self._network = scenario.network
@@ -42,11 +44,11 @@ class Paths:
         return Hop(f"{name} {DIRECTIONS[direction]}", f"cell {name}", cell.delay, cell.capacity(direction, device.cqi))
 
     def _ports(self, slice_name: str | None, source: Port, target: Port) -> tuple[Port, ...]:
-        there = Demand(str(slice_name), source.switch, target.switch)
-        if there in self._plan.paths:
-            return self._plan.paths[there]
-        back = Demand(str(slice_name), target.switch, source.switch)
-        return self._router.reverse(self._plan.paths.get(back, ()))
+        forward = Demand(str(slice_name), source.switch, target.switch)
+        if forward in self._plan.paths:
+            return self._plan.paths[forward]
+        reverse = Demand(str(slice_name), target.switch, source.switch)
+        return self._router.reverse(self._plan.paths.get(reverse, ()))
 
     def uplink(self, sender: str, receiver: str) -> list[Hop]:
         """Return the hops from a device to the switch of its receiver."""
@@ -60,8 +62,8 @@ class Paths:
         client = self._network.endpoints[sender]
         server = self._network.endpoints[receiver]
         hops = {self._cell_hop(cell, direction, client) for cell in client.cells for direction in DIRECTIONS}
-        for first in client.ports:
-            for port in self._ports(client.slice, first, server.port):
+        for client_port in client.ports:
+            for port in self._ports(client.slice, client_port, server.port):
                 hops |= {self.link_hop(port), self.link_hop(self._router.beyond(port))}
         return hops
 

@@ -1,4 +1,4 @@
-"""The parts of a scenario that describe its workload and its budgets."""
+"""Defines the sections of a scenario that describe its workload and its budgets."""
 
 import re
 from collections.abc import Mapping
@@ -21,11 +21,15 @@ MAX_DEVICES = 50_000
 
 
 class Cloud(Spec):
+    """A cloud node, which is wired to a switch."""
+
     at: Name
     compute: Compute = "live"
 
 
 class Arrivals(Spec):
+    """When a camera captures: as a Poisson process, or at a fixed period."""
+
     poisson: Annotated[Frequency, POSITIVE] | None = None
     every: Annotated[Time, POSITIVE] | None = None
 
@@ -37,59 +41,72 @@ class Arrivals(Spec):
 
     @property
     def rate(self) -> float:
-        return self.poisson or 1 / (self.every or 1)
+        """The mean number of captures a second."""
+        if self.every:
+            return 1 / self.every
+        assert self.poisson
+        return self.poisson
 
     def times(self, duration: float, seed: str) -> list[float]:
+        """Return the times of one camera's captures."""
         endless = arrivals.periodic(self.every, seed) if self.every else arrivals.poisson(self.rate, seed)
         return list(takewhile(lambda time: time < duration, endless))
 
 
 def _readable_images(path: Path) -> Path:
-    from ...edge.images import photographs_in  # OpenCV is slow to import, and most scenarios name no images
+    from ...edge.images import photographs_in  # OpenCV is slow to import, and most scenarios name no images.
 
     try:
-        photographs_in(path := path.resolve())
+        path = path.resolve()
+        photographs_in(path)
     except OSError as error:
         raise ValueError(f"cannot read {error.filename}: {error.strerror}") from None
     return path
 
 
-def _model(given: object) -> str | Path:
+def _parse_model(given: object) -> str | Path:
     if not str(given).lower().endswith(".onnx"):
         require_known("model", str(given), MODELS)
         return str(given)
-    if not (path := Path(str(given)).expanduser().resolve()).is_file():
+    path = Path(str(given)).expanduser().resolve()
+    if not path.is_file():
         raise ValueError(f"{path} does not exist")
     if path.stem in MODELS:
         raise ValueError(f"{path.stem} is the name of a shipped model; rename the file")
     return path
 
 
-def _volume(given: object) -> int:
-    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?MB", str(given))):
+def _parse_volume_size(given: object) -> int:
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?MB", str(given))
+    if not match:
         raise ValueError(f"expected a size such as 30MB, not {given!r}")
-    if not 1e5 <= (size := round(float(match[1]) * 1e6)) <= MAX_VOLUME_BYTES:
+    size = round(float(match[1]) * 1e6)
+    if not 1e5 <= size <= MAX_VOLUME_BYTES:
         raise ValueError(f"must be from 0.1MB to {MAX_VOLUME_BYTES // 10**6}MB")
     return size
 
 
-def _several(given: object) -> object:
+def _as_list(given: object) -> object:
     return [given] if isinstance(given, str) else given
 
 
-Model = Annotated[str | Path, PlainValidator(_model, json_schema_input_type=str), PlainSerializer(str)]
+Model = Annotated[str | Path, PlainValidator(_parse_model, json_schema_input_type=str), PlainSerializer(str)]
 Volume = Annotated[
-    int, PlainValidator(_volume, json_schema_input_type=str), PlainSerializer(lambda size: f"{size / 1e6:.9g}MB")
+    int,
+    PlainValidator(_parse_volume_size, json_schema_input_type=str),
+    PlainSerializer(lambda size: f"{size / 1e6:.9g}MB"),
 ]
 Clouds = Annotated[
     tuple[Name, ...],
     Field(min_length=1, max_length=8),
-    BeforeValidator(_several, json_schema_input_type=str | list[str]),
+    BeforeValidator(_as_list, json_schema_input_type=str | list[str]),
     PlainSerializer(lambda names: names[0] if len(names) == 1 else list(names)),
 ]
 
 
 class Cameras(Device):
+    """A group of cameras that are alike."""
+
     count: int = Field(default=1, ge=1, le=MAX_DEVICES)
     cloud: Clouds | None = None
     arrivals: Arrivals = Field(default_factory=lambda: Arrivals.model_validate({"poisson": "1/s"}))
@@ -114,8 +131,11 @@ class Cameras(Device):
 
     @property
     def splits(self) -> tuple[str, ...]:
-        """Those that it may use."""
-        return SPLITS[::-1][self.model != RISK :] if self.split == "auto" else (self.split,)
+        """The splits that these cameras may use."""
+        if self.split != "auto":
+            return (self.split,)
+        # Only the risk model can work from a segmentation.
+        return tuple(split for split in reversed(SPLITS) if split != "segment" or self.model == RISK)
 
     @model_validator(mode="after")
     def _every_image_has_a_patient(self) -> Self:
@@ -130,6 +150,8 @@ class Cameras(Device):
 
 
 class Traffic(Device):
+    """Background traffic from a group of devices."""
+
     to: Name
     kind: Annotated[str, one_of("kind of traffic", "udp", "tcp")] = "udp"
     rate: Annotated[Rate, POSITIVE] | None = None
@@ -146,36 +168,41 @@ class Traffic(Device):
         return self
 
 
-def _statistics(limits: Mapping[str, float]) -> Mapping[str, float]:
+def _require_known_statistics(limits: Mapping[str, float]) -> Mapping[str, float]:
     for name in limits:
-        if name != "max" and not (re.fullmatch(r"p\d{1,2}(\.\d{1,4})?", name) and float(name[1:])):
+        is_percentile = re.fullmatch(r"p\d{1,2}(\.\d{1,4})?", name) and float(name[1:]) > 0
+        if name != "max" and not is_percentile:
             require_known("statistic", name, ["p50", "p95", "p99", "p99.9", "max"], name)
     return limits
 
 
 class Bandwidth(Spec):
+    """The limits that a budget sets on throughput."""
+
     min: Rate | None = None
     max: Rate | None = None
 
     @model_validator(mode="before")
     @classmethod
-    def _says_which(cls, given: Any) -> Any:
+    def _has_min_or_max(cls, given: Any) -> Any:
         if not (isinstance(given, dict) and any(value is not None for value in given.values())):
             raise SpecError("give `min` or `max`, as in {max: 5Mbit/s}")
         return given
 
 
 class Budget(Spec):
+    """A service-level objective (SLO) for a slice, or for a group of cameras."""
+
     slice: Name | None = None
     cameras: Name | None = None
     stage: Annotated[str, one_of("stage", *STAGES)] | None = None
-    latency: Annotated[Mapping[str, Time], AfterValidator(_statistics)] | None = None
+    latency: Annotated[Mapping[str, Time], AfterValidator(_require_known_statistics)] | None = None
     answered: Share | None = None
     rejected: Share | None = None
     bandwidth: Bandwidth | None = None
 
     @model_validator(mode="after")
-    def _limits_something(self) -> Self:
+    def _has_subject_and_limit(self) -> Self:
         if (self.slice is None) == (self.cameras is None):
             raise SpecError("give either `slice`, or `cameras` for a group of them")
         if not self.latency and self.answered is None and self.rejected is None and not self.bandwidth:

@@ -12,7 +12,8 @@ EXPECTED = [
 
 
 def table(folder, content):
-    (path := folder / "patients.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    path = folder / "patients.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return read_patients(path)
 
 
@@ -67,7 +68,7 @@ def test_a_workbook_reads_as_the_clean_one(tmp_path):
         ("b.png", "", "row 3, column image: is empty"),
         ("total_chol", "totl_chol", "did you mean 'total_chol'"),
         ("bmi", "Age", "both give age"),
-        ("image", "eye", "no row names the columns"),
+        ("image", "eye", "no header row was found"),
         ("53", '"53', "cannot be read"),
     ],
 )

@@ -31,14 +31,14 @@ def profile(folder, **changes):
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 5))), st.integers(1, 4))
-def test_the_backlog_gives_each_image_once_by_priority_and_then_deadline(services, most):
+def test_the_backlog_gives_each_image_once_by_priority_and_then_deadline(services, max_batch):
     backlog = Backlog()
     for now, (priority, deadline) in enumerate(services):
         assert backlog.add((priority, now + deadline, now), 1, Service(priority, deadline), now, now) == []
-    batches = list(iter(lambda: backlog.take(most), []))
+    batches = list(iter(lambda: backlog.take(max_batch), []))
     served = [image for batch in batches for image in batch]
     assert (served, len(served)) == (sorted(set(served)), len(services))
-    assert all(len(batch) <= most and batch[0][0] == batch[-1][0] for batch in batches)
+    assert all(len(batch) <= max_batch and batch[0][0] == batch[-1][0] for batch in batches)
 
 
 def test_a_camera_past_its_share_waits_behind_its_peers_and_a_grader_is_never_batched():
@@ -65,7 +65,7 @@ def test_a_profile_is_found_beside_the_scenario_and_interpolates(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format": 2}, "gpu.json: format: unknown format"),
+        ({"format": 2}, "gpu.json: format: the profile is of format 2, and this opticnerve reads formats up to 1"),
         ({"largest_batch": 16}, "needs times for batches from 1 to 16"),
         ({"cloud": {}}, "no cloud times for `split: segment`"),
         ({"edge": {"segment": {"1": [-1]}}}, "edge: segment: 1: 0"),
@@ -84,36 +84,34 @@ def test_every_shipped_profile_loads_by_name_and_no_other_name_does(tmp_path):
         load(write(tmp_path), ["clouds.region.compute=h100"])
 
 
+@pytest.mark.slow
 def test_profile_measures_what_compute_reads(tmp_path):
     done = opticnerve("profile", "--repeats", 1, "--out", tmp_path / "here.json")
     assert done.returncode == 0, done.stderr
     measured = load(write(tmp_path), [f"clouds.region.compute={tmp_path}/here.json"]).clouds["region"].compute.measured
     assert abs(measured.date - datetime.date.today()).days <= 1
-    assert (
-        measured.edge.keys()
-        == {"raw", "shrink", "segment"}
-        < measured.cloud.keys()
-        >= {"alternet/raw", "capt-dr/shrink"}
-    )
+    assert measured.edge.keys() == {"raw", "shrink", "segment"}
+    assert measured.cloud.keys() >= {"raw", "shrink", "segment", "alternet/raw", "capt-dr/shrink"}
     assert {1, 2, 4} <= measured.cloud["segment"].keys()
 
 
+@pytest.mark.switches
 def test_a_run_replays_a_profile_in_batches_and_serves_the_urgent_slice_first(tmp_path):
     public = "{count: 4, at: core, slice: public, arrivals: {every: 125ms}, compute: {fixed: 1ms}}"
     settings = [f"{node}.compute={profile(tmp_path)}" for node in ("clouds.region", "cameras.ward")]
     _, summary, rows = run(tmp_path, *settings, f"cameras.van={public}")
     assert summary["provenance"]["compute"]["clouds"]["region"]["hardware"] == "invented"
     assert summary["requests"]["unanswered"] == 0  # one at a time, the cloud would need 15 s
-    assert statistics.median(float(row["cloud_ms"]) for row in rows if row["slice"] == "public") == pytest.approx(
-        200, abs=10
-    )
+    cloud_times = [float(row["cloud_ms"]) for row in rows if row["slice"] == "public"]
+    assert statistics.median(cloud_times) == pytest.approx(200, abs=10)
     queued = {name: row["mean_stage_ms"]["queue"] for name, row in summary["slices"].items()}
     assert queued["urgent"] < 200 < 400 < queued["public"]
     assert {row["risk"] for row in rows} == {""}
 
 
 def test_cameras_send_each_photograph_with_its_own_patient(tmp_path):
-    (photos := tmp_path / "photos").mkdir()
+    photos = tmp_path / "photos"
+    photos.mkdir()
     for side in (400, 500, 600):
         EYE.resize((side, side)).save(photos / f"{side}.ppm")
     table = write(tmp_path, "image,age\n400.ppm,40\n500.ppm,50\n600.ppm,60", "patients.csv")

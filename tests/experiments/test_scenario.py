@@ -157,7 +157,8 @@ def test_paths_start_from_the_file_or_for_settings_from_here(tmp_path, monkeypat
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
-    clean = load(path := write(tmp_path))
+    path = write(tmp_path)
+    clean = load(path)
     path.write_bytes(SMALL.replace("\n", "\r\n").encode(encoding))
     assert load(path) == clean
 
@@ -188,7 +189,8 @@ def test_arrivals_depend_on_the_seed_and_the_camera_alone():
     def times(camera, *settings):
         return [row.captured for row in load("rural-clinic", ["duration=1h", *settings]).requests()[camera]]
 
-    assert len(own := times("ward1")) == pytest.approx(3600, rel=0.06)
+    own = times("ward1")
+    assert len(own) == pytest.approx(3600, rel=0.06)
     assert own == times("ward1", "cameras.ward.count=9")
     assert times("ward2") != own != times("ward1", "seed=2")
     assert len(times("van1")) == 1800
