@@ -1,7 +1,7 @@
 """Decides what to do with a whole file in the watched folder: send it, replace its record, hold it, or nothing."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from ...proto.stream import MAX_CORRECTED
 from ...retina import files
@@ -14,7 +14,7 @@ from .answers import Answers
 from .history import Cells, Entry, History
 from .row_matching import HoldError
 from .watched_folder import Arrival, version_of
-from .watched_table import Patients
+from .watched_table import WatchedTable
 
 _NO_TABLE = "it was taken with a row of a patients table, so it needs --patients"
 _USED_VOLUME = "its OCTA volume was given to an earlier photograph of that name, so it waits for a new one"
@@ -25,7 +25,7 @@ class FileChangedError(Exception):
 
 
 class TransientHoldError(HoldError):
-    """Its cause may end while the photograph and the table stay as they are."""
+    """The cause of this hold may end while the photograph and the table stay as they are."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Dispatch:
     entry: Entry
     data: bytes
     row: Row | None
-    corrects: list[int]  # the earlier requests whose erasure also holds for this one
+    corrects: list[int]  # If one of these earlier requests was erased, the cloud does not store this one either.
 
 
 class _File:
@@ -57,37 +57,45 @@ class _File:
                 self._data = files.read(self.arrival.path)
             except UnusablePhotoError as error:
                 self._require_unchanged()
-                raise TransientHoldError(f"its file is of no use: {error}") from None
+                raise TransientHoldError(f"its file cannot be used: {error}") from None
             self._require_unchanged()
         return self._data
 
 
 class Intake:
+    """Matches each photograph to its row, and enters it in the history before it is sent."""
+
     def __init__(
-        self, history: History, spool: Spool, answers: Answers, patients: Patients | None, model: str, octa: Path | None
+        self,
+        history: History,
+        spool: Spool,
+        answers: Answers,
+        table: WatchedTable | None,
+        model: str,
+        octa: Path | None,
     ) -> None:
         self._history = history
         self._spool = spool
         self._answers = answers
-        self._patients = patients
+        self._table = table
         self._model = model
         self._octa = octa
         for note in spool.notes.values():
-            if entries := history.of(note.name):
+            if entries := history.with_name(note.name):
                 answers.expect(note.name, entries[-1].request)
 
     def _offered(self, file: _File) -> tuple[list[Row], list[Cells]]:
         """Return the rows that fit the file's name, and the cells of each."""
-        found = self._patients.rows_for(file.arrival.path) if self._patients else []
+        found = self._table.rows_for(file.arrival.path) if self._table else []
         return found, [self._history.cells_of(row, file.name) for row in found]
 
-    def _volume(self, file: _File) -> str:
+    def _volume_version(self, file: _File) -> str:
         path = volumes.path_for(file.arrival.path, self._octa) if self._octa else None
         version = version_of(path) if path else None
         return self._history.digest(version.size, version.mtime_ns) if version else ""
 
     def _new_entry(self, file: _File, cells: Cells, offered: list[Cells], earlier: list[Entry]) -> Entry:
-        """`earlier` are the submissions of this same photograph."""
+        """Return the entry for a new submission. `earlier` are the submissions of this same photograph."""
         history = self._history
         content = history.content_of(file.read())
         replaces = [entry.request for entry in earlier if entry.model == self._model]
@@ -103,14 +111,14 @@ class Intake:
             written=history.written_part(file.read()),
             photograph=earlier[0].photograph if earlier else request,
             cells=cells,
-            copies=sum(rows.agree(cells, other) for other in offered),
-            volume=self._volume(file),
+            copies=rows.count_agreeing(cells, offered),
+            volume=self._volume_version(file),
             replaces=replaces[-MAX_CORRECTED:],
         )
 
     def _migrate(self, file: _File) -> None:
         """Enter in the history what a spool of format 1 took under this name, with the row that the table has now."""
-        known = self._history.of(file.name)
+        known = self._history.with_name(file.name)
         version = file.arrival.version
         request = self._history.format_1_id(self._model, file.name, version.size, version.mtime_ns)
         is_same_file = request in self._spool
@@ -123,47 +131,64 @@ class Intake:
             return
         _, offered = self._offered(file)
         entry = self._new_entry(file, offered[0] if offered else {}, offered[:1], [])
-        twins = [one for one in known if one.content == entry.content]  # sent to another model
-        entry = replace(entry, request=request, photograph=twins[0].photograph if twins else request)
+        sent_to_other_models = [other for other in known if other.content == entry.content]
+        photograph = sent_to_other_models[0].photograph if sent_to_other_models else request
+        entry = replace(entry, request=request, photograph=photograph)
         if not is_same_file:  # Only its answer is left, so its content is not known.
             entry = replace(entry, version="", content="", written=(0, ""), volume="")
         self._history.add(entry)
 
     def _recognise(self, file: _File) -> tuple[str, list[Entry]]:
-        """Return the file's content, and the earlier submissions of that photograph."""
-        known = self._history.of(file.name)
+        """Return the digest of the file's content, and the earlier submissions of that photograph."""
+        known = self._history.with_name(file.name)
         version = self._history.digest(*file.arrival.version)
         content = next((entry.content for entry in known if entry.version == version), "")
-        content = content or self._history.content_of(file.read())
+        if not content:
+            content = self._history.content_of(file.read())
+        if known and known[-1].content != content:
+            self._answers.discard(file.name)
         same = next((entry for entry in known if entry.content == content), None)
         if not same and known and self._history.continues(file.read(), known[-1]):
             same = known[-1]
-        return content, [entry for entry in known if same and entry.photograph == same.photograph]
+        if not same:
+            return content, []
+        return content, [entry for entry in known if entry.photograph == same.photograph]
+
+    def _last_submission(self, own: list[Entry], content: str) -> Entry | None:
+        """Return the photograph's latest submission to this model, unless that was of an unfinished file."""
+        submissions = [entry for entry in own if entry.model == self._model]
+        if submissions and submissions[-1].content == content:
+            return submissions[-1]
+        return None
 
     def _others(self, file: _File, own: list[Entry], found: list[Row]) -> list[Entry]:
         """Return the submissions of other photographs that these rows fit."""
-        if found and Path(found[0].image).suffix.casefold() == Path(file.name).suffix.casefold():
-            entries = self._history.of(file.name)
+        in_table = PureWindowsPath(found[0].image) if found else None  # This takes either kind of slash.
+        if in_table and in_table.suffix.casefold() == Path(file.name).suffix.casefold():
+            entries = self._history.with_name_like(file.name, in_table.name)
         else:
             entries = self._history.with_stem_of(file.name)
         return [entry for entry in entries if entry not in own]
 
-    def _require_own_volume(self, file: _File, cells: Cells, others: list[Entry]) -> None:
-        volume = self._volume(file)
-        for entry in others:
+    def _require_own_volume(self, file: _File, cells: Cells, own: list[Entry]) -> None:
+        """Hold a photograph whose OCTA volume was sent for another patient. A volume is found by the name's stem."""
+        volume = self._volume_version(file)
+        if not volume or any(entry.volume == volume for entry in own):
+            return
+        for entry in self._history.with_stem_of(file.name):
             is_same_patient = "patient_id" in cells and entry.cells.get("patient_id") == cells["patient_id"]
-            if volume and entry.volume == volume and not is_same_patient:
+            if entry.volume == volume and not is_same_patient:
                 raise TransientHoldError(_USED_VOLUME)
 
-    def _new_row(self, file: _File, offered: list[Cells], others: list[Entry]) -> Cells:
+    def _choose_row(self, offered: list[Cells], own: list[Entry], others: list[Entry]) -> Cells:
+        if own:
+            return rows.row_for_known(offered, own[-1].cells, others)
         cells = rows.row_for_new(offered, others)
-        # An edit from before this photograph came may have been meant for the last one, whose file had gone by then.
-        if self._patients and self._patients.is_older_than(file.arrival.version):
-            entry = rows.corrected_by(cells, offered, others)
-            if entry:
-                copies = sum(rows.agree(cells, other) for other in offered)
-                self._history.add(replace(entry, model="", cells=cells, copies=copies))
-                raise HoldError(rows.USED_ROW)
+        # The edit may have been meant for an earlier photograph, whose file had gone. The row is then marked as used.
+        if corrected := rows.corrected_by(cells, offered, others):
+            for entry in corrected:
+                self._history.add(replace(entry, model="", cells=cells, copies=rows.count_agreeing(cells, offered)))
+            raise HoldError(rows.USED_ROW)
         return cells
 
     def consider(self, arrival: Arrival) -> Dispatch | None:
@@ -171,12 +196,7 @@ class Intake:
         file = _File(arrival)
         self._migrate(file)
         content, own = self._recognise(file)
-        known = self._history.of(file.name)
-        if known and known[-1].content != content:
-            self._answers.discard(file.name)
-        last = next((entry for entry in reversed(own) if entry.model == self._model), None)
-        if last and last.content != content:
-            last = None
+        last = self._last_submission(own, content)
         is_sent = last is not None and last.request in self._spool
         try:
             found, offered = self._offered(file)
@@ -186,27 +206,25 @@ class Intake:
             raise
         if is_sent and not found:  # Tables are cleared of the patients who have been seen.
             return None
-        others = self._others(file, own, found)
-        if not self._patients:
-            if last and last.cells:
-                raise HoldError(_NO_TABLE)
-            cells: Cells = {}
-        elif own:
-            cells = rows.row_for_known(offered, own[-1].cells, others)
-        else:
-            cells = self._new_row(file, offered, others)
+
+        cells: Cells = {}
+        row = None
+        if self._table:
+            cells = self._choose_row(offered, own, self._others(file, own, found))
+            row = found[offered.index(cells)]
+        elif last and last.cells:
+            raise HoldError(_NO_TABLE)
+
         if last and last.cells == cells:
             if is_sent:
                 return None
             entry = last
         else:
-            if not own:
-                self._require_own_volume(file, cells, others)
+            self._require_own_volume(file, cells, own)
             entry = self._new_entry(file, cells, offered, own)
             self._answers.discard(file.name)
             self._history.add(entry)
         self._answers.expect(file.name, entry.request)
-        corrects = [
-            one.request for one in own if one.request in entry.replaces and rows.may_be_one_patient(one.cells, cells)
-        ]
-        return Dispatch(entry, file.read(), found[offered.index(cells)] if found else None, corrects)
+        replaced = [earlier for earlier in own if earlier.request in entry.replaces]
+        corrects = [earlier.request for earlier in replaced if rows.may_be_one_patient(earlier.cells, cells)]
+        return Dispatch(entry, file.read(), row, corrects)

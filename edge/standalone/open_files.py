@@ -20,7 +20,7 @@ def _is_on_network(device: int) -> bool:
 
 
 def has_writer(path: Path) -> bool:
-    """Linux grants a read lease only on a file that has no writer.
+    """Return whether a file is open for writing. Linux grants a read lease only on a file that is not.
 
     This returns False where it cannot tell: for another user's file, and on a network file system, which refuses
     leases for reasons of its own.

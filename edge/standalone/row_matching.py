@@ -8,7 +8,10 @@ from collections.abc import Sequence
 from .history import Cells, Entry
 
 NO_ROW = "it waits for its row in the patients table"
-USED_ROW = "its row in the patients table was given to an earlier photograph of that name, so it waits for a new row"
+USED_ROW = (
+    "its row in the patients table was given to an earlier photograph of that name, so it waits for a new row; "
+    "add one, even if it repeats that row"
+)
 SEVERAL_ROWS = "several rows in the patients table could be its own; leave only one"
 CHANGED_ROW = (
     "its row has changed so much that it may be the next patient's; "
@@ -33,14 +36,22 @@ def agree(first: Cells, second: Cells) -> bool:
     return all(second.get(column, value) == value for column, value in _values(first).items())
 
 
+def count_agreeing(cells: Cells, offered: Sequence[Cells]) -> int:
+    return sum(agree(cells, row) for row in offered)
+
+
 def may_be_one_patient(first: Cells, second: Cells) -> bool:
+    """Return False only if the two rows have different patient identifiers."""
     if "patient_id" in first and "patient_id" in second:
         return first["patient_id"] == second["patient_id"]
     return True
 
 
 def _is_correction(old: Cells, new: Cells) -> bool:
-    """A row that was rewritten for the next patient, before her photograph came, must not take the last one's."""
+    """Return whether an edit is small enough to be a correction.
+
+    A row that was rewritten for the next patient, before her photograph came, must not take the last one's.
+    """
     if "patient_id" in old:
         if "patient_id" not in new:
             return False
@@ -55,47 +66,52 @@ def _distinct(rows: Sequence[Cells]) -> list[Cells]:
     return [row for index, row in enumerate(rows) if row not in rows[:index]]
 
 
-def row_for_new(offered: Sequence[Cells], earlier: Sequence[Entry]) -> Cells:
-    """Choose among the rows that fit a new photograph. `earlier` are the other photographs that they fit."""
+def row_for_new(offered: Sequence[Cells], others: Sequence[Entry]) -> Cells:
+    """Choose among the `offered` rows, which fit a new photograph. `others` are the other photographs that they fit."""
     if not offered:
         raise HoldError(NO_ROW)
 
-    def is_new(row: Cells) -> bool:
+    def is_unused(row: Cells) -> bool:
         # A retake's row repeats the last one's, so there are then more like it than there were.
-        agreeing = [entry for entry in earlier if agree(entry.cells, row)]
-        return all(sum(agree(entry.cells, other) for other in offered) > entry.copies for entry in agreeing)
+        agreeing = [entry for entry in others if agree(entry.cells, row)]
+        return all(count_agreeing(entry.cells, offered) > entry.copies for entry in agreeing)
 
-    new = _distinct(list(filter(is_new, offered)))
-    if not new:
+    unused = _distinct([row for row in offered if is_unused(row)])
+    if not unused:
         raise HoldError(USED_ROW)
-    if len(new) > 1:
-        new = [row for row in new if all(row != entry.cells for entry in earlier)]
-    if len(new) != 1:
-        raise HoldError(SEVERAL_ROWS)
-    return new[0]
+    if len(unused) == 1:
+        return unused[0]
+    # A retake's row may fill in more cells than the row that it repeats, and then both seem to be unused.
+    used = [entry.cells for entry in others]
+    unseen = [row for row in unused if row not in used]
+    if len(unseen) == 1 and all(agree(row, unseen[0]) for row in unused):
+        return unseen[0]
+    raise HoldError(SEVERAL_ROWS)
 
 
-def corrected_by(row: Cells, offered: Sequence[Cells], earlier: Sequence[Entry]) -> Entry | None:
-    """Return the earlier photograph whose row has gone from the table, and of which `row` looks like a correction."""
-    latest = {entry.photograph: entry for entry in earlier}
-    for entry in latest.values():
-        if entry.cells and entry.cells not in offered and _is_correction(entry.cells, row):
-            return entry
-    return None
+def corrected_by(row: Cells, offered: Sequence[Cells], others: Sequence[Entry]) -> list[Entry]:
+    """Return the other photographs whose rows have gone from the table, and of which `row` may be a correction."""
+    latest = {entry.photograph: entry for entry in others}
+    without_row = [entry for entry in latest.values() if entry.cells and entry.cells not in offered]
+    corrected = [entry for entry in without_row if _is_correction(entry.cells, row)]
+    has_new_note = "corrected" in row and all(entry.cells.get("corrected") != row["corrected"] for entry in others)
+    if has_new_note and not corrected:
+        return without_row[-1:]
+    return corrected
 
 
-def row_for_known(offered: Sequence[Cells], own: Cells, earlier: Sequence[Entry]) -> Cells:
-    """Return the row that a photograph was sent with, which is `own`, or its correction."""
+def row_for_known(offered: Sequence[Cells], own: Cells, others: Sequence[Entry]) -> Cells:
+    """Return the row that a photograph was sent with, which is `own`, or else its correction."""
     if not offered:
         raise HoldError(NO_ROW)
     if own in offered:
         return own
-    confirmed = [row for row in offered if row.get("corrected") not in (None, own.get("corrected"))]
-    evident = [row for row in offered if _is_correction(own, row)]
-    for candidates in (confirmed, evident):
-        unused = _distinct([row for row in candidates if all(row != entry.cells for entry in earlier)])
-        if len(unused) > 1:
-            raise HoldError(SEVERAL_ROWS)
-        if unused:
-            return unused[0]
-    raise HoldError(CHANGED_ROW)
+    used = [entry.cells for entry in others]
+    unused = _distinct([row for row in offered if row not in used])
+    marked_as_corrected = [row for row in unused if row.get("corrected") not in (None, own.get("corrected"))]
+    candidates = marked_as_corrected or [row for row in unused if _is_correction(own, row)]
+    if not candidates:
+        raise HoldError(CHANGED_ROW)
+    if len(candidates) > 1:
+        raise HoldError(SEVERAL_ROWS)
+    return candidates[0]

@@ -1,4 +1,4 @@
-"""A camera on its own."""
+"""Runs a camera as a service, until its captures end or it is told to stop."""
 
 import asyncio
 import logging
@@ -16,18 +16,20 @@ from ..spool import NO_KEEPER, Spool
 from .answers import Answers
 from .sources import Replaying, Watching
 
-_CONNECT_WITHIN = 5  # seconds, before a schedule's clock starts regardless
+_CONNECT_TIMEOUT = 5  # After this many seconds a schedule starts even with no connection.
+_BOOT_TIME = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
 
 log = logging.getLogger(__name__)
-_OFFSET = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 def clock() -> float:
-    """Comparable with an earlier life's times, but never stepped. It goes on while the machine is suspended."""
-    return time.clock_gettime(time.CLOCK_BOOTTIME) + _OFFSET
+    """Return seconds since 1970, comparable across restarts, on a clock that is never stepped and runs in suspend."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME) + _BOOT_TIME
 
 
 class Edge:
+    """A standalone camera, which sends the captures of one source and saves their answers."""
+
     def __init__(
         self,
         source: Watching | Replaying,
@@ -43,11 +45,13 @@ class Edge:
         self._answers = answers
         self._on_event = on_event
         self._outcomes: dict[int, str] = {}
-        self._camera = Camera(clouds, identity, spool, self._hear, split, clock)
-        self._heard_at = self.began = self.ended = clock()
+        self._camera = Camera(clouds, identity, spool, self._handle_event, split, clock)
+        self.began = clock()
+        self.ended = self.began
+        self._last_answer_at = self.began
         self.interrupted = False
 
-    def _hear(self, event: Spooled | Finished) -> None:
+    def _handle_event(self, event: Spooled | Finished) -> None:
         if isinstance(event, Spooled):
             self._source.prepared(event.request, refused=False)
         else:
@@ -57,54 +61,58 @@ class Edge:
                 self._answers.save(event.note.name, answer)
                 log.info("image %d is answered after %.0f ms", event.request, 1000 * max(event.at - event.note.due, 0))
             self._outcomes[event.request] = str(answer.WhichOneof("outcome"))
-            self._heard_at = event.at
+            self._last_answer_at = event.at
         for request in event.note.replaces:  # A file that was rejected while it was half written does not count.
             self._outcomes.pop(request, None)
         self._on_event(event)
 
     @property
     def counts(self) -> Counter[str]:
-        """How many images had each outcome."""
+        """The number of images that had each outcome."""
         return Counter(self._outcomes.values())
 
     def left(self) -> Counter[str]:
         """Return how many images are not done with, for each reason."""
         unsent = self._source.unsent()
-        reasons = Counter(one.reason for one in unsent)
-        trouble = self.trouble or "see the log"
-        reasons[f"no cloud has answered: {trouble}"] = len(self._spool.notes)
-        lost = self._spool.lost - {one.request for one in unsent}
+        reasons = Counter(image.reason for image in unsent)
+        errors = self._stream_errors() or "see the log"
+        reasons[f"no cloud has answered: {errors}"] = len(self._spool.notes)
+        lost = self._spool.lost - {image.request for image in unsent}
         reasons["it could not be read back from the spool"] = sum(request not in self._spool for request in lost)
         replaced = sum(keeper == NO_KEEPER for keeper in self._spool.keepers().values())
-        reasons[f"it was corrected, but a cloud may still have its old record: {trouble}"] = replaced
-        return +reasons
+        reasons[f"it was corrected, but a cloud may still have its old record: {errors}"] = replaced
+        return Counter({reason: count for reason, count in reasons.items() if count})
 
-    @property
-    def trouble(self) -> str:
-        return "; ".join(f"{link.target}: {link.trouble}" for link in self._camera.client.streams if link.trouble)
+    def _stream_errors(self) -> str:
+        streams = self._camera.client.streams
+        return "; ".join(f"{stream.target}: {stream.trouble}" for stream in streams if stream.trouble)
 
-    async def _await(self, condition: Callable[[], bool], patience: float) -> None:
-        """For as long as answers keep coming."""
-        end = clock() + patience
+    async def _wait_until(self, condition: Callable[[], bool], timeout: float) -> None:
+        """Wait for the condition or the timeout. Each answer restarts the timeout, unless the camera is stopping."""
+        end = clock() + timeout
         while not condition() and clock() < end:
             await asyncio.sleep(0.02)
             if not self._source.stopping.is_set():
-                end = max(end, self._heard_at + patience)
+                end = max(end, self._last_answer_at + timeout)
 
     async def run(self, drain: float) -> None:
-        """Until the captures end or a signal comes, and then until all is answered or `drain` has passed."""
-        client, source = self._camera.client, self._source
-        streaming, stopping = asyncio.create_task(self._camera.stream()), until_told_to_stop()
+        """Capture until the source ends or a signal comes. Then wait for the answers, with `drain` as the timeout."""
+        client = self._camera.client
+        source = self._source
+        streaming = asyncio.create_task(self._camera.stream())
+        stopping = until_told_to_stop()
         stopping.add_done_callback(lambda _: source.stopping.set())
         try:
             if isinstance(source, Replaying):
-                await self._await(lambda: client.connected, _CONNECT_WITHIN)
-                source.zero = self.began = clock()
+                await self._wait_until(lambda: client.connected, _CONNECT_TIMEOUT)
+                self.began = clock()
+                source.started_at = self.began
             capturing = asyncio.create_task(self._camera.capture(source.next_capture, loky.cpu_count()))
-            for task in (await asyncio.wait([capturing, streaming], return_when=asyncio.FIRST_COMPLETED))[0]:
+            finished, _ = await asyncio.wait([capturing, streaming], return_when=asyncio.FIRST_COMPLETED)
+            for task in finished:
                 task.result()
             self.ended = clock()
-            await self._await(lambda: client.idle, drain)
+            await self._wait_until(lambda: client.idle, drain)
         finally:
             self.interrupted = stopping.done()
             source.stopping.set()

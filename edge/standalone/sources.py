@@ -1,4 +1,4 @@
-"""Where a standalone camera's captures come from: a watched folder, or a schedule that makes load."""
+"""The two sources of a standalone camera's captures: a watched folder, and a schedule of synthetic load."""
 
 import logging
 import random
@@ -28,16 +28,18 @@ from .answers import Answers
 from .history import History
 from .intake import Dispatch, FileChangedError, Intake, TransientHoldError
 from .row_matching import HoldError
-from .watched_folder import LOOK_EVERY, Arrival, Folder
-from .watched_table import Patients
+from .watched_folder import POLL_INTERVAL, Arrival, WatchedFolder
+from .watched_table import WatchedTable
 
-_AFTER_REFUSAL = 2  # seconds
+_RETRY_DELAY = 2  # A photograph that could not be read or spooled is tried again after this many seconds.
 _NOT_TAKEN = "the camera stopped before its turn"
 
 log = logging.getLogger(__name__)
 
 
 class Unsent(NamedTuple):
+    """An image that never reached the spool."""
+
     request: int
     due: float
     reason: str
@@ -45,6 +47,8 @@ class Unsent(NamedTuple):
 
 @dataclass(frozen=True)
 class Preparer:
+    """Turns photographs into submissions for one model. `octa` is the folder of OCTA volumes."""
+
     identity: Identity
     segmenter: Segmenter
     model: str
@@ -53,16 +57,18 @@ class Preparer:
     def _submission(self, data: bytes, path: Path | None, patient: Patient, split: str) -> wire.Submission:
         try:
             submission = submission_for(data, split, self.segmenter, self.model)
-            if self.octa and path and (found := volumes.volume_for(path, self.octa)) is not None:
-                submission.MergeFrom(volumes.as_fields(found))
+            volume = volumes.volume_for(path, self.octa) if self.octa and path else None
+            if volume is not None:
+                submission.MergeFrom(volumes.as_fields(volume))
         except (UnusablePhotoError, OSError):
             raise
-        except Exception as error:  # or one odd file would stop the camera at every start
+        except Exception as error:  # Otherwise one odd file would stop the camera at every start.
             raise UnusablePhotoError(f"the camera failed on it with {type(error).__name__}") from None
         submission.patient.update(read_by(self.model, patient))
         return submission
 
     def real(self, path: Path, dispatch: Dispatch, split: str) -> wire.Submission:
+        """Return the submission for a watched photograph, under its patient's pseudonym."""
         row = dispatch.row
         submission = self._submission(dispatch.data, path, row.patient if row else {}, split)
         if row and row.identifier:
@@ -73,6 +79,7 @@ class Preparer:
         return submission
 
     def synthetic(self, photograph: Path | bytes, patient: Patient, split: str) -> wire.Submission:
+        """Return a submission that is marked as an invented patient's."""
         if isinstance(photograph, Path):
             submission = self._submission(files.read(photograph), photograph, patient, split)
         else:
@@ -82,22 +89,24 @@ class Preparer:
 
 
 class Watching:
+    """Takes captures from a watched folder. With `once`, it ends when it has taken what is there."""
+
     def __init__(
         self,
         folder: Path,
         patients: Path | None,
         once: bool,
-        prepare: Preparer,
+        preparer: Preparer,
         spool: Spool,
         history: History,
         answers: Answers,
         clock: Callable[[], float],
     ) -> None:
-        self._folder = Folder(folder, clock, spool.made)
-        self._patients = Patients(patients, clock) if patients else None
-        self._intake = Intake(history, spool, answers, self._patients, prepare.model, prepare.octa)
+        self._folder = WatchedFolder(folder, clock, spool.made)
+        self._table = WatchedTable(patients, clock) if patients else None
+        self._intake = Intake(history, spool, answers, self._table, preparer.model, preparer.octa)
         self._once = once
-        self._prepare = prepare
+        self._preparer = preparer
         self._spool = spool
         self._history = history
         self._answers = answers
@@ -109,11 +118,11 @@ class Watching:
         self._to_retry: deque[Arrival] = deque()
         self._retry_at = 0.0
         self._preparing: dict[int, Arrival] = {}
-        self._taken: dict[int, Unsent] = {}  # until they are spooled or rejected
-        self._held: dict[str, Unsent] = {}  # by name
-        self._full = False
+        self._taken: dict[int, Unsent] = {}  # Each is unsent until it is spooled or rejected.
+        self._held: dict[str, Unsent] = {}  # The key is the file's name.
+        self._spool_is_full = False
 
-    def _reference(self, arrival: Arrival) -> int:
+    def _log_id(self, arrival: Arrival) -> int:
         """Return an id for a photograph that has no request yet, as logs may not name it."""
         return self._history.request_id(arrival.path.name)
 
@@ -121,8 +130,8 @@ class Watching:
         name = arrival.path.name
         if name in self._held and self._held[name].reason == reason and not detail:
             return
-        self._held[name] = Unsent(self._reference(arrival), arrival.landed, reason)
-        log.warning("image %d is held: %s", self._reference(arrival), reason)
+        self._held[name] = Unsent(self._log_id(arrival), arrival.landed, reason)
+        log.warning("image %d is held: %s", self._log_id(arrival), reason)
         with suppress(OSError):  # The log has the reason too.
             self._answers.hold(name, f"{reason}: {detail}" if detail else reason)
 
@@ -138,33 +147,33 @@ class Watching:
         for name in self._held.keys() - self._folder.photographs.keys() - unfinished.keys():
             self._release(name)  # It has gone from the folder.
 
-    def _look(self) -> None:
-        self._waiting.extend(self._folder.look())
+    def _poll(self) -> None:
+        self._waiting.extend(self._folder.poll())
         self._hold_unfinished()
         if self._clock() > self._retry_at and not self._once:
-            self._retry_at = self._clock() + _AFTER_REFUSAL
+            self._retry_at = self._clock() + _RETRY_DELAY
             while self._to_retry:
                 self._waiting.append(self._to_retry.popleft())
 
     def _table_is_settled(self) -> bool:
-        if not self._patients:
+        if not self._table:
             return True
-        if self._patients.refresh():
+        if self._table.refresh():
             # The newest are the likeliest to have been waiting for this change.
             self._to_review = deque(reversed(self._folder.photographs.values()))
-        return self._patients.settled
+        return self._table.settled
 
     def _capture(self, arrival: Arrival) -> Capture | None:
         name = arrival.path.name
         if self._folder.photographs.get(name) != arrival:  # It has gone, or a later version has arrived.
             return None
         if any(other.path == arrival.path for other in list(self._preparing.values())):
-            self._folder.again(arrival)  # A correction must reach the spool after what it replaces.
+            self._folder.recheck(arrival)  # A correction must reach the spool after what it replaces.
             return None
         try:
             dispatch = self._intake.consider(arrival)
         except FileChangedError:
-            self._folder.again(arrival)
+            self._folder.recheck(arrival)
             return None
         except (TransientHoldError, OSError) as error:
             cause = f"the camera cannot write its files: {error.strerror}" if isinstance(error, OSError) else str(error)
@@ -178,76 +187,84 @@ class Watching:
         self._release(name)
         if not dispatch:
             return None
-        request, replaces = dispatch.entry.request, dispatch.entry.replaces
+        request = dispatch.entry.request
+        replaces = dispatch.entry.replaces
         due = self._clock() if replaces else arrival.landed  # A correction may come days after its photograph.
         self._preparing[request] = arrival
         self._taken[request] = Unsent(request, due, "the camera could not spool it, or save its answer; see the log")
-        return Capture(request, due, partial(self._prepare.real, arrival.path, dispatch), name, replaces)
+        return Capture(request, due, partial(self._preparer.real, arrival.path, dispatch), name, replaces)
 
     def next_capture(self) -> Capture | None:
+        """Wait for a photograph to send. Return None when there will be no more."""
         with self._lock:
             while not self.stopping.is_set():
                 is_settled = self._table_is_settled()
-                if self._full:
-                    self._full = False
-                    self.stopping.wait(_AFTER_REFUSAL)
-                    self._look()
+                if self._spool_is_full:
+                    self._spool_is_full = False
+                    self.stopping.wait(_RETRY_DELAY)
+                    self._poll()
                 elif is_settled and (self._waiting or self._to_review):
-                    if capture := self._capture((self._waiting or self._to_review).popleft()):
+                    queue = self._waiting or self._to_review
+                    if capture := self._capture(queue.popleft()):
                         return capture
                 elif self._once and is_settled and self._folder.settled:
                     self._hold_unfinished()
                     break
                 else:
-                    self.stopping.wait(LOOK_EVERY)
-                    self._look()
+                    self.stopping.wait(POLL_INTERVAL)
+                    self._poll()
         return None
 
     def prepared(self, request: int, refused: bool) -> None:
-        """One that the spool has `refused` is still in the folder, and is tried again."""
+        """Note that a capture's preparation has ended. One that the spool `refused` is tried again from the folder."""
         arrival = self._preparing.pop(request, None)
         if arrival and refused and not self._once:
-            self._full = True
+            self._spool_is_full = True
             self._waiting.append(arrival)
 
     def unsent(self) -> list[Unsent]:
         """Return the photographs that are neither answered nor in the spool. Call it once the captures have ended."""
-        unsent = {one.request: one for one in self._taken.values() if one.request not in self._spool}
-        refused = {one.due for one in unsent.values()}
+        unsent = {image.request: image for image in self._taken.values() if image.request not in self._spool}
+        refused = {image.due for image in unsent.values()}
         for arrival in self._waiting:
             if arrival.landed not in refused and not self._history.has_version(arrival.path.name, arrival.version):
-                unsent[self._reference(arrival)] = Unsent(self._reference(arrival), arrival.landed, _NOT_TAKEN)
-        unsent |= {one.request: one for one in self._held.values()}
+                unsent[self._log_id(arrival)] = Unsent(self._log_id(arrival), arrival.landed, _NOT_TAKEN)
+        unsent |= {image.request: image for image in self._held.values()}
         return list(unsent.values())
 
 
 class Replaying:
-    """Goes round the photographs, with invented patients."""
+    """Makes captures at scheduled times, by cycling through the photographs with invented patients."""
 
     def __init__(
-        self, images: Path | None, times: Sequence[float], prepare: Preparer, clock: Callable[[], float]
+        self, images: Path | None, times: Sequence[float], preparer: Preparer, clock: Callable[[], float]
     ) -> None:
         self._photographs: Sequence[Path | bytes] = photographs_in(images) if images else built_in_variants(1, 8)
-        self._prepare, self._clock, self.stopping = prepare, clock, threading.Event()
-        self._times, self.zero = deque(enumerate(times, random.getrandbits(62))), clock()
+        self._preparer = preparer
+        self._clock = clock
+        self._schedule = deque(enumerate(times, start=random.getrandbits(62)))  # The numbers are the request ids.
         self._refused: list[Unsent] = []
+        self.stopping = threading.Event()
+        self.started_at = clock()
 
     def next_capture(self) -> Capture | None:
+        """Wait until the next capture is due. Return None when there will be no more."""
         try:
-            request, due = self._times.popleft()
+            request, due = self._schedule.popleft()
         except IndexError:
             return None
-        if self.stopping.wait(max(self.zero + due - self._clock(), 0)):
-            self._times.appendleft((request, due))
+        if self.stopping.wait(max(self.started_at + due - self._clock(), 0)):
+            self._schedule.appendleft((request, due))
             return None
-        photograph, patient = self._photographs[request % len(self._photographs)], synthetic_patient(str(request))
-        return Capture(request, self.zero + due, partial(self._prepare.synthetic, photograph, patient))
+        photograph = self._photographs[request % len(self._photographs)]
+        patient = synthetic_patient(str(request))
+        return Capture(request, self.started_at + due, partial(self._preparer.synthetic, photograph, patient))
 
     def prepared(self, request: int, refused: bool) -> None:
         if refused:
             self._refused.append(Unsent(request, self._clock(), "the camera could not spool it; see the log"))
 
     def unsent(self) -> list[Unsent]:
-        """Return those that the spool refused, and those that fell due but were not taken."""
-        untaken = [Unsent(request, self.zero + due, _NOT_TAKEN) for request, due in self._times]
-        return self._refused + [one for one in untaken if one.due <= self._clock()]
+        """Return the captures that the spool refused, and those that fell due but were not taken."""
+        untaken = [Unsent(request, self.started_at + due, _NOT_TAKEN) for request, due in self._schedule]
+        return self._refused + [image for image in untaken if image.due <= self._clock()]

@@ -1,4 +1,4 @@
-"""The photographs that land in a folder. They are only ever read."""
+"""Finds the photographs that land in a folder. It never changes the folder."""
 
 import os
 import time
@@ -10,14 +10,18 @@ from typing import NamedTuple
 from ..images import is_photograph
 from .open_files import has_writer
 
-LOOK_EVERY = 0.05  # seconds
-SETTLED = 0.2  # seconds without a change, after which a file that has no writer is taken to be whole
-_SWEEP_EVERY = 5  # only a sweep sees a file that is rewritten in place
-_WRITE_TIMEOUT = 10  # seconds, after which a file that is still being written is reported
+# These times are in seconds.
+POLL_INTERVAL = 0.05
+SETTLE_TIME = 0.2  # A file that has no writer is taken to be whole once it has not changed for this long.
+_SWEEP_INTERVAL = 5  # Only a sweep, which checks every file, sees one that is rewritten in place.
+_WRITE_TIMEOUT = 10  # A file that is still being written after this long is reported.
 
 
 class Version(NamedTuple):
-    """It changes when the file does. No program can set ctime, so it tells a new file of the same size and time."""
+    """A file's status, which changes when the file does.
+
+    No program can set ctime, so it tells apart a new file of the same size and mtime.
+    """
 
     size: int
     mtime_ns: int
@@ -26,7 +30,7 @@ class Version(NamedTuple):
 
 
 def version_of(path: Path) -> Version | None:
-    """Return None if there is no such file. A link that leads nowhere has its own version."""
+    """Return a file's version, or None if there is no such file. A link that leads nowhere has its own version."""
     try:
         status = path.stat()
     except OSError:
@@ -39,19 +43,21 @@ def version_of(path: Path) -> Version | None:
 
 @dataclass(frozen=True)
 class Arrival:
+    """One version of a file in the folder."""
+
     path: Path
     version: Version
-    landed: float  # on the camera's clock
+    landed: float  # This is on the camera's clock.
 
 
 class _Change(NamedTuple):
     arrival: Arrival
-    seen_at: float  # when this version was first seen
-    began_at: float  # when the file was first seen to be changing
+    seen_at: float  # This version was first seen then.
+    began_at: float  # The file was first seen to be changing then.
 
 
 def _may_be_photograph(path: Path) -> bool:
-    """A file that cannot be read may be DICOM with no suffix, and must not be passed over in silence."""
+    """Return True also for an unreadable file with no suffix, which may be DICOM and must not be skipped silently."""
     try:
         if is_photograph(path):
             return True
@@ -62,7 +68,7 @@ def _may_be_photograph(path: Path) -> bool:
 
 def subfolders_with_photographs(path: Path, excluded: Collection[Path]) -> list[Path]:
     """Return the subfolders that hold photographs, at any depth. A camera does not watch them."""
-    resolved = {one.resolve() for one in excluded}
+    resolved = {folder.resolve() for folder in excluded}
     return [
         folder
         for folder in sorted(path.iterdir())
@@ -73,22 +79,24 @@ def subfolders_with_photographs(path: Path, excluded: Collection[Path]) -> list[
     ]
 
 
-class Folder:
+class WatchedFolder:
+    """Polls a folder, and reports each version of a photograph once it is whole."""
+
     def __init__(self, path: Path, clock: Callable[[], float], not_before: float) -> None:
         """`not_before` is the wall-clock time from which a photograph that is already there counts as waiting."""
         self._path = path
         self._clock = clock
         self._not_before = not_before
-        self.photographs: dict[str, Arrival] = {}  # the latest whole version of each
+        self.photographs: dict[str, Arrival] = {}  # This has the latest whole version of each name.
         self._seen: dict[str, Version] = {}
         self._changing: dict[str, _Change] = {}
-        self._listed = path.stat().st_mtime_ns
-        self._listed_at = 0.0  # when the folder's own time was last seen to change
+        self._folder_mtime = path.stat().st_mtime_ns
+        self._folder_changed_at = 0.0
         self._swept_at: float | None = None
 
     @property
     def settled(self) -> bool:
-        """Every file is whole, or has been changing for too long to wait for it."""
+        """Whether every file is whole, or has been changing for too long to wait for it."""
         overdue = self._clock() - _WRITE_TIMEOUT
         return self._swept_at is not None and all(change.began_at < overdue for change in self._changing.values())
 
@@ -98,27 +106,28 @@ class Folder:
         arrivals = [change.arrival for change in self._changing.values() if change.began_at < overdue]
         return [arrival for arrival in arrivals if is_photograph(arrival.path)]
 
-    def again(self, arrival: Arrival) -> None:
-        """Look at a file that has changed since it arrived, without waiting for a sweep."""
+    def recheck(self, arrival: Arrival) -> None:
+        """Have the next poll check this file again, without waiting for a sweep."""
         now = self._clock()
         self._seen.pop(arrival.path.name, None)
         self._changing.setdefault(arrival.path.name, _Change(arrival, now, now))
 
-    def _names(self, now: float) -> set[str]:
-        """Listing is cheap beside asking after each of a year's photographs."""
-        if self._swept_at is None or now > self._swept_at + _SWEEP_EVERY:
+    def _names_to_check(self, now: float) -> set[str]:
+        """Return every name for a sweep, and otherwise those that came or went. A year's files are slow to stat."""
+        if self._swept_at is None or now > self._swept_at + _SWEEP_INTERVAL:
             self._swept_at = now
             return set(os.listdir(self._path)) | self._seen.keys()  # noqa: PTH208
-        changed = self._path.stat().st_mtime_ns
-        if changed != self._listed:
-            self._listed = changed
-            self._listed_at = now
-        if now < self._listed_at + SETTLED:  # A second change may fall in the same tick of the file system's clock.
+        mtime = self._path.stat().st_mtime_ns
+        if mtime != self._folder_mtime:
+            self._folder_mtime = mtime
+            self._folder_changed_at = now
+        # A second change may fall in the same tick of the file system's clock.
+        if now < self._folder_changed_at + SETTLE_TIME:
             return set(os.listdir(self._path)) ^ self._seen.keys()  # noqa: PTH208
         return set()
 
     def _landed(self, version: Version, last_sweep: float | None) -> float:
-        """A file's time is on the wall clock, which may be stepped, so it is held to what the camera has seen."""
+        """Return when a file landed. The wall clock may be stepped, so the time is bounded by what the camera saw."""
         now = self._clock()
         wall = time.time()
         age = wall - version.ctime_ns / 1e9
@@ -128,13 +137,14 @@ class Folder:
             age = min(age, wall - self._not_before)
         return now - age
 
-    def look(self) -> list[Arrival]:
-        """Return those that have become whole since the last look, the oldest first."""
+    def poll(self) -> list[Arrival]:
+        """Return the photographs that have become whole since the last poll, the oldest first."""
         now = self._clock()
         last_sweep = self._swept_at
-        changing, self._changing = self._changing, {}
+        changing = self._changing
+        self._changing = {}
         arrivals = []
-        for name in self._names(now) | changing.keys():
+        for name in self._names_to_check(now) | changing.keys():
             path = self._path / name
             version = version_of(path)
             if version is None:
@@ -147,7 +157,7 @@ class Folder:
             if not change or change.arrival.version != version:
                 arrival = Arrival(path, version, self._landed(version, last_sweep))
                 change = _Change(arrival, now, change.began_at if change else now)
-            if now < change.seen_at + SETTLED:
+            if now < change.seen_at + SETTLE_TIME:
                 self._changing[name] = change
             elif not _may_be_photograph(path):
                 self._seen[name] = version
