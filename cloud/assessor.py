@@ -64,7 +64,7 @@ class Assessor:
             confidence=estimate.confidence,
             scores=estimate.scores.ravel().tolist(),
             counterfactuals=[
-                {"change": words, "retina_risk": risk} for words, risk in estimate.counterfactuals.items()
+                {"change": description, "retina_risk": risk} for description, risk in estimate.counterfactuals.items()
             ],
         )
         if given_fields(subject.patient):  # the eye alone tells too little for a category

@@ -42,8 +42,8 @@ def _neighbours(xy: Array, shape: tuple[int, ...]) -> Array:
     below_left = np.where((left < 0) & (below < 0), index[y + 1, x - 1], -1)
     below_right = np.where((right < 0) & (below < 0), index[y + 1, x + 1], -1)
     others = np.concatenate([right, below, below_left, below_right])
-    found = np.flatnonzero(others >= 0)
-    return np.column_stack([found % max(len(xy), 1), others[found]])
+    present = np.flatnonzero(others >= 0)
+    return np.column_stack([present % max(len(xy), 1), others[present]])
 
 
 def _branches(xy: Array, shape: tuple[int, ...]) -> Branches:

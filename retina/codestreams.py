@@ -35,17 +35,17 @@ _PNG_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
 
 def _jpeg_segments(data: bytes) -> Iterator[tuple[int, bytes]]:
     """Yield each marker with its segment. A scan's segment includes its coded data."""
-    found = _JPEG_MARKER.search(data, 2)
-    while found:
-        start = found.start()
-        marker = found[0][1]
+    match = _JPEG_MARKER.search(data, 2)
+    while match:
+        start = match.start()
+        marker = match[0][1]
         if marker == _EOI:  # previews and makers' notes may follow
-            yield marker, found[0]
+            yield marker, match[0]
             return
         end = start + 2 + max(int.from_bytes(data[start + 2 : start + 4]), 2)
-        found = _JPEG_MARKER.search(data, end)
-        if found and marker == _SOS:
-            end = found.start()
+        match = _JPEG_MARKER.search(data, end)
+        if match and marker == _SOS:
+            end = match.start()
         yield marker, data[start:end]
     raise ValueError(TRUNCATED)
 
@@ -59,11 +59,11 @@ def strip_jpeg(data: bytes, exif: bytes = b"") -> bytes:
         if marker < _APP0 or marker in (_SOF55, _LSE):
             parts.append(segment)
         elif marker in _COLOUR_SEGMENTS:
-            name, length = _COLOUR_SEGMENTS[marker]
+            identifier, length = _COLOUR_SEGMENTS[marker]
             body = segment[4 : 4 + length]
             if marker == _APP0:
                 body += bytes(2)  # the size of its thumbnail
-            if body.startswith(name):
+            if body.startswith(identifier):
                 parts.append(segment[:2] + struct.pack(">H", len(body) + 2) + body)
     return b"".join(parts)
 

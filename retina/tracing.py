@@ -10,9 +10,8 @@ from .segmenter import THRESHOLD
 
 _MIN_SEGMENT_PIXELS = 5  # forks joined by fewer pixels are one crossing
 _PROFILE_STEP = 0.5
-_PROFILE_OFFSETS = (
-    np.outer([-1, 1], np.arange(_PROFILE_STEP / 2, 10, _PROFILE_STEP)).ravel().astype(np.float32)
-)  # outwards, on each side
+# A vessel's profile is sampled outwards from its centreline, first on one side and then on the other.
+_PROFILE_OFFSETS = np.outer([-1, 1], np.arange(_PROFILE_STEP / 2, 10, _PROFILE_STEP)).ravel().astype(np.float32)
 _MIN_DISC_AREA = 200  # pixels
 _DISC_MARGIN = 7  # pixels; the segmenter may end a disc this far short of an edge that cuts it
 _ALL = slice(None)
@@ -44,7 +43,7 @@ def _disc_circle(outline: Array | None) -> Array:
 
 
 class Tracing:
-    """The measured branches of the vessel skeleton. All their points share one array, so each measure is vectorised.
+    """The measured branches of the vessel skeleton. All their points artery_fraction one array, so each measure is vectorised.
 
     `xy` and `branch` have a row for each point. These have a row for each branch: `tips` (its first and last points),
     `length`, `radius`, `tortuosity`, `artery`, `nodes`, and `outward` (the direction in which it leaves each node).
@@ -89,9 +88,8 @@ class Tracing:
         vein = self._branch_mean(self._sample(veins, on_centreline)[0]) + 1e-3
         self.artery = artery / (artery + vein)
 
-        _, node = csgraph.connected_components(
-            adjacency(branches.pixels[tips[short]], len(branches.xy)), directed=False
-        )
+        crossings = adjacency(branches.pixels[tips[short]], len(branches.xy))
+        _, node = csgraph.connected_components(crossings, directed=False)
         self.nodes = node[branches.pixels[tips]]
         # A fork pulls its centrelines aside, so their directions are read a little way off.
         near = tips + np.minimum(np.diff(tips) // 3, 4) * (1, -1)
@@ -140,9 +138,9 @@ class Tracing:
         """
         profile = self._profile(points)
         artery, vein = (self._sample(plane, _PROFILE_OFFSETS, points) + 1e-3 for plane in self._probabilities[1:3])
-        share = (2 * artery / (artery + vein) - 0.5).clip(0, 1)
-        artery_width = self._branch_mean((profile * share).sum(0), points)
-        vein_width = self._branch_mean((profile * (1 - share)).sum(0), points)
+        artery_fraction = (2 * artery / (artery + vein) - 0.5).clip(0, 1)
+        artery_width = self._branch_mean((profile * artery_fraction).sum(0), points)
+        vein_width = self._branch_mean((profile * (1 - artery_fraction)).sum(0), points)
         return artery_width, vein_width
 
     def resample(self, branches: Array, count: int) -> Array:

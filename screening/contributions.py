@@ -12,7 +12,7 @@ _MIN_AXIS_SPAN = 0.1  # so that a small contribution does not fill the chart for
 class Bar(NamedTuple):
     """One input's contribution to the risk."""
 
-    words: str
+    label: str
     points: float  # percentage points, to one decimal
     left: float  # as a percentage of the chart's width
     width: float

@@ -81,11 +81,13 @@ class OutputFolder:
         self._require_our_table()
         if self._manifest.exists():
             digests = set(self._manifest.read_text(encoding="ascii", errors="replace").split())
-            found = [path for path in self._files_with_result_suffix() if _digest(path.name, _content(path)) in digests]
+            results = [
+                path for path in self._files_with_result_suffix() if _digest(path.name, _content(path)) in digests
+            ]
         else:
-            found = self._listed_in_table()
-        needed = {path.resolve() for path in inputs} if found else set()
-        return [path for path in found if path.resolve() not in needed]
+            results = self._listed_in_table()
+        needed = {path.resolve() for path in inputs} if results else set()
+        return [path for path in results if path.resolve() not in needed]
 
     def names_in_use(self, earlier_results: Collection[Path]) -> set[str]:
         """Return, in lower case, the names that no new result may have."""

@@ -48,10 +48,10 @@ def describe(name: str, patient: Mapping[str, float]) -> str:
     """Return one input in words, such as "systolic pressure 140 mmHg"."""
     if name == EYE:
         return "the eye"
-    words = _VALUE_LABELS[name]
-    if isinstance(words, str):
-        return words.format(patient[name])
-    if_clear, if_set = words
+    label = _VALUE_LABELS[name]
+    if isinstance(label, str):
+        return label.format(patient[name])
+    if_clear, if_set = label
     return if_set if int(patient[name]) else if_clear
 
 
@@ -66,7 +66,7 @@ def what_was_used(patient: Mapping[str, float]) -> str:
     if not given:
         return "No clinical data was given, so the risk is from the eye alone, and has no category."
     sentences = [f"The risk is from the photograph and these values: {', '.join(given)}."]
-    if missing := [words for name, words in _FIELD_NAMES.items() if name not in patient]:
+    if missing := [label for name, label in _FIELD_NAMES.items() if name not in patient]:
         sentences.append(f"These were not given: {', '.join(missing)}.")
     if "age" in patient and int(patient["age"]) not in AGES:
         sentences.append(

@@ -29,8 +29,8 @@ def imagenet_backbone() -> Backbone:
     """Return the backbone with its published ImageNet weights."""
     published = load_file(hf_hub_download(_IMAGENET, "model.safetensors"))
     backbone = Backbone()
-    own = backbone.state_dict()
-    backbone.load_state_dict({name: own[name] if "standardise" in name else published[name] for name in own})
+    initial = backbone.state_dict()
+    backbone.load_state_dict({name: initial[name] if "standardise" in name else published[name] for name in initial})
     return backbone.eval()
 
 

@@ -54,6 +54,7 @@ class Photograph:
 
 
 def read_table(path: Path) -> list[dict[str, str]]:
+    """Return the rows of a CSV file, keyed by column name."""
     with path.open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
 

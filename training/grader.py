@@ -26,7 +26,7 @@ _VIEWS = 2000  # augmented pictures that a head is trained on
 def load_imagenet_weights(trunk: ResNet) -> None:
     """Load the published ImageNet weights. The self-attention blocks have none, and keep their initial values."""
     published = load_file(hf_hub_download(f"timm/resnet{trunk.depth}.tv_in1k", "model.safetensors"))
-    trunk.load_state_dict({key: published.get(key, own) for key, own in trunk.state_dict().items()})
+    trunk.load_state_dict({key: published.get(key, initial) for key, initial in trunk.state_dict().items()})
 
 
 def _to_device(network: nn.Module) -> None:
@@ -88,6 +88,7 @@ def fit_head(network: GradingNetwork, dataset: GradedDataset, steps: int, on_ste
 
 @torch.no_grad()
 def predict_logits(network: GradingNetwork, dataset: GradedDataset) -> Tensor:
+    """Return the grades' logits for every picture of a data set, without augmentation."""
     batches = zip(torch.split(dataset.pictures, 8), torch.split(dataset.clinical, 8), strict=True)
     return torch.cat([network.classify(network.trunk(pictures), clinical)[0] for pictures, clinical in batches])
 

@@ -24,6 +24,7 @@ def artery_change(pressure: float) -> float:
 
 
 def with_wider_arteries(graph: VesselGraph, fraction: float) -> VesselGraph:
+    """Return the graph with its arteries widened by this fraction, which may be negative."""
     return replace(graph, radius=graph.radius * (1 + graph.artery * fraction))
 
 

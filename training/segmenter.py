@@ -114,11 +114,13 @@ def _anatomy_loss(logits: Tensor, target: Tensor, known: Tensor) -> Tensor:
     centreline = torch.from_numpy(np.array(thinned)).float()
     gaps = (target - predicted).relu()
     calibre_error = functional.avg_pool2d(predicted - target, 7, 1, 3).abs()
-    along = ((gaps + 3 * calibre_error) * centreline).sum() / (centreline.sum() + 1)
+    centreline_loss = ((gaps + 3 * calibre_error) * centreline).sum() / (centreline.sum() + 1)
     # Over the same centrelines, a ratio of areas is a ratio of mean widths.
     near = functional.max_pool2d(centreline, 7, 1, 3)
-    found, drawn = (((planes * near).sum((2, 3)) + 50).log() for planes in (predicted, target))
-    return along + ((found - drawn)[:, 1] - (found - drawn)[:, 2]).abs().mean()
+    predicted_areas, target_areas = (((planes * near).sum((2, 3)) + 50).log() for planes in (predicted, target))
+    artery_error = (predicted_areas - target_areas)[:, 1]
+    vein_error = (predicted_areas - target_areas)[:, 2]
+    return centreline_loss + (artery_error - vein_error).abs().mean()
 
 
 class Trainer:

@@ -27,7 +27,7 @@ class CpuRuntime:
     def __init__(self, weights: Path | bytes = WEIGHTS) -> None:
         self._session = one_core_session(weights)
         self.input_names = [node.name for node in self._session.get_inputs()]
-        self.calibration = self._own_calibration()
+        self.calibration = self._valid_calibration()
 
     def __call__(self, inputs: Mapping[str, Array]) -> list[Array]:
         """Run the network. Inputs that it does not take are ignored, as `coalitions` is if 0.5.0 trained it."""
@@ -39,15 +39,15 @@ class CpuRuntime:
         risk, *_, coalition_risks = self(probe_inputs(eyes=2, segments=32))
         return [round(float(value), 6) for value in (*risk, *coalition_risks.ravel())]
 
-    def _own_calibration(self) -> Calibration | None:
+    def _valid_calibration(self) -> Calibration | None:
         """Return the file's calibration, unless it is another network's. Tools that edit a file keep its metadata."""
         stored = self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
         if stored is None:
             return None
         calibration = Calibration(**json.loads(stored))
-        own = self.fingerprint()
-        same_size = len(own) == len(calibration.fingerprint)
-        if same_size and np.allclose(own, calibration.fingerprint, rtol=0, atol=_FINGERPRINT_TOLERANCE):
+        fingerprint = self.fingerprint()
+        same_size = len(fingerprint) == len(calibration.fingerprint)
+        if same_size and np.allclose(fingerprint, calibration.fingerprint, rtol=0, atol=_FINGERPRINT_TOLERANCE):
             return calibration
         log.warning("the risk model was changed after it was calibrated, so its answers have no interval")
         return None

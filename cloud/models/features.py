@@ -36,7 +36,7 @@ _SALIENT_WIDTH = 11  # pixels of the picture
 class Counterfactual(NamedTuple):
     """A counterfactual on the whole vessel tree. Tortuosity here is the length beyond the chord."""
 
-    words: str
+    description: str
     arteries: float = 0
     tortuosity: float = 0
 

@@ -105,7 +105,7 @@ class TorchRuntime:
         if on_gpu:
             self._forwards = {size: RecordedGraph(forward, self._device) for size, forward in self._forwards.items()}
         # Each recorded graph may use other kernels, so each is checked.
-        self._require_agreement(_BATCH_SIZES if on_gpu else (_PROBE_EYES,))
+        self._check_against_reference(_BATCH_SIZES if on_gpu else (_PROBE_EYES,))
 
     def _forward(self, size: int) -> tuple[Tensor, ...]:
         inputs = {name: tensor[:size] for name, tensor in self._inputs.items()}
@@ -129,7 +129,7 @@ class TorchRuntime:
             outputs["coalition_risks"] = outputs["coalition_risks"][..., : inputs["coalitions"].shape[1]]
         return outputs
 
-    def _require_agreement(self, sizes: tuple[int, ...]) -> None:
+    def _check_against_reference(self, sizes: tuple[int, ...]) -> None:
         probe = probe_inputs(_PROBE_EYES, _PROBE_SEGMENTS)
         expected = self._reference(probe)
         for size in sizes:

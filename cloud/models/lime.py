@@ -24,9 +24,8 @@ def superpixels(picture: Array) -> Array:
     small = resize(picture, _THUMBNAIL_SIZE, _THUMBNAIL_SIZE)
     regions = slic(small, SAMPLES + 1, compactness=25, start_label=1)
     regions *= small.max(axis=2) > 8
-    regions *= (
-        np.bincount(regions.ravel())[regions] > _THUMBNAIL_SIZE**2 / SAMPLES / 6
-    )  # a sliver would only rank by noise
+    # A sliver's weight would be only noise, so slivers are dropped.
+    regions *= np.bincount(regions.ravel())[regions] > _THUMBNAIL_SIZE**2 / SAMPLES / 6
     regions *= np.isin(regions, 1 + np.argsort(-np.bincount(regions.ravel())[1:])[:_SUPERPIXELS])
     numbered = np.searchsorted(np.union1d([0], regions), regions).astype(np.uint8)
     return np.asarray(cv2.resize(numbered, picture.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT))

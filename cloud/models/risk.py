@@ -54,7 +54,9 @@ def network_inputs(subjects: Sequence[Subject]) -> dict[str, Array]:
     } | graph_inputs([subject.graph for subject in subjects])
 
 
-def _attribute(risk: float, patient: Mapping[str, float], coalition_risks: Array) -> tuple[float, dict[str, float]]:
+def _shapley_contributions(
+    risk: float, patient: Mapping[str, float], coalition_risks: Array
+) -> tuple[float, dict[str, float]]:
     """Return the baseline risk, and the Shapley value of each given field and of the eye."""
     fields = given_fields(patient)
     values = coalition_risks[:, : 2 ** len(fields)].flatten()  # the eye is the last player, and so the highest bit
@@ -82,7 +84,7 @@ class RiskModel:
         baseline_risk = None
         contributions: dict[str, float] = {}
         if coalition_risks:
-            baseline_risk, contributions = _attribute(float(risk), subject.patient, coalition_risks[0])
+            baseline_risk, contributions = _shapley_contributions(float(risk), subject.patient, coalition_risks[0])
         ranked = sorted(zip(counterfactual_risks, COUNTERFACTUALS, strict=True))
         return Estimate(
             risk=float(risk),
@@ -90,7 +92,7 @@ class RiskModel:
             retinal_age=float(age),
             confidence=float(confidence),
             scores=scores[: len(subject.graph)],
-            counterfactuals={change.words: float(after) for after, change in ranked},
+            counterfactuals={change.description: float(after) for after, change in ranked},
             interval=interval,
             baseline_risk=baseline_risk,
             contributions=contributions,

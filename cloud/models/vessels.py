@@ -34,9 +34,11 @@ class GraphBatch(NamedTuple):
         first, second = (ends[:, None, :, end] == nodes[:, None] for end in (0, 1))
         incidence = (first | second).float() * valid
         # For each segment, count the segments that it meets and add up their widths.
-        own = torch.cat([valid, width], 1)
-        around = (incidence @ own.transpose(1, 2)).transpose(1, 2) @ incidence - own * incidence.sum(1, keepdim=True)
-        relative_width = (width * around[:, :1] - around[:, 1:]) / around[:, :1].clamp(min=1)
+        count_and_width = torch.cat([valid, width], 1)
+        neighbour_sums = (incidence @ count_and_width.transpose(1, 2)).transpose(
+            1, 2
+        ) @ incidence - count_and_width * incidence.sum(1, keepdim=True)
+        relative_width = (width * neighbour_sums[:, :1] - neighbour_sums[:, 1:]) / neighbour_sums[:, :1].clamp(min=1)
         context = torch.stack([2 * artery - 1, (x * x + y * y).sqrt() / 100 - 1.5, 2 * relative_width], -1)
         right = (x[:, :1] > 0).float()
         low = (y[:, :1] > 0).float()

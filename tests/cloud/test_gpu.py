@@ -73,6 +73,7 @@ def assert_close(actual, expected):
     assert abs(actual.scores - expected.scores).sum() < 0.03
 
 
+@pytest.mark.slow
 def test_torch_at_half_precision_agrees_with_onnx_runtime(in_torch, model, subjects):
     # The smaller graph goes last, and so finds the other's segments left behind in the runtime's buffers.
     answers = [*in_torch.batch(subjects), in_torch(subjects[1])]
@@ -81,6 +82,7 @@ def test_torch_at_half_precision_agrees_with_onnx_runtime(in_torch, model, subje
         assert actual.baseline_risk + sum(actual.contributions.values()) == pytest.approx(actual.risk, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_an_input_that_overflows_half_precision_gets_onnx_runtimes_answer(in_torch, model, subjects):
     graph = subjects[0].graph
     extreme = replace(subjects[0], graph=replace(graph, angle=np.full_like(graph.angle, 250_000)))
@@ -89,12 +91,14 @@ def test_an_input_that_overflows_half_precision_gets_onnx_runtimes_answer(in_tor
         assert_close(actual, expected)
 
 
+@pytest.mark.slow
 def test_a_model_without_coalitions_is_served_and_gets_no_interval(device, model, subjects):
     estimate = RiskModel(TorchRuntime(device, risk_models.without_coalitions()))(subjects[0])
     assert estimate.risk == pytest.approx(model(subjects[0]).risk, abs=0.002)
     assert (estimate.interval, estimate.baseline_risk, estimate.contributions) == (None, None, {})
 
 
+@pytest.mark.slow
 def test_a_model_with_another_graph_is_served_by_the_cpu(device, model, subjects, monkeypatch, caplog):
     monkeypatch.setattr(runtime, "find_gpu", lambda _: device)
     served = Catalogue().build("risk", risk_models.with_output_halved("risk")).model
@@ -142,6 +146,7 @@ def test_a_named_gpu_that_is_not_there_stops_the_command(tmp_path):
     assert done.stderr.startswith("opticnerve: --device cuda:99: ")
 
 
+@pytest.mark.slow
 def test_nothing_is_served_or_collected_while_a_graph_is_recorded(monkeypatch):
     """Mocks stand in for CUDA's streams and graphs."""
     cpu = torch.device("cpu")
@@ -176,6 +181,7 @@ def test_nothing_is_served_or_collected_while_a_graph_is_recorded(monkeypatch):
     assert graph.reset.call_count == 1
 
 
+@pytest.mark.slow
 def test_a_cloud_takes_the_gpu_and_serves_every_batch_size(cuda, model, subjects):
     catalogue = Catalogue(cuda)
     served = catalogue.load("risk").model.model
@@ -186,6 +192,7 @@ def test_a_cloud_takes_the_gpu_and_serves_every_batch_size(cuda, model, subjects
             assert_close(answer, expected[index % 2])
 
 
+@pytest.mark.slow
 def test_models_are_replaced_while_other_threads_serve(cuda, model, subjects):
     serving = [RiskModel(TorchRuntime(cuda))]
     expected = model(subjects[0])

@@ -192,6 +192,7 @@ def test_each_preprocessing_step_is_applied_as_a_models_metadata_asks(catalogue,
     assert by_hand == changed.chances_of(3, None, picture) != plain
 
 
+@pytest.mark.switches
 def test_a_users_own_model_is_assessed_explained_and_served(catalogue, tmp_path, eye):
     mine = tmp_path / "mine.onnx"
     mine.write_bytes(own_model(grade=3))
@@ -222,6 +223,7 @@ def test_a_volume_takes_its_own_time_and_none_of_the_urgent_slices():
 
 
 @pytest.mark.parametrize("name", ["alternet", "capt-dr"])
+@pytest.mark.slow
 def test_training_ends_in_a_file_that_is_served_as_torch_would_answer(data, catalogue, tmp_path, name):
     torch.manual_seed(0)
     network = AlterNet(ResNet(18, alternate=True))

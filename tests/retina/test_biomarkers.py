@@ -80,7 +80,7 @@ def arcs(count, angle, points=CURVE_POINTS):
     return dense[np.linspace(0, 5999, points).astype(int)]
 
 
-@pytest.mark.parametrize(("count", "turn"), [(1, 2), (2, 1.5), (3, 2)])
+@pytest.mark.parametrize(("count", "angle"), [(1, 2), (2, 1.5), (3, 2)])
 def test_tortuosity_density_is_grisans(count, angle):
     excess = angle / 2 / np.sin(angle / 2) - 1
     expected = (count - 1) * excess / 300

@@ -152,7 +152,7 @@ def test_an_alpha_channel_that_was_never_filled_in_is_ignored():
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", FILES)
-@pytest.mark.parametrize("share", [0.2, 0.5, 0.85])
+@pytest.mark.parametrize("fraction", [0.2, 0.5, 0.85])
 @pytest.mark.parametrize("full_size", [False, True])
 def test_a_partly_written_file_is_refused_even_if_it_has_its_full_size(kind, fraction, full_size):
     whole = FILES[kind]

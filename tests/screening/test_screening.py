@@ -43,6 +43,7 @@ def rows_of(path):
         return {row["image"]: row for row in csv.DictReader(file)}
 
 
+@pytest.mark.slow
 def test_segment_writes_masks_and_biomarkers_and_goes_on_past_bad_files(photos, tmp_path):
     done = opticnerve("segment", photos, photos / "absent.png", "--out", tmp_path)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
@@ -127,6 +128,7 @@ def test_assess_writes_a_table_pages_and_fhir(photos, tmp_path):
 
 
 @pytest.mark.parametrize("command", [segment, assess])
+@pytest.mark.slow
 def test_processes_give_the_rows_and_files_that_threads_do(photos, tmp_path, monkeypatch, command):
     images = [photos / name for name in ("eye.png", "broken.jpg", AWKWARD_NAME)]
     options = {"patients": photos / "patients.csv"} if command is assess else {}

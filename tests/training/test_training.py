@@ -63,7 +63,7 @@ def test_the_segmenter_scores_on_drive(data, segmenter):
 
 
 @pytest.mark.parametrize(
-    "moving",
+    "operator",
     [
         'Resize<mode = "nearest", nearest_mode = "round_prefer_floor">(wide, , twice)',
         'DepthToSpace<blocksize = 2, mode = "CRD">(wide)',
@@ -95,6 +95,7 @@ def test_tortuosity_follows_the_clinical_ranks(data):
     assert scores["vein tortuosity density: Spearman"] >= 0.75
 
 
+@pytest.mark.slow
 def test_the_risk_follows_framingham_and_the_eye_tells_age(cohort, model):
     scores = values(risk.risk_scores(cohort, model))
     assert scores["risk: MAE"] <= 0.015
@@ -103,6 +104,7 @@ def test_the_risk_follows_framingham_and_the_eye_tells_age(cohort, model):
     assert scores["retina risk, shuffled eyes: AUC"] == pytest.approx(0.5, abs=0.1)
 
 
+@pytest.mark.slow
 def test_the_interval_covers_85_to_95_percent_for_every_pattern_of_missing_values(whole_cohort, model):
     scores = values(intervals.interval_scores(whole_cohort, model))
     assert scores["90% interval, least covered pattern: coverage"] >= 0.85
@@ -110,6 +112,7 @@ def test_the_interval_covers_85_to_95_percent_for_every_pattern_of_missing_value
     assert scores["90% interval, patterns of 1,024 outside 85 to 95%"] == 0
 
 
+@pytest.mark.slow
 def test_pages_quote_the_auc_that_the_eye_alone_has(whole_cohort, model):
     matched = [case for case in whole_cohort if case.matches]
     high = np.array([[framingham(match.values) >= HIGH_RISK for match in case.matches] for case in matched])
@@ -117,6 +120,7 @@ def test_pages_quote_the_auc_that_the_eye_alone_has(whole_cohort, model):
     assert risk.auc(high.ravel(), predicted) == pytest.approx(EYE_AUC, abs=0.005)
 
 
+@pytest.mark.slow
 def test_explanations_beat_their_controls(cohort, model):
     some = cohort[:32]
     scores = values([*explanations.hvaat_scores(some, model), *explanations.pavscm_scores(some, model)])
@@ -126,10 +130,12 @@ def test_explanations_beat_their_controls(cohort, model):
     assert scores["PaVSCM: flagged, specks"] > 0.5 > 2 * scores["PaVSCM: flagged, narrowed arteries"]
 
 
+@pytest.mark.slow
 def test_artefacts_move_the_risk_less_than_eyes_differ(cohort, model):
     assert values(drift.drift_scores(cohort, model))["drift over the spread between eyes"] < 0.5
 
 
+@pytest.mark.slow
 def test_the_other_scores_come_out_of_a_few_photographs(small_data):
     data = small_data(True)
     scores = values([*biomarkers.scores(data, None), *gradability.scores(data, None)])
@@ -140,6 +146,7 @@ def test_the_other_scores_come_out_of_a_few_photographs(small_data):
 @pytest.mark.parametrize(
     ("name", "scored", "shown"), [("segmenter", "segmenter", "hrf veins Dice"), ("risk", "explanations", "SCCIM: fall")]
 )
+@pytest.mark.slow
 def test_train_writes_a_model_that_evaluate_reads_and_never_opens_a_test_image(
     small_data, tmp_path, findings, model, name, scored, shown
 ):

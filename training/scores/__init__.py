@@ -1,1 +1,4 @@
-"""Evaluates the ONNX models as they are served. Each `evaluate` target's module has a function `scores`."""
+"""Evaluates the ONNX models as they are served.
+
+The module of each `evaluate` target has a function `scores`. Its `weights` are the shipped ones if they are None.
+"""

@@ -47,7 +47,7 @@ def tortuosity_scores(data: Path) -> Iterator[Score]:
             density = tortuosity_density(np.stack([_curve(np.array(points[stem])) for stem in stems]))
             ranks = [row["clinical_rank"] for row in rows]
             name = f"{kind} tortuosity density: Spearman"
-            yield score(name, stems, ranks, density, measure=lambda a, b: spearmanr(a, b).statistic)
+            yield score(name, stems, ranks, density, metric=lambda a, b: spearmanr(a, b).statistic)
 
 
 def _ours_and_experts(source: Photograph, segmenter: Segmenter) -> list[dict[str, float]]:
@@ -95,15 +95,16 @@ def agreement_scores(data: Path, segmenter: Segmenter, split: str = "test") -> I
         }
         columns = np.reshape(list(both.values()), (-1, 2)).T
         yield score(f"{name}: experts' mean", list(both), columns[1])
-        yield score(f"{name}: MAE", list(both), *columns, measure=mean_absolute_error)
-        yield score(f"{name}: correlation", list(both), *columns, measure=lambda a, b: np.corrcoef(a, b)[0, 1])
+        yield score(f"{name}: MAE", list(both), *columns, metric=mean_absolute_error)
+        yield score(f"{name}: correlation", list(both), *columns, metric=lambda a, b: np.corrcoef(a, b)[0, 1])
     patients = [patient for patient, _ in changes]
     sizes = np.array([size for _, size in changes])
     yield score("avr when saved again: mean change", patients, sizes)
-    yield score("avr when saved again: largest change", patients, sizes, measure=np.max)
+    yield score("avr when saved again: largest change", patients, sizes, metric=np.max)
     yield score(f"avr when saved again: share within {_AVR_TOLERANCE}", patients, sizes <= _AVR_TOLERANCE)
 
 
 def scores(data: Path, weights: Path | None) -> Iterator[Score]:
+    """Yield the tortuosity and agreement scores of a segmenter."""
     yield from tortuosity_scores(data)
     yield from agreement_scores(data, Segmenter(weights))

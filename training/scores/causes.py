@@ -41,8 +41,8 @@ def recovery_errors(count: int, seed: int) -> Array:
     """Return the fit's relative errors by cause and kind, for a patient one increment above every reference value."""
     patient = {cause: REFERENCE_VALUES[cause] + step for cause, step in INCREMENTS.items()}
     layers = fit(simulate(count, PLANTED, seed)), PLANTED
-    found, true = (np.array([effect[2:] for effect in layer.effects(patient, 0.3)]) for layer in layers)
-    errors: Array = abs(found / true - 1)
+    recovered, true = (np.array([effect[2:] for effect in layer.effects(patient, 0.3)]) for layer in layers)
+    errors: Array = abs(recovered / true - 1)
     return errors
 
 
@@ -52,6 +52,7 @@ def _score_with_range(name: str, value: float, others: Array, count: int) -> Sco
 
 
 def scores(data: Path, weights: Path | None) -> Iterator[Score]:
+    """Yield the scores of a CAPT-DR file's causal layer."""
     layer = CaptDrGrader((weights or SHIPPED["capt-dr"]).read_bytes(), Segmenter()).causal
     fitted = people(data, "train")
     rng = np.random.default_rng(0)
@@ -75,7 +76,7 @@ def scores(data: Path, weights: Path | None) -> Iterator[Score]:
     logits = np.sum([layer.total(cause) * tested[cause] for cause in REFERENCE_VALUES], axis=0)
     names = list(map(str, range(len(logits))))
     yield score(
-        "AUROC of the four causes, in held-out people", names, tested["retinopathy"], logits, measure=roc_auc_score
+        "AUROC of the four causes, in held-out people", names, tested["retinopathy"], logits, metric=roc_auc_score
     )
     for count in (5000, 50_000):
         worst = np.array([recovery_errors(count, seed).max() for seed in range(20)])

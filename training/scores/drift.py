@@ -25,13 +25,13 @@ def drift_scores(cohort: Sequence[Case], model: RiskModel) -> Iterator[Score]:
         rows += [(case.patient, name, clean, model(case.subject(artefact=name)).retina_risk) for name in case.degraded]
     for name in (*ARTEFACTS, "all artefacts"):
         patients, _, clean_risks, risks = zip(*(row for row in rows if name in (row[1], "all artefacts")), strict=True)
-        yield score(f"drift: {name}", patients, clean_risks, risks, measure=mean_absolute_error)
+        yield score(f"drift: {name}", patients, clean_risks, risks, metric=mean_absolute_error)
     yield score(
         "drift over the spread between eyes",
         patients,
         clean_risks,
         risks,
-        measure=lambda a, b: abs(a - b).mean() / a.std(),
+        metric=lambda a, b: abs(a - b).mean() / a.std(),
     )
 
 
@@ -49,10 +49,11 @@ def probe_scores(cohort: Sequence[Case], model: RiskModel) -> Iterator[Score]:
         predicted = cross_val_predict(RidgeClassifier(), latent, kinds, **folds)
         yield score(f"artefact read from {name}: accuracy", patients, predicted == kinds)
         years = cross_val_predict(RidgeCV([1e3, 3e3, 1e4]), latent, ages, **folds)
-        yield score(f"age read from {name}: MAE", patients, ages, years, measure=mean_absolute_error)
+        yield score(f"age read from {name}: MAE", patients, ages, years, metric=mean_absolute_error)
 
 
 def scores(data: Path, weights: Path | None) -> Iterator[Score]:
+    """Yield the drift and probe scores of a risk model."""
     cohort = list(cases(data, "test", Segmenter(), artefacts=len(ARTEFACTS)))
     model = RiskModel(weights=weights or WEIGHTS)
     yield from drift_scores(cohort, model)

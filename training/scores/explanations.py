@@ -130,6 +130,7 @@ def pavscm_scores(cohort: Sequence[Case], model: RiskModel) -> Iterator[Score]:
 
 
 def scores(data: Path, weights: Path | None) -> Iterator[Score]:
+    """Yield the HVAAT, SCCIM and PaVSCM scores of a risk model."""
     cohort = list(cases(data, "test", Segmenter(), corrupt=True))
     model = RiskModel(weights=weights or WEIGHTS)
     yield from hvaat_scores(cohort, model)

@@ -21,6 +21,7 @@ def _is_rejected(source: Photograph, segmenter: Segmenter) -> bool:
 
 
 def scores(data: Path, weights: Path | None) -> Iterator[Score]:
+    """Yield the fraction of each group of test photographs that a segmenter rejects."""
     segmenter = Segmenter(weights)
     groups = {
         "with vessel masks": [source for name in _WITH_MASKS for source in photographs(data, name, "test")],

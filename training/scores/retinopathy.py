@@ -20,7 +20,7 @@ from ...proto import wire_pb2 as wire
 from ...retina.photo import Array, UnusablePhotoError
 from ...retina.segmenter import Segmenter
 from ..datasets import Photograph, photographs
-from .score import Measure, Score, score
+from .score import Metric, Score, score
 
 _BINS = np.linspace(0, 1, 11)
 _EXPLAINED_EYES = 12  # of each data set
@@ -45,12 +45,12 @@ def calibration_error(outcomes: Array, probabilities: Array) -> float:
     return float(np.average(abs(observed - predicted), weights=counts[counts > 0]))
 
 
-_GRADE_METRICS: dict[str, Measure] = {
+_GRADE_METRICS: dict[str, Metric] = {
     "quadratic kappa": partial(metrics.cohen_kappa_score, labels=range(len(GRADES)), weights="quadratic"),
     "accuracy": metrics.accuracy_score,
     "macro F1": partial(metrics.f1_score, average="macro"),
 }
-_REFERRAL_METRICS: dict[str, Measure] = {
+_REFERRAL_METRICS: dict[str, Metric] = {
     "sensitivity": lambda truth, probabilities: metrics.recall_score(truth, probabilities > 0.5),
     "specificity": lambda truth, probabilities: metrics.recall_score(truth, probabilities > 0.5, pos_label=0),
     "F1": lambda truth, probabilities: metrics.f1_score(truth, probabilities > 0.5),
@@ -72,20 +72,20 @@ def _graded(data: Path, name: str) -> list[Photograph]:
 
 def _dataset_scores(name: str, pairs: Sequence[tuple[Photograph, wire.Grading]]) -> Iterator[Score]:
     patients = [f"{source.folder.name} {source.row['patient']}" for source, _ in pairs]
-    truth, grades = np.array([(int(source.row["dr_grade"]), found.grade) for source, found in pairs]).T
-    for metric, measure in _GRADE_METRICS.items():
-        yield score(f"{name}: {metric}", patients, truth, grades, measure=measure)
-    probabilities = [found.probabilities[found.grade] for _, found in pairs]
+    truth, grades = np.array([(int(source.row["dr_grade"]), grading.grade) for source, grading in pairs]).T
+    for metric_name, metric in _GRADE_METRICS.items():
+        yield score(f"{name}: {metric_name}", patients, truth, grades, metric=metric)
+    probabilities = [grading.probabilities[grading.grade] for _, grading in pairs]
     yield score(
-        f"{name}: the grade's calibration error", patients, truth == grades, probabilities, measure=calibration_error
+        f"{name}: the grade's calibration error", patients, truth == grades, probabilities, metric=calibration_error
     )
-    probabilities = [found.referable for _, found in pairs]
-    for metric, measure in _REFERRAL_METRICS.items():
-        yield score(f"{name}: referable {metric}", patients, truth >= REFERABLE, probabilities, measure=measure)
+    probabilities = [grading.referable for _, grading in pairs]
+    for metric_name, metric in _REFERRAL_METRICS.items():
+        yield score(f"{name}: referable {metric_name}", patients, truth >= REFERABLE, probabilities, metric=metric)
     if pairs[0][1].HasField("instability"):
-        indexes = [found.instability for _, found in pairs]
-        metric = "Spearman of instability with the grade"
-        yield score(f"{name}: {metric}", patients, truth, indexes, measure=lambda *pair: spearmanr(*pair).statistic)
+        indexes = [grading.instability for _, grading in pairs]
+        metric_name = "Spearman of instability with the grade"
+        yield score(f"{name}: {metric_name}", patients, truth, indexes, metric=lambda *pair: spearmanr(*pair).statistic)
 
 
 def scores(data: Path, grader: Grader, split: str) -> Iterator[Score]:
@@ -121,13 +121,13 @@ def deletion_scores(data: Path, grader: Grader) -> Iterator[Score]:
         for seed, source in enumerate(_graded(data, name)):
             try:
                 submission = _submission(source, "shrink", segmenter)
-                found = grader(submission).grading
+                grading = grader(submission).grading
             except UnusablePhotoError:
                 continue
-            if not found.grade:
+            if not grading.grade:
                 continue
             picture, _ = grader.picture(submission)
-            predict = partial(grader.chances_of, found.grade, submission)
+            predict = partial(grader.chances_of, grading.grade, submission)
             regions, weights = lime.explain(picture, predict)
             erase = lime.Eraser(picture, regions)
             rng = np.random.default_rng(seed)
@@ -137,7 +137,7 @@ def deletion_scores(data: Path, grader: Grader) -> Iterator[Score]:
                 erased = np.stack([erase(order[: size + 1]) for size in range(_DELETED_REGIONS)])
                 remaining.append(predict(erased).mean())
             patients.append(f"{name} {source.row['patient']}")
-            falls.append(found.probabilities[found.grade] - np.array([remaining[0], np.mean(remaining[1:])]))
+            falls.append(grading.probabilities[grading.grade] - np.array([remaining[0], np.mean(remaining[1:])]))
             if len(falls) == enough:
                 break
     top, chance = np.transpose(falls)

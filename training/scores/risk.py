@@ -45,18 +45,20 @@ def _against_framingham(name: str, cohort: Sequence[Case], truth: Array, predict
 
     patients = [case.patient for case in cohort]
     repeated = np.broadcast_to(np.array(predicted)[:, None], truth.shape)
-    yield score(f"{name}: MAE", patients, truth, repeated, measure=mean_absolute_error)
-    yield score(f"{name}: AUC", patients, truth, repeated, measure=high_risk_auc)
+    yield score(f"{name}: MAE", patients, truth, repeated, metric=mean_absolute_error)
+    yield score(f"{name}: AUC", patients, truth, repeated, metric=high_risk_auc)
 
 
 def risk_scores(cohort: Sequence[Case], model: RiskModel) -> Iterator[Score]:
     """Yield the errors of the fused risk against one match an eye, and of the retina risk against all matches."""
-    own = [model(case.subject(case.matches[0].values if case.matches else None)) for case in cohort]
+    estimates = [model(case.subject(case.matches[0].values if case.matches else None)) for case in cohort]
     patients = [case.patient for case in cohort]
     ages = [case.age for case in cohort]
-    yield score("retinal age: MAE", patients, ages, [answer.retinal_age for answer in own], measure=mean_absolute_error)
-    yield score("guessing the mean age: MAE", patients, ages, [MEAN_AGE] * len(ages), measure=mean_absolute_error)
-    own = [answer for answer, case in zip(own, cohort, strict=True) if case.matches]
+    yield score(
+        "retinal age: MAE", patients, ages, [estimate.retinal_age for estimate in estimates], metric=mean_absolute_error
+    )
+    yield score("guessing the mean age: MAE", patients, ages, [MEAN_AGE] * len(ages), metric=mean_absolute_error)
+    estimates = [estimate for estimate, case in zip(estimates, cohort, strict=True) if case.matches]
     cohort = [case for case in cohort if case.matches]
     rng = np.random.default_rng(0)
     truths = _truths(cohort)
@@ -66,12 +68,12 @@ def risk_scores(cohort: Sequence[Case], model: RiskModel) -> Iterator[Score]:
         model(replace(case.subject(), graph=case.matches[0].plant(case.findings.graph, rng)[0])) for case in cohort
     ]
     for name, truth, predicted in (
-        ("risk", truths[:, :1], [answer.risk for answer in own]),
-        ("risk, shuffled eyes", truths[:, :1], [answer.risk for answer in swapped]),
-        ("retina risk", truths, [answer.retina_risk for answer in own]),
-        ("retina risk, shuffled eyes", truths, [answer.retina_risk for answer in swapped]),
-        ("retina risk, one match", truths[:, :1], [answer.retina_risk for answer in own]),
-        ("retina risk, one match, planted", truths[:, :1], [answer.retina_risk for answer in planted]),
+        ("risk", truths[:, :1], [estimate.risk for estimate in estimates]),
+        ("risk, shuffled eyes", truths[:, :1], [estimate.risk for estimate in swapped]),
+        ("retina risk", truths, [estimate.retina_risk for estimate in estimates]),
+        ("retina risk, shuffled eyes", truths, [estimate.retina_risk for estimate in swapped]),
+        ("retina risk, one match", truths[:, :1], [estimate.retina_risk for estimate in estimates]),
+        ("retina risk, one match, planted", truths[:, :1], [estimate.retina_risk for estimate in planted]),
     ):
         yield from _against_framingham(name, cohort, truth, predicted)
 
@@ -90,6 +92,7 @@ def biomarker_baseline(fitting: Sequence[Case], cohort: Sequence[Case]) -> Itera
 
 
 def scores(data: Path, weights: Path | None) -> Iterator[Score]:
+    """Yield the accuracy and interval scores of a risk model, and a linear baseline's."""
     segmenter = Segmenter()
     cohort = list(cases(data, "test", segmenter))
     model = RiskModel(weights=weights or WEIGHTS)

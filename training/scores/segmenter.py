@@ -32,15 +32,16 @@ def dice_scores(data: Path, name: str, segmenter: Segmenter, split: str = "test"
 def _centred_discs(data: Path, segmenter: Segmenter) -> Score:
     """Return how many discs are near the middle and of a possible size. CHASE_DB1 labels none, but centres them."""
     sources = photographs(data, "chase_db1", "test")
-    found = []
+    detected = []
     for source in sources:
         eye = source.eye()
         where = np.argwhere(masks(eye, segmenter(eye), (100, 100))["disc"])
-        found.append(100 < len(where) < 700 and np.hypot(*(where.mean(axis=0) - 50)) < 20)
-    return score("chase_db1 discs found", [source.row["patient"] for source in sources], found)
+        detected.append(100 < len(where) < 700 and np.hypot(*(where.mean(axis=0) - 50)) < 20)
+    return score("chase_db1 discs found", [source.row["patient"] for source in sources], detected)
 
 
 def scores(data: Path, weights: Path | None) -> Iterator[Score]:
+    """Yield a segmenter's Dice scores on each test split, and how many discs it finds."""
     segmenter = Segmenter(weights)
     for name in _SETS:
         yield from dice_scores(data, name, segmenter)
