@@ -36,7 +36,7 @@ def _registrar(registry: MutableMapping[str, Any], name: str) -> Callable[[T], T
 
 
 def routing_policy(name: str) -> Callable[[Policy], Policy]:
-    """Return a decorator that registers `score(ue)`. Each slot serves a slice's UEs from the highest score down."""
+    """Return a decorator that registers `policy(graph, source, target, slice)`, which returns a path's switches."""
     return _registrar(POLICIES, name)
 
 

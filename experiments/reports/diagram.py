@@ -15,13 +15,13 @@ _MAX_DETAILED_NODES = 30  # Up to this many nodes, links have labels too.
 _MAX_LABELLED_NODES = 120
 # A line's colour, width and dashes, by whether an initial path uses the link. None is for an attachment to a switch.
 _LINE_STYLES = {True: ("#333", 2.5, "-"), False: ("#999", 1.2, "--"), None: ("#bbb", 1, "-")}
-_NOUNS = {"cameras": "camera", "clouds": "cloud", "cells": "cell", "traffic": "device"}
 
 
 def _counted(count: int, kind: str) -> str:
-    """Return a label such as "3 cameras"."""
+    """Return a label such as "3 cameras". `kind` is the name of a section of the scenario."""
+    noun = "device" if kind == "traffic" else kind.removesuffix("s")
     plural = "s" if count > 1 else ""
-    return f"{count:,} {_NOUNS[kind]}{plural}"
+    return f"{count:,} {noun}{plural}"
 
 
 def _add_groups(graph: networkx.Graph, network: NetworkDescription, colours: Mapping[str, str]) -> None:

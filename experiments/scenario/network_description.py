@@ -36,7 +36,7 @@ SliceDescription = TypedDict(
 
 class EndpointDescription(TypedDict):
     group: str
-    kind: str  # The section of the scenario that defines it: "clouds", "cameras" or "traffic".
+    kind: str  # The section of the scenario that defines it: "clouds", "cameras", "traffic" or "hosts".
     address: str
     mac: str
     switch: str

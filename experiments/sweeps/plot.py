@@ -19,7 +19,7 @@ _UNITS = (
     (units.RATE, "Mbit/s", 1e-6),
     (units.SHARE, "%", 100),
     (units.FREQUENCY, "/s", 1),
-    (units.WIDTH, "MHz", 1e-6),
+    (units.BANDWIDTH, "MHz", 1e-6),
 )
 _STYLES = (("-", "o"), ("--", "s"), (":", "D"), ("-.", "^"))
 
