@@ -44,7 +44,7 @@ class Catalogue:
         self.entries: dict[str, Entry] = {}  # replacing one leaves the batches that are running to finish with the old
 
     def build(self, name: str, onnx: bytes) -> Model:
-        """Return the model that an ONNX file holds, without adding it to `entries`. Raise ModelError if it cannot run."""
+        """Return the model that an ONNX file holds, but do not serve it yet. Raise ModelError if it cannot run."""
         try:
             if name == CAPT_DR:
                 return CaptDrGrader(onnx, self.segmenter)

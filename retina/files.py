@@ -38,7 +38,7 @@ _INVERSE_ORIENTATION = {6: 8, 8: 6}  # every other orientation undoes itself
 
 
 def read(path: Path) -> bytes:
-    """Return a file's bytes, reading at most one byte more than MAX_FILE_BYTES."""
+    """Return a file's bytes, but at most one byte more than MAX_FILE_BYTES."""
     try:
         if path.exists() and not path.is_file():  # opening a pipe would wait for ever
             raise UnusablePhotoError("not a file")

@@ -43,7 +43,7 @@ def _disc_circle(outline: Array | None) -> Array:
 
 
 class Tracing:
-    """The measured branches of the vessel skeleton. All their points artery_fraction one array, so each measure is vectorised.
+    """The measured branches of the vessel skeleton. All their points share one array, so each measure is vectorised.
 
     `xy` and `branch` have a row for each point. These have a row for each branch: `tips` (its first and last points),
     `length`, `radius`, `tortuosity`, `artery`, `nodes`, and `outward` (the direction in which it leaves each node).
