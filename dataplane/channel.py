@@ -1,7 +1,7 @@
-"""What one direction of a link and of a cell have in common. No I/O: callers bring the time.
+"""What one direction of a wired link and of a cell have in common: slice shaping, queues, delay, jitter and loss.
 
-Each slice has a claim on the transmitter. One that is behind on its guarantee is served first, and otherwise the one
-of best priority that is within its limit. Equals share the time.
+Each slice has a shaper. A slice that is behind on its guaranteed rate (GFBR) is served first. Otherwise the slice of
+best priority that is within its maximum rate (MFBR) is served, and slices of equal priority share the time.
 """
 
 import math
@@ -13,100 +13,119 @@ from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
-from ..topologies.schema import Medium, Slice
+from .parameters import ChannelParameters, SliceParameters
 
-Target = TypeVar("Target")
-Timed = TypeVar("Timed", bound=tuple[Any, ...])
-Offer = tuple[float, Any, bytes]  # when, to which lane, and the frame
+Target = TypeVar("Target")  # The caller's name for where a frame goes. The data plane only hands it back.
+Timed = TypeVar("Timed", bound=tuple[Any, ...])  # A tuple that begins with a time.
+Offer = tuple[float, Any, bytes]  # The time at which a frame reaches a queue, that queue, and the frame.
 
-LIMIT_CREDIT = 0.025  # seconds of its limit that a waiting slice may catch up on
+MFBR_CREDIT = 0.025  # A backlogged slice may catch up on this many seconds of its MFBR.
 _TIME = itemgetter(0)
 
 
 def merge_by_time(entries: list[Timed], more: Iterable[Timed]) -> None:
-    """Only the tail that they disturb is sorted again."""
-    if added := sorted(more, key=_TIME):
-        start = bisect_right(entries, added[0][0], key=_TIME)
-        entries[start:] = sorted(entries[start:] + added, key=_TIME) if start < len(entries) else added
+    """Add to a list that is in order of time, sorting only the tail that the new entries disturb."""
+    added = sorted(more, key=_TIME)
+    if not added:
+        return
+    start = bisect_right(entries, added[0][0], key=_TIME)
+    if start < len(entries):
+        entries[start:] = sorted(entries[start:] + added, key=_TIME)
+    else:
+        entries += added
 
 
-def take_until(entries: list[Timed], time: float, most: int = 10**9) -> list[Timed]:
-    taken = entries[: min(bisect_right(entries, time, key=_TIME), most)]
+def take_until(entries: list[Timed], time: float, limit: int = 10**9) -> list[Timed]:
+    """Remove and return up to `limit` entries that are due by `time`, from a list that is in order of time."""
+    taken = entries[: min(bisect_right(entries, time, key=_TIME), limit)]
     del entries[: len(taken)]
     return taken
 
 
 class SliceShaper:
-    __slots__ = ("carried", "guarantee_at", "guaranteed", "held", "limit", "limit_at", "priority", "turn")
+    """Keeps account of a slice's GFBR, MFBR and fair share on one channel. Its rates are in bytes a second."""
 
-    def __init__(self, spec: Slice) -> None:
-        self.priority = spec.quality.priority
-        self.guaranteed = spec.guaranteed / 8
-        self.limit = (spec.limit or math.inf) / 8
-        self.guarantee_at = 0.0 if spec.guaranteed else math.inf  # when it is next owed something
-        self.limit_at = 0.0  # when it may next send
-        self.turn = 0.0  # time had, for sharing with claims of the same priority
-        self.carried = self.held = 0.0  # bytes, and the sum of the seconds that each waited
+    __slots__ = ("byte_seconds", "gfbr", "gfbr_due_at", "mfbr", "mfbr_due_at", "priority", "sent_bytes", "virtual_time")
 
-    def wake(self, now: float, rounds: dict[int, float]) -> None:
-        """Idleness earns no credit. `rounds` has, by priority, the turn of the claim that was served last."""
-        if self.guarantee_at < now:
-            self.guarantee_at = now
-        if self.limit_at < now:
-            self.limit_at = now
-        if self.turn < (turn := rounds.get(self.priority, 0)):
-            self.turn = turn
+    def __init__(self, parameters: SliceParameters) -> None:
+        self.priority = parameters.priority
+        self.gfbr = parameters.gfbr / 8
+        self.mfbr = parameters.mfbr / 8
+        self.gfbr_due_at = 0.0 if parameters.gfbr else math.inf  # From this time, the slice is behind on its GFBR.
+        self.mfbr_due_at = 0.0  # From this time, its MFBR lets it send again.
+        self.virtual_time = 0.0  # The service that it has had, for fair queueing among slices of its priority.
+        self.sent_bytes = 0.0
+        self.byte_seconds = 0.0  # The sum of the time that each sent byte spent in the queue.
+
+    def activate(self, now: float, virtual_times: dict[int, float]) -> None:
+        """Bring a slice that was idle up to date, so that idleness earns it no credit.
+
+        `virtual_times` holds, for each priority, the virtual time of the slice that was served last.
+        """
+        if self.gfbr_due_at < now:
+            self.gfbr_due_at = now
+        if self.mfbr_due_at < now:
+            self.mfbr_due_at = now
+        current = virtual_times.get(self.priority, 0)
+        if self.virtual_time < current:
+            self.virtual_time = current
 
 
 class Queue(Generic[Target]):
-    """Where frames wait: a slice's queue on a link, or a device's buffer in a cell."""
+    """A tail-drop queue of frames: a slice's queue on a link, or a UE's buffer in a cell."""
 
-    __slots__ = ("channel", "frames", "room", "target")
+    __slots__ = ("channel", "frames", "free_bytes", "target")
 
-    def __init__(self, channel: "Channel[Target]", room: float, target: Target) -> None:
-        self.channel, self.room, self.target = channel, room, target
+    def __init__(self, channel: "Channel[Target]", capacity: float, target: Target) -> None:
+        self.channel = channel
+        self.free_bytes = capacity
+        self.target = target
         self.frames: deque[Offer] = deque()
 
 
 class Channel(ABC, Generic[Target]):
-    def __init__(self, medium: Medium, seed: str, least_wait: float = 0) -> None:
-        self.overflowed = 0
-        self.lost = 0
-        self.severed = 0  # by a failure
-        self.least_delay = least_wait + medium.delay - medium.jitter
-        self._offered: list[Offer] = []  # by time
+    """One direction of a link or a cell. Callers offer it frames, and ask which have arrived by a given time."""
+
+    def __init__(self, parameters: ChannelParameters, seed: str, transmission_time: float = 0) -> None:
+        self.overflowed = 0  # Frames dropped at a full queue.
+        self.lost = 0  # Frames lost at random.
+        self.severed = 0  # Frames lost because the link had failed.
+        self.min_delay = transmission_time + parameters.delay - parameters.jitter
+        self._offered: list[Offer] = []  # In order of time.
         self._in_flight: list[tuple[float, bytes, Target]] = []
-        self._loss, self._spread = medium.loss, 2 * medium.jitter
+        self._loss = parameters.loss
+        self._jitter_range = 2 * parameters.jitter
         self._random = random.Random(seed).random
         self._last_due = 0.0
-        self._rounds: dict[int, float] = {}
+        self._virtual_times: dict[int, float] = {}
 
     def offer(self, offers: Iterable[Offer]) -> None:
-        """They may come in any order, as nothing is decided until a frame could have reached the far end."""
+        """Accept frames in any order, since nothing is decided until a frame could have reached the far end."""
         merge_by_time(self._offered, offers)
 
     @abstractmethod
     def _next_start(self) -> float:
-        """The earliest time at which a transmission may begin."""
+        """Return the earliest time at which a transmission may begin."""
 
     @abstractmethod
     def _advance(self, until: float) -> None:
-        """Make every transmission that begins by then."""
+        """Make every transmission that begins by `until`."""
 
     def _send(self, now: float, frame: bytes, target: Target) -> None:
         if self._loss and self._random() < self._loss:
             self.lost += 1
             return
-        due = now + self.least_delay
-        if self._spread:
-            self._last_due = due = max(due + self._spread * self._random(), self._last_due)  # it never reorders
+        due = now + self.min_delay
+        if self._jitter_range:
+            due = max(due + self._jitter_range * self._random(), self._last_due)  # Jitter never reorders frames.
+            self._last_due = due
         self._in_flight.append((due, frame, target))
 
     def next_event(self) -> float:
-        """The earliest time at which `arrivals` may have something. Infinite when the channel is empty."""
-        return self._in_flight[0][0] if self._in_flight else self._next_start() + self.least_delay
+        """Return the earliest time at which `arrivals` may have a frame, or infinity if the channel is empty."""
+        return self._in_flight[0][0] if self._in_flight else self._next_start() + self.min_delay
 
-    def arrivals(self, now: float, most: int = 10**9) -> list[tuple[float, bytes, Target]]:
-        """Frames that have reached the far end, each with the time at which it did."""
-        self._advance(now - self.least_delay)
-        return take_until(self._in_flight, now, most)
+    def arrivals(self, now: float, limit: int = 10**9) -> list[tuple[float, bytes, Target]]:
+        """Remove and return up to `limit` frames that have reached the far end, each with its time and target."""
+        self._advance(now - self.min_delay)
+        return take_until(self._in_flight, now, limit)

@@ -1,117 +1,148 @@
-"""One direction of a cell: slot by slot, resource blocks go to slices by their claims and to devices by a scheduler."""
+"""The gNB's MAC scheduler for one direction of a cell.
+
+In each slot, the physical resource blocks (PRBs) go to slices by their GFBR, priority and MFBR, and within a slice to
+UEs by the cell's scheduling policy. HARQ sends again the transport blocks that fail.
+"""
 
 import math
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..topologies import radio
-from ..topologies.radio import FULL_FRAME, SLOT
-from ..topologies.schema import Cell, Slice
-from .channel import LIMIT_CREDIT, Channel, Queue, SliceShaper, Target, take_until
-from .scheduling_policies import SCHEDULERS
+from .channel import MFBR_CREDIT, Channel, Queue, SliceShaper, Target, take_until
+from .constants import FULL_FRAME, SLOT
+from .parameters import CellParameters, SliceParameters
 
-HARQ_ROUND_TRIP = 0.004  # from a failed slot's start until the block may be sent again
-MEMORY = 0.1  # the time constant of a device's average rate
-_GUARANTEE_CREDIT = 0.1  # seconds of its guarantee that a slice may catch up on, as after an outage
-_LEAST_FRAMES = 32  # however poor its signal, a modem holds TCP's first window
+HARQ_ROUND_TRIP = 0.004  # The time from the start of a failed slot until its block may be sent again.
+AVERAGING_TIME = 0.1  # The time constant of a UE's average rate.
+_GFBR_CREDIT = 0.1  # A slice may catch up on this many seconds of its GFBR, as after an outage.
+_MIN_BUFFER_FRAMES = 32  # However poor its signal, a modem holds TCP's initial window.
 
 
-def _fastest(cell: Cell, direction: radio.Direction, cqi: int) -> float:
-    return supply.fastest if (supply := cell.supply.get(direction)) else cell.peak(direction, cqi)
+def _peak_rate(cell: CellParameters, cqi: int) -> float:
+    return cell.trace.peak_rate if cell.trace else cell.peak_rates[cqi]
 
 
-def bearer_room(cell: Cell, direction: radio.Direction, cqi: int, limit: float) -> float:
-    """Bytes in a device's buffer: its time at the fastest that it can drain. `limit` is in bytes a second."""
-    return max(cell.buffer * min(_fastest(cell, direction, cqi) / 8, limit), _LEAST_FRAMES * FULL_FRAME)
+def bearer_capacity(cell: CellParameters, cqi: int, mfbr: float) -> float:
+    """Return the size in bytes of a UE's buffer, which holds the cell's buffer time at the UE's highest rate.
+
+    `mfbr` is in bytes a second.
+    """
+    return max(cell.buffer * min(_peak_rate(cell, cqi) / 8, mfbr), _MIN_BUFFER_FRAMES * FULL_FRAME)
 
 
 @dataclass(slots=True, eq=False)
-class _Block:
-    """A transport block: what one device sends in one slot."""
+class _TransportBlock:
+    """What one UE sends or is sent in one slot."""
 
     bearer: "Bearer[Any]"
-    frames: list[bytes] = field(default_factory=list)  # those that it completes
-    size: int = 0  # resource blocks times symbols
-    left: int = 0  # of that, still to be sent again
-    retry_at: float = 0
+    frames: list[bytes] = field(default_factory=list)  # The frames whose last byte it carries.
+    prb_symbols: int = 0  # Its size on the air: PRBs times symbols.
+    to_retransmit: int = 0  # The part of that size which HARQ has still to send again.
+    retransmit_at: float = 0
     received: bool = False
 
 
 class CellSlice(SliceShaper):
-    """A slice's place in the cell."""
+    """A slice's shaper in a cell, with its backlogged UEs and its HARQ retransmissions."""
 
-    __slots__ = ("bearers", "needs_request", "retries")
+    __slots__ = ("backlogged", "configured_grant", "harq_queue")
 
-    def __init__(self, spec: Slice) -> None:
-        super().__init__(spec)
-        self.needs_request = not spec.low_latency  # or it has a configured grant
-        self.bearers: list[Bearer[Any]] = []  # those with frames
-        self.retries: deque[_Block] = deque()
+    def __init__(self, parameters: SliceParameters) -> None:
+        super().__init__(parameters)
+        self.configured_grant = parameters.configured_grant
+        self.backlogged: list[Bearer[Any]] = []
+        self.harq_queue: deque[_TransportBlock] = deque()
 
 
 class Bearer(Queue[Target]):
-    """A device's buffer. It is the Contender that schedulers see."""
+    """A UE's radio bearer and its buffer. Scheduling policies see it as a `Contender`."""
 
-    __slots__ = ("average", "averaged_at", "backlog", "begun", "blocks", "flow", "name", "rate", "ready_at", "waited")
+    __slots__ = (
+        "average",
+        "averaged_at",
+        "backlog",
+        "blocks",
+        "cell_slice",
+        "name",
+        "rate",
+        "ready_at",
+        "segmented_bytes",
+        "waited",
+    )
 
     def __init__(
-        self, air: "MacScheduler[Target]", room: float, target: Target, name: str, flow: CellSlice, rate: float
+        self,
+        mac: "MacScheduler[Target]",
+        capacity: float,
+        target: Target,
+        name: str,
+        cell_slice: CellSlice,
+        rate: float,
     ) -> None:
-        super().__init__(air, room, target)
-        self.name, self.flow, self.rate = name, flow, rate
+        super().__init__(mac, capacity, target)
+        self.name = name
+        self.cell_slice = cell_slice
+        self.rate = rate
         self.backlog = 0
-        self.begun = 0.0  # bytes of its first frame that earlier blocks took
-        self.ready_at = 0.0
-        self.average = self.averaged_at = self.waited = 0.0
-        self.blocks: deque[_Block] = deque()  # sent, but not yet passed on in order
+        self.segmented_bytes = 0.0  # The part of its first frame that earlier blocks carried.
+        self.ready_at = 0.0  # The earliest time at which it can be granted PRBs.
+        self.average = 0.0
+        self.averaged_at = 0.0
+        self.waited = 0.0
+        self.blocks: deque[_TransportBlock] = deque()  # These were sent, but are not yet delivered in order.
 
-    def remember(self, now: float) -> None:
-        self.average *= math.exp((self.averaged_at - now) / MEMORY)
+    def decay_average(self, now: float) -> None:
+        """Age the average rate by the time that has passed since it was last aged."""
+        self.average *= math.exp((self.averaged_at - now) / AVERAGING_TIME)
         self.averaged_at = now
 
 
 class MacScheduler(Channel[Target]):
-    def __init__(self, cell: Cell, direction: radio.Direction, seed: str) -> None:
-        super().__init__(cell, seed, least_wait=SLOT)
-        self.origin = math.inf  # when its trace begins
-        self._cell, self._direction = cell, direction
-        self._score = SCHEDULERS[cell.scheduler]
-        self._supply, self._errors = cell.supply.get(direction), cell.block_errors(direction)
-        self._request_delay = cell.request_delay if direction == "U" else 0
-        self._symbols = symbols = radio.symbols(direction, cell.tdd)
-        self._period = period = len(symbols)
-        self._slots_to_wait = [next(k for k in range(period) if symbols[(at + k) % period]) for at in range(period)]
-        self._width = radio.resource_blocks(cell.bandwidth)
-        # Times a rate in bits a second, the bytes that one resource block carries in one symbol.
-        self._bytes_per_rate = period * SLOT / 8 / sum(symbols) / self._width
-        self._slot = 0  # the first that is undecided, counted from time 0
-        self._ready_at = math.inf  # of anything that waits
-        self._waiting: list[CellSlice] = []
-        self._sending: dict[object, _Block] = {}
-        self._retried: list[_Block] = []
+    """The uplink or the downlink of a cell."""
 
-    def bearer(self, name: str, flow: CellSlice, cqi: int, target: Target) -> Bearer[Target]:
-        rate = _fastest(self._cell, self._direction, cqi)
-        return Bearer(self, bearer_room(self._cell, self._direction, cqi, flow.limit), target, name, flow, rate)
+    def __init__(self, cell: CellParameters, seed: str) -> None:
+        super().__init__(cell, seed, transmission_time=SLOT)
+        self.trace_start = math.inf
+        self._cell = cell
+        self._period = len(cell.symbols)  # The number of slots in the TDD pattern.
+        # For each slot of the pattern, this is the distance to the next slot that has symbols for this direction.
+        self._slots_to_wait = [
+            next(wait for wait in range(self._period) if cell.symbols[(slot + wait) % self._period])
+            for slot in range(self._period)
+        ]
+        # Multiplied by a UE's rate in bit/s, this gives the bytes that one PRB carries in one symbol.
+        self._bytes_per_rate = self._period * SLOT / 8 / sum(cell.symbols) / cell.prbs
+        self._slot = 0  # The first slot that is not yet scheduled, counted from time 0.
+        self._ready_at = math.inf  # The earliest time at which anything queued can be sent.
+        self._active: list[CellSlice] = []
+        self._new_blocks: dict[object, _TransportBlock] = {}  # By bearer, for the current slot.
+        self._retransmitted: list[_TransportBlock] = []
+
+    def bearer(self, name: str, cell_slice: CellSlice, cqi: int, target: Target) -> Bearer[Target]:
+        """Make the bearer of a UE, whose frames will arrive at `target`."""
+        capacity = bearer_capacity(self._cell, cqi, cell_slice.mfbr)
+        return Bearer(self, capacity, target, name, cell_slice, _peak_rate(self._cell, cqi))
 
     def release(self, bearer: Bearer[Target], now: float) -> list[tuple[float, bytes]]:
-        """Takes away all that the device has not got across, in order, with the times at which to offer it anew."""
+        """Empty a bearer, and return its undelivered frames in order, each with the time at which to offer it again."""
         self._advance(now)
         frames = [(now, frame) for block in bearer.blocks for frame in block.frames]
         frames += [(now, frame) for _, _, frame in bearer.frames]
-        frames += [(at, frame) for at, lane, frame in self._offered if lane is bearer]
-        self._offered = [entry for entry in self._offered if entry[1] is not bearer]
-        flow = bearer.flow
-        flow.bearers = [other for other in flow.bearers if other is not bearer]
-        flow.retries = deque(block for block in flow.retries if block.bearer is not bearer)
-        bearer.room += bearer.backlog
-        bearer.backlog, bearer.begun = 0, 0
+        frames += [(at, frame) for at, queue, frame in self._offered if queue is bearer]
+        self._offered = [offer for offer in self._offered if offer[1] is not bearer]
+        cell_slice = bearer.cell_slice
+        cell_slice.backlogged = [other for other in cell_slice.backlogged if other is not bearer]
+        cell_slice.harq_queue = deque(block for block in cell_slice.harq_queue if block.bearer is not bearer)
+        bearer.free_bytes += bearer.backlog
+        bearer.backlog = 0
+        bearer.segmented_bytes = 0
         bearer.frames.clear()
         bearer.blocks.clear()
         return frames
 
     def _next_slot(self) -> int | None:
+        """Return the next slot in which anything can be sent, or None if the cell is empty."""
         soonest = min(self._ready_at, self._offered[0][0]) if self._offered else self._ready_at
         if soonest == math.inf:
             return None
@@ -129,123 +160,159 @@ class MacScheduler(Channel[Target]):
             self._schedule(slot)
 
     def _enqueue(self, until: float) -> None:
-        for entry in take_until(self._offered, until):
-            at, bearer, frame = entry
+        for offer in take_until(self._offered, until):
+            at, bearer, frame = offer
             size = len(frame)
-            if size > bearer.room:
+            if size > bearer.free_bytes:
                 self.overflowed += 1
                 continue
             if not bearer.backlog:
-                flow = bearer.flow
-                # While it has a backlog, its blocks report what more has come, so only an idle device must ask.
-                bearer.ready_at = max(bearer.ready_at, at + self._request_delay * flow.needs_request)
-                if not flow.bearers:
-                    flow.wake(at, self._rounds)
-                    if flow not in self._waiting:
-                        self._waiting.append(flow)
-                flow.bearers.append(bearer)
-            bearer.frames.append(entry)
+                cell_slice = bearer.cell_slice
+                # Only an idle UE needs a scheduling request. A backlogged one reports its buffer status in its blocks.
+                granted_at = at if cell_slice.configured_grant else at + self._cell.request_delay
+                bearer.ready_at = max(bearer.ready_at, granted_at)
+                if not cell_slice.backlogged:
+                    cell_slice.activate(at, self._virtual_times)
+                    if cell_slice not in self._active:
+                        self._active.append(cell_slice)
+                cell_slice.backlogged.append(bearer)
+            bearer.frames.append(offer)
             bearer.backlog += size
-            bearer.room -= size
+            bearer.free_bytes -= size
 
-    def _traced_rate(self, slot: int) -> float | None:
-        """A trace is read once a TDD period, and the period's symbols share what it gives."""
-        if not self._supply:
+    def _trace_rate(self, slot: int) -> float | None:
+        """Return the trace's mean rate over the TDD period of that slot, or None if the cell has no trace."""
+        trace = self._cell.trace
+        if not trace:
             return None
-        start, length = (slot - slot % self._period) * SLOT - self.origin, self._period * SLOT
+        start = (slot - slot % self._period) * SLOT - self.trace_start
+        length = self._period * SLOT
         if start < -length:
-            return self._supply.mean
-        return (self._supply.bits_by(start + length) - self._supply.bits_by(start)) / length
+            return trace.mean
+        return (trace.bits_by(start + length) - trace.bits_by(start)) / length
 
     def _schedule(self, slot: int) -> None:
-        now, free, flows = slot * SLOT, self._width, self._waiting
-        symbols, traced = self._symbols[slot % self._period], self._traced_rate(slot)
-        if traced is None or traced > 1:
-            flows.sort(key=lambda flow: (flow.priority, flow.turn))
-            for flow in flows:
-                if free and flow.guarantee_at <= now + SLOT:
-                    flow.guarantee_at = max(flow.guarantee_at, now - _GUARANTEE_CREDIT)
-                    owed = (now + SLOT - flow.guarantee_at) * flow.guaranteed
-                    free, sent = self._grant(flow, now, free, symbols, traced, owed)
-                    flow.guarantee_at += sent / flow.guaranteed
-            for flow in flows:
-                if before := free:
-                    free, _ = self._grant(flow, now, free, symbols, traced, math.inf)
-                    if free < before:
-                        self._rounds[flow.priority] = flow.turn
-                        flow.turn += (before - free) * symbols
-            self._receive(now)
-        self._waiting = flows = [flow for flow in flows if flow.bearers or flow.retries]
-        if flows and not free:
+        """Share out one slot's PRBs: first to the slices that are behind on their GFBR, and then by priority."""
+        now = slot * SLOT
+        free_prbs = self._cell.prbs
+        symbols = self._cell.symbols[slot % self._period]
+        trace_rate = self._trace_rate(slot)
+        active = self._active
+        if trace_rate is None or trace_rate > 1:
+            active.sort(key=lambda cell_slice: (cell_slice.priority, cell_slice.virtual_time))
+            for cell_slice in active:
+                if free_prbs and cell_slice.gfbr_due_at <= now + SLOT:
+                    cell_slice.gfbr_due_at = max(cell_slice.gfbr_due_at, now - _GFBR_CREDIT)
+                    owed = (now + SLOT - cell_slice.gfbr_due_at) * cell_slice.gfbr
+                    free_prbs, sent = self._grant(cell_slice, now, free_prbs, symbols, trace_rate, owed)
+                    cell_slice.gfbr_due_at += sent / cell_slice.gfbr
+            for cell_slice in active:
+                if not free_prbs:
+                    break
+                before = free_prbs
+                free_prbs, _ = self._grant(cell_slice, now, free_prbs, symbols, trace_rate, math.inf)
+                if free_prbs < before:
+                    self._virtual_times[cell_slice.priority] = cell_slice.virtual_time
+                    cell_slice.virtual_time += (before - free_prbs) * symbols
+            self._receive_blocks(now)
+        active = [cell_slice for cell_slice in active if cell_slice.backlogged or cell_slice.harq_queue]
+        self._active = active
+        if active and not free_prbs:
             self._ready_at = now
         else:
-            moments = [bearer.ready_at for flow in flows for bearer in flow.bearers]
-            self._ready_at = min(
-                moments + [flow.retries[0].retry_at for flow in flows if flow.retries], default=math.inf
-            )
+            times = [bearer.ready_at for cell_slice in active for bearer in cell_slice.backlogged]
+            times += [cell_slice.harq_queue[0].retransmit_at for cell_slice in active if cell_slice.harq_queue]
+            self._ready_at = min(times, default=math.inf)
 
     def _grant(
-        self, flow: CellSlice, now: float, free: int, symbols: int, traced: float | None, most: float
+        self,
+        cell_slice: CellSlice,
+        now: float,
+        free_prbs: int,
+        symbols: int,
+        trace_rate: float | None,
+        max_bytes: float,
     ) -> tuple[int, float]:
-        """Retransmissions, then up to `most` new bytes. Returns the resource blocks left, and the new bytes."""
-        while free and flow.retries and (block := flow.retries[0]).retry_at <= now:
-            taken = min(free, math.ceil(block.left / symbols))
-            free, block.left = free - taken, block.left - taken * symbols
-            if block.left <= 0:
-                self._retried.append(flow.retries.popleft())
-        if flow.limit < math.inf:
-            flow.limit_at = max(flow.limit_at, now - LIMIT_CREDIT)
-            most = min(most, (now + SLOT - flow.limit_at) * flow.limit)
-        if not free or most <= 0:
-            return free, 0
-        ready = [bearer for bearer in flow.bearers if bearer.ready_at <= now]
+        """Grant PRBs to a slice's HARQ retransmissions, and then to at most `max_bytes` of new data.
+
+        Return the PRBs that are left, and the bytes of new data.
+        """
+        harq_queue = cell_slice.harq_queue
+        while free_prbs and harq_queue and harq_queue[0].retransmit_at <= now:
+            block = harq_queue[0]
+            prbs = min(free_prbs, math.ceil(block.to_retransmit / symbols))
+            free_prbs -= prbs
+            block.to_retransmit -= prbs * symbols
+            if block.to_retransmit <= 0:
+                self._retransmitted.append(harq_queue.popleft())
+        if cell_slice.mfbr < math.inf:
+            cell_slice.mfbr_due_at = max(cell_slice.mfbr_due_at, now - MFBR_CREDIT)
+            max_bytes = min(max_bytes, (now + SLOT - cell_slice.mfbr_due_at) * cell_slice.mfbr)
+        if not free_prbs or max_bytes <= 0:
+            return free_prbs, 0
+        ready = [bearer for bearer in cell_slice.backlogged if bearer.ready_at <= now]
         for bearer in ready:
-            bearer.remember(now)
-            bearer.rate, bearer.waited = traced or bearer.rate, now - bearer.frames[0][0]
+            bearer.decay_average(now)
+            bearer.rate = trace_rate or bearer.rate
+            bearer.waited = now - bearer.frames[0][0]
         if len(ready) > 1:
-            ready.sort(key=self._score, reverse=True)
+            ready.sort(key=self._cell.scheduler, reverse=True)
         sent = 0.0
         for bearer in ready:
-            each = bearer.rate * self._bytes_per_rate * symbols
-            waiting = bearer.backlog - bearer.begun
-            taken = min(free, math.ceil(min(waiting, most - sent) / each))
-            free, sent = free - taken, sent + (size := min(taken * each, waiting))
-            self._fill(bearer, size, taken * symbols)
-            flow.held += size * bearer.waited
-            flow.carried += size
-            if not free or sent >= most:
+            bytes_per_prb = bearer.rate * self._bytes_per_rate * symbols
+            unsent = bearer.backlog - bearer.segmented_bytes
+            prbs = min(free_prbs, math.ceil(min(unsent, max_bytes - sent) / bytes_per_prb))
+            size = min(prbs * bytes_per_prb, unsent)
+            free_prbs -= prbs
+            sent += size
+            self._fill_block(bearer, size, prbs * symbols)
+            cell_slice.byte_seconds += size * bearer.waited
+            cell_slice.sent_bytes += size
+            if not free_prbs or sent >= max_bytes:
                 break
-        flow.limit_at += sent / flow.limit
-        return free, sent
+        cell_slice.mfbr_due_at += sent / cell_slice.mfbr
+        return free_prbs, sent
 
-    def _fill(self, bearer: Bearer[Any], size: float, resources: int) -> None:
-        if not (block := self._sending.get(bearer)):
-            block = self._sending[bearer] = _Block(bearer)
+    def _fill_block(self, bearer: Bearer[Any], size: float, prb_symbols: int) -> None:
+        """Move `size` bytes from a UE's buffer into its transport block for this slot."""
+        block = self._new_blocks.get(bearer)
+        if not block:
+            block = _TransportBlock(bearer)
+            self._new_blocks[bearer] = block
             bearer.blocks.append(block)
-        block.size += resources
-        bearer.average += size * 8 / MEMORY
-        frames, credit, completed = bearer.frames, bearer.begun + size + 1e-6, 0
-        while frames and completed + len(frame := frames[0][2]) <= credit:
+        block.prb_symbols += prb_symbols
+        bearer.average += size * 8 / AVERAGING_TIME
+        frames = bearer.frames
+        credit = bearer.segmented_bytes + size + 1e-6  # Rounding must not leave a sliver of a frame behind.
+        completed = 0
+        while frames:
+            frame = frames[0][2]
+            if completed + len(frame) > credit:
+                break
             frames.popleft()
             block.frames.append(frame)
             completed += len(frame)
         bearer.backlog -= completed
-        bearer.room += completed
-        bearer.begun = credit - completed if frames else 0
-        if not frames:
-            bearer.flow.bearers.remove(bearer)
+        bearer.free_bytes += completed
+        if frames:
+            bearer.segmented_bytes = credit - completed
+        else:
+            bearer.segmented_bytes = 0
+            bearer.cell_slice.backlogged.remove(bearer)
 
-    def _receive(self, now: float) -> None:
-        """Each block of the slot fails or not. A failed one holds back its device's later frames, as PDCP does."""
-        for block in (*self._retried, *self._sending.values()):
+    def _receive_blocks(self, now: float) -> None:
+        """Decide which blocks of the slot fail. A failed block holds back its UE's later frames, as PDCP does."""
+        bler = self._cell.bler
+        for block in (*self._retransmitted, *self._new_blocks.values()):
             bearer = block.bearer
-            if self._errors and self._random() < self._errors:
-                block.left, block.retry_at = block.size, now + HARQ_ROUND_TRIP - SLOT / 2
-                bearer.flow.retries.append(block)
+            if bler and self._random() < bler:
+                block.to_retransmit = block.prb_symbols
+                block.retransmit_at = now + HARQ_ROUND_TRIP - SLOT / 2
+                bearer.cell_slice.harq_queue.append(block)
                 continue
             block.received = True
             while bearer.blocks and bearer.blocks[0].received:
                 for frame in bearer.blocks.popleft().frames:
                     self._send(now, frame, bearer.target)
-        self._retried.clear()
-        self._sending.clear()
+        self._retransmitted.clear()
+        self._new_blocks.clear()

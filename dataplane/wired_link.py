@@ -3,138 +3,161 @@
 import math
 from operator import itemgetter
 
-from ..topologies.radio import FULL_FRAME
-from ..topologies.schema import Medium, Slice
-from .channel import LIMIT_CREDIT, Channel, Offer, Queue, SliceShaper, Target, take_until
+from .channel import MFBR_CREDIT, Channel, Offer, Queue, SliceShaper, Target, take_until
+from .constants import FULL_FRAME
+from .parameters import LinkParameters, SliceParameters
 
 
-def queue_room(medium: Medium, rate: float, limit: float) -> float:
-    """Bytes in a slice's queue: the buffer's time at the fastest that it can drain. Rates are in bytes a second."""
-    return max(medium.buffer * min(rate, limit), 2 * FULL_FRAME)
+def queue_capacity(link: LinkParameters, mfbr: float) -> float:
+    """Return the size in bytes of a slice's queue, which holds the link's buffer time at the slice's highest rate.
+
+    `mfbr` is in bytes a second.
+    """
+    return max(link.buffer * min(link.rate / 8, mfbr), 2 * FULL_FRAME)
 
 
 class SliceQueue(Queue[Target]):
-    __slots__ = ("claim",)
+    """A slice's queue on a link, with its shaper."""
 
-    def __init__(self, cable: "WiredLink[Target]", room: float, target: Target, claim: SliceShaper) -> None:
-        super().__init__(cable, room, target)
-        self.claim = claim
+    __slots__ = ("shaper",)
+
+    def __init__(self, link: "WiredLink[Target]", capacity: float, target: Target, shaper: SliceShaper) -> None:
+        super().__init__(link, capacity, target)
+        self.shaper = shaper
 
 
 class WiredLink(Channel[Target]):
-    def __init__(self, medium: Medium, rate: float, seed: str) -> None:
-        super().__init__(medium, seed)
-        self._medium, self._rate = medium, rate / 8
-        self._free_at = 0.0
-        self._waiting: list[SliceQueue[Target]] = []
-        self._cut = False
+    """One direction of a wired link."""
 
-    def queue(self, spec: Slice, target: Target) -> SliceQueue[Target]:
-        claim = SliceShaper(spec)
-        return SliceQueue(self, queue_room(self._medium, self._rate, claim.limit), target, claim)
+    def __init__(self, link: LinkParameters, seed: str) -> None:
+        super().__init__(link, seed)
+        self._link = link
+        self._byte_rate = link.rate / 8
+        self._idle_at = 0.0  # The time at which the transmitter can begin another frame.
+        self._backlogged: list[SliceQueue[Target]] = []
+        self._failed = False
 
-    def cut(self, now: float) -> None:
-        """All that is queued or on the wire is lost, and so is all that is offered until `mend`."""
+    def queue(self, parameters: SliceParameters, target: Target) -> SliceQueue[Target]:
+        """Make the queue of a slice, whose frames will arrive at `target`."""
+        shaper = SliceShaper(parameters)
+        return SliceQueue(self, queue_capacity(self._link, shaper.mfbr), target, shaper)
+
+    def fail(self, now: float) -> None:
+        """Lose every frame that is queued or on the wire, and every frame that is offered until `restore`."""
         self._advance(now)
-        self._cut = True
+        self._failed = True
         while self._in_flight and self._in_flight[-1][0] > now:
             self._in_flight.pop()
             self.severed += 1
-        for queue in self._waiting:
+        for queue in self._backlogged:
             self.severed += len(queue.frames)
-            queue.room += sum(len(frame) for _, _, frame in queue.frames)
+            queue.free_bytes += sum(len(frame) for _, _, frame in queue.frames)
             queue.frames.clear()
-        self._waiting.clear()
+        self._backlogged.clear()
 
-    def mend(self, now: float) -> None:
-        if self._cut:
+    def restore(self, now: float) -> None:
+        """Carry frames again after a failure."""
+        if self._failed:
             self._advance(now)
-            self._cut = False
+            self._failed = False
 
     def _next_start(self) -> float:
         soonest = self._offered[0][0] if self._offered else math.inf
-        for queue in self._waiting:
-            soonest = min(soonest, queue.claim.limit_at)
-        return max(self._free_at, soonest)
+        for queue in self._backlogged:
+            soonest = min(soonest, queue.shaper.mfbr_due_at)
+        return max(self._idle_at, soonest)
 
     def _advance(self, until: float) -> None:
-        offers, waiting = take_until(self._offered, until), self._waiting
-        if offers and not waiting and not self._cut and len(set(map(itemgetter(1), offers))) == 1:
-            offers = self._pass_through(offers, until)
-        for entry in offers:
-            at, queue, frame = entry
-            if self._free_at < at:
-                if waiting:
+        offers = take_until(self._offered, until)
+        backlogged = self._backlogged
+        if offers and not backlogged and not self._failed and len(set(map(itemgetter(1), offers))) == 1:
+            offers = self._fast_path(offers, until)
+        for offer in offers:
+            at, queue, frame = offer
+            if self._idle_at < at:
+                if backlogged:
                     self._serve(at)
                 else:
-                    self._free_at = at
-            if self._cut:
+                    self._idle_at = at
+            if self._failed:
                 self.severed += 1
-            elif len(frame) > queue.room:
+            elif len(frame) > queue.free_bytes:
                 self.overflowed += 1
             else:
                 if not queue.frames:
-                    queue.claim.wake(at, self._rounds)
-                    waiting.append(queue)
-                queue.frames.append(entry)
-                queue.room -= len(frame)
+                    queue.shaper.activate(at, self._virtual_times)
+                    backlogged.append(queue)
+                queue.frames.append(offer)
+                queue.free_bytes -= len(frame)
         self._serve(until)
 
-    def _pass_through(self, offers: list[Offer], until: float) -> list[Offer]:
-        """A short cut for one queue alone, with room to spare and no limit. Returns what needs the full rules."""
-        queue, free, rate = offers[0][1], self._free_at, self._rate
+    def _fast_path(self, offers: list[Offer], until: float) -> list[Offer]:
+        """Send the frames of a lone queue without queueing them, if it has no MFBR and cannot overflow.
+
+        Return the offers that still need the full rules.
+        """
+        queue = offers[0][1]
+        idle_at = self._idle_at
+        byte_rate = self._byte_rate
         size = sum(map(len, map(itemgetter(2), offers)))
-        backlog = max(free - offers[0][0], 0) * rate + size
-        if queue.claim.limit < math.inf or backlog > queue.room:
+        backlog = max(idle_at - offers[0][0], 0) * byte_rate + size
+        if queue.shaper.mfbr < math.inf or backlog > queue.free_bytes:
             return offers
-        send, target, held = self._send, queue.target, 0.0
-        for index, (at, _, frame) in enumerate(offers):  # noqa: B007
-            if at > free:
-                free = at
-            elif free > until:
+        send = self._send
+        target = queue.target
+        total_wait = 0.0
+        for sent, (at, _, frame) in enumerate(offers):  # noqa: B007
+            if at > idle_at:
+                idle_at = at
+            elif idle_at > until:
                 break
-            free += len(frame) / rate
-            held += free - at
-            send(free, frame, target)
+            idle_at += len(frame) / byte_rate
+            total_wait += idle_at - at
+            send(idle_at, frame, target)
         else:
-            index = len(offers)
-        self._free_at = free
-        queue.claim.carried += size * index / len(offers)
-        queue.claim.held += size * held / len(offers)
-        return offers[index:]
+            sent = len(offers)
+        self._idle_at = idle_at
+        queue.shaper.sent_bytes += size * sent / len(offers)
+        queue.shaper.byte_seconds += size * total_wait / len(offers)
+        return offers[sent:]
 
     def _serve(self, until: float) -> None:
-        waiting, now = self._waiting, self._free_at
-        while waiting and now <= until:
-            queue = waiting[0] if len(waiting) == 1 else min(waiting, key=lambda queue: _rank(queue.claim, now))
-            claim = queue.claim
-            if claim.limit_at > now:
-                if claim.limit_at > until:
+        """Send the queued frames whose transmission begins by `until`."""
+        backlogged = self._backlogged
+        now = self._idle_at
+        while backlogged and now <= until:
+            queue = backlogged[0]
+            if len(backlogged) > 1:
+                queue = min(backlogged, key=lambda queue: _service_order(queue.shaper, now))
+            shaper = queue.shaper
+            if shaper.mfbr_due_at > now:
+                if shaper.mfbr_due_at > until:
                     break
-                now = claim.limit_at
+                now = shaper.mfbr_due_at
                 continue
             offered_at, _, frame = queue.frames.popleft()
             size = len(frame)
-            queue.room += size
+            queue.free_bytes += size
             if not queue.frames:
-                waiting.remove(queue)
-            if claim.guarantee_at <= now:
-                claim.guarantee_at += size / claim.guaranteed
+                backlogged.remove(queue)
+            if shaper.gfbr_due_at <= now:
+                shaper.gfbr_due_at += size / shaper.gfbr
             else:
-                self._rounds[claim.priority] = claim.turn
-                claim.turn += size
-            if claim.limit < math.inf:
-                claim.limit_at = max(claim.limit_at, now - LIMIT_CREDIT) + size / claim.limit
-            now += size / self._rate
-            claim.carried += size
-            claim.held += size * (now - offered_at)
+                self._virtual_times[shaper.priority] = shaper.virtual_time
+                shaper.virtual_time += size
+            if shaper.mfbr < math.inf:
+                shaper.mfbr_due_at = max(shaper.mfbr_due_at, now - MFBR_CREDIT) + size / shaper.mfbr
+            now += size / self._byte_rate
+            shaper.sent_bytes += size
+            shaper.byte_seconds += size * (now - offered_at)
             self._send(now, frame, queue.target)
-        self._free_at = now if now > until else until
+        self._idle_at = now if now > until else until
 
 
-def _rank(claim: SliceShaper, now: float) -> tuple[float, ...]:
-    if claim.limit_at > now:
-        return 2, claim.limit_at
-    if claim.guarantee_at <= now:
-        return 0, claim.priority, claim.guarantee_at
-    return 1, claim.priority, claim.turn
+def _service_order(shaper: SliceShaper, now: float) -> tuple[float, ...]:
+    """Return a key that puts first the slices that are behind on their GFBR, and last those that are at their MFBR."""
+    if shaper.mfbr_due_at > now:
+        return 2, shaper.mfbr_due_at
+    if shaper.gfbr_due_at <= now:
+        return 0, shaper.priority, shaper.gfbr_due_at
+    return 1, shaper.priority, shaper.virtual_time

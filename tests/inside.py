@@ -5,9 +5,21 @@ import multiprocessing
 from opticnerve.topologies.emulation.emulated_network import Emulation
 
 
+def _start_network(scenario, scratch):
+    """Start the switches and the link engines with no controller, and return the emulation."""
+    logs = scratch / "logs"
+    logs.mkdir()
+    emulation = Emulation(scenario.network, scenario.tcp, scratch, logs)
+    commands, _control_plane_end = multiprocessing.Pipe()
+    emulation.start_engines(scenario.seed, commands, instant_switches=True, captures=None)
+    emulation.start_switches(control_delay=0, tls={})
+    return emulation
+
+
+def running_engines(scenario, scratch, _):
+    return [engine.name for engine in _start_network(scenario, scratch).engines if engine.process.is_alive()]
+
+
 def ping_without_a_controller(scenario, scratch, _):
-    (logs := scratch / "logs").mkdir()
-    emulation, (orders, _) = Emulation(scenario.network, scenario.tcp, scratch, logs), multiprocessing.Pipe()
-    emulation.start_engines(scenario.seed, orders, True, None)
-    emulation.start_switches(0, {})
+    emulation = _start_network(scenario, scratch)
     return emulation.mininet["probe"].cmd("ping -c 3 -i 0.2 -W 1", emulation.mininet["server"].IP())

@@ -1,78 +1,59 @@
-"""What a scenario makes happen, and when."""
+"""The events of a scenario as its author writes them, and the sequence of changes that they add up to."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from .base_model import Name, Spec, SpecError
-from .units import POSITIVE, RATE, TIME, Rate, Time
+from .changes import Change as Change
+from .changes import (
+    ControllerKill,
+    ControllerRestart,
+    FloodEnd,
+    FloodStart,
+    Handover,
+    LinkBlackhole,
+    LinkChange,
+    LinkFailure,
+    LinkRestore,
+    NodeKill,
+    NodeRestart,
+    ScanEnd,
+    ScanStart,
+)
+from .units import POSITIVE, Rate, Time
 
-DEFAULT_INTERRUPTION, DEFAULT_FLOOD = 0.04, 50e6
-PROBES_A_SECOND = 100  # of a scan
-LINK_EVENTS = ("fail_link", "blackhole_link", "restore_link")
-# For each kind of event: the keys that it takes besides `at`, and what undoes it when its `for` is over.
-_KINDS: dict[str, tuple[tuple[str, ...], str]] = {
-    "fail_link": (("lasting",), "restore_link"),
-    "blackhole_link": (("lasting",), "restore_link"),
-    "restore_link": ((), ""),
-    "handover": (("to", "interruption"), ""),
-    "kill": (("lasting",), "restart"),
-    "flood": (("lasting", "rate"), "calm"),
-    "scan": (("lasting",), "calm"),
+CONTROLLER = "controller"  # The name by which an event kills the controller. No switch or device may have it.
+DEFAULT_INTERRUPTION = 0.04
+DEFAULT_FLOOD_RATE = 50e6
+# For the key that gives each kind of event, these are the other fields that it takes besides `at`.
+_OPTIONS = {
+    "fail_link": ("lasting",),
+    "blackhole_link": ("lasting",),
+    "restore_link": (),
+    "handover": ("to", "interruption"),
+    "kill": ("lasting",),
+    "flood": ("lasting", "rate"),
+    "scan": ("lasting",),
 }
-_WORDS = {
-    "fail_link": "link {subject} loses its carrier",
-    "blackhole_link": "link {subject} goes silent",
-    "restore_link": "link {subject} is restored",
-    "handover": "{subject} is handed over to cell {to}, with a gap of {interruption}",
-    "kill": "{subject} is killed",
-    "restart": "{subject} is restarted",
-    "flood": "{subject} floods its cloud at {rate}",
-    "scan": "{subject} scans addresses and ports",
-    "calm": "{subject} stops misbehaving",
-}
+
+LinkReference = str | tuple[str, str]  # A link's name, or the two switches that it joins.
 
 
-@dataclass(frozen=True)
-class Change:
-    """An event, or the end of one, with its defaults filled in."""
-
-    at: float
-    kind: str
-    subject: str | tuple[str, str]
-    to: str = ""
-    interruption: float = 0
-    rate: float = 0
-    ends: str = ""  # the kind of event whose `for` is over
-    links: tuple[int, ...] = ()  # the places in the topology's list of the links whose state it changes
-
-    @property
-    def name(self) -> str:
-        return self.subject if isinstance(self.subject, str) else "-".join(self.subject)
-
-    @property
-    def needs_nodes(self) -> bool:
-        """It acts on a camera's or a cloud's process, which a shell does not have."""
-        return self.kind not in (*LINK_EVENTS, "handover") and self.subject != "controller"
-
-    def __str__(self) -> str:
-        quantities = {"interruption": TIME.write(self.interruption), "rate": RATE.write(self.rate)}
-        return _WORDS[self.kind].format(subject=self.name, to=self.to, **quantities)
-
-
-def _link(given: object) -> object:
+def _check_link_reference(given: object) -> object:
     if isinstance(given, str) or (isinstance(given, list) and [type(end) for end in given] == [str, str]):
         return given
     raise ValueError("expected a link's name, or its two switches such as [access, north]")
 
 
-LinkName = Annotated[str | tuple[str, str], BeforeValidator(_link)]
+LinkName = Annotated[LinkReference, BeforeValidator(_check_link_reference)]
 
 
 class Event(Spec):
+    """Something that happens to a link, a device or the controller at a given time."""
+
     at: Time
     fail_link: LinkName | None = None
     blackhole_link: LinkName | None = None
@@ -87,72 +68,112 @@ class Event(Spec):
     lasting: Annotated[Annotated[Time, POSITIVE] | None, Field(alias="for")] = None
 
     @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if sum(getattr(self, kind) is not None for kind in _KINDS) != 1:
-            raise SpecError(f"give exactly one of {', '.join(_KINDS)}")
-        for key in sorted(self.model_fields_set - {"at", self.kind, *_KINDS[self.kind][0]}):
-            raise SpecError(f"does not go with `{self.kind}`", "for" if key == "lasting" else key)
+    def _check_keys(self) -> Self:
+        if sum(getattr(self, key) is not None for key in _OPTIONS) != 1:
+            raise SpecError(f"give exactly one of {', '.join(_OPTIONS)}")
+        if misplaced := self.model_fields_set - {"at", self.key, *_OPTIONS[self.key]}:
+            field = min(misplaced)
+            raise SpecError(f"does not go with `{self.key}`", "for" if field == "lasting" else field)
         if self.handover and not self.to:
-            raise SpecError("say `to` which cell")
+            raise SpecError("a handover needs `to`, the target cell")
         return self
 
     @property
-    def kind(self) -> str:
-        return next(kind for kind in _KINDS if getattr(self, kind) is not None)
+    def key(self) -> str:
+        """Return the key that gives this event its kind, such as `fail_link`."""
+        return next(key for key in _OPTIONS if getattr(self, key) is not None)
+
+    @property
+    def subject(self) -> LinkReference:
+        """Return the link, device or controller that the event happens to, as the scenario writes it."""
+        subject: LinkReference = getattr(self, self.key)
+        return subject
 
     def changes(self) -> Iterator[Change]:
-        interruption = DEFAULT_INTERRUPTION if self.interruption is None else self.interruption
-        subject = getattr(self, self.kind)
-        yield (first := Change(self.at, self.kind, subject, self.to or "", interruption, self.rate or DEFAULT_FLOOD))
-        if self.lasting:
-            yield replace(first, at=self.at + self.lasting, kind=_KINDS[self.kind][1], ends=self.kind)
+        """Yield the change that starts the event, and then the change that ends it if it has a `for`."""
+        start, end = self._start_and_end()
+        yield start
+        if end and self.lasting:
+            yield end
+
+    def _start_and_end(self) -> tuple[Change, Change | None]:
+        name = self.subject if isinstance(self.subject, str) else "-".join(self.subject)
+        end = self.at + (self.lasting or 0)
+        if self.fail_link is not None:
+            return LinkFailure(self.at, name), LinkRestore(end, name)
+        if self.blackhole_link is not None:
+            return LinkBlackhole(self.at, name), LinkRestore(end, name)
+        if self.restore_link is not None:
+            return LinkRestore(self.at, name), None
+        if self.handover:
+            interruption = DEFAULT_INTERRUPTION if self.interruption is None else self.interruption
+            return Handover(self.at, name, str(self.to), interruption), None
+        if self.kill == CONTROLLER:
+            return ControllerKill(self.at, name), ControllerRestart(end, name)
+        if self.kill:
+            return NodeKill(self.at, name), NodeRestart(end, name)
+        if self.flood:
+            rate = self.rate or DEFAULT_FLOOD_RATE
+            return FloodStart(self.at, name, rate), FloodEnd(end, name, rate)
+        return ScanStart(self.at, name), ScanEnd(end, name)
 
 
-def _state_of(outages: Iterable[Event]) -> str:
+class _Step(NamedTuple):
+    change: Change
+    event: Event
+    ends_event: bool
+
+
+def _link_state(outages: list[_Step]) -> type[LinkChange]:
     """Return the kind of change that gives a link its state. Losing the carrier outweighs going silent."""
-    kinds = {outage.kind for outage in outages}
-    return next((kind for kind in ("fail_link", "blackhole_link") if kind in kinds), "restore_link")
+    if any(isinstance(outage.change, LinkFailure) for outage in outages):
+        return LinkFailure
+    return LinkBlackhole if outages else LinkRestore
 
 
-def _change_links(
-    change: Change, event: Event, outages: dict[int, list[Event]], links: Iterable[int]
-) -> Iterator[Change]:
-    moves = defaultdict(list)
+def _change_links(step: _Step, outages: dict[int, list[_Step]], links: Iterable[int]) -> Iterator[Change]:
+    """Update the outages under way on those links, and yield the changes of state that result."""
+    change = step.change
+    changed: dict[type[LinkChange], list[int]] = defaultdict(list)
     for link in links:
-        before = _state_of(outages[link])
-        if change.kind != "restore_link":
-            outages[link].append(event)
-        elif change.ends:
-            outages[link] = [other for other in outages[link] if other is not event]
+        before = _link_state(outages[link])
+        if not isinstance(change, LinkRestore):
+            outages[link].append(step)
+        elif step.ends_event:
+            outages[link] = [outage for outage in outages[link] if outage.event is not step.event]
         else:
             outages[link].clear()
-        after = _state_of(outages[link])
-        if (before, after) == ("fail_link", "blackhole_link"):  # its carrier returns first
-            moves["restore_link"].append(link)
-        if before != after:
-            moves[after].append(link)
-    if not moves and change.kind != "restore_link":
-        yield change  # it stands on the timeline, though the links were down already
-    for kind in sorted(moves, key=lambda kind: kind != "restore_link"):
-        yield replace(change, kind=kind, links=tuple(moves[kind]))
+        after = _link_state(outages[link])
+        if before is LinkFailure and after is LinkBlackhole:  # The carrier must return before the link can be silent.
+            changed[LinkRestore].append(link)
+        if before is not after:
+            changed[after].append(link)
+    if not changed and not isinstance(change, LinkRestore):
+        yield change  # The event belongs on the timeline, although its links were down already.
+    for state in sorted(changed, key=lambda state: state is not LinkRestore):
+        yield state(change.at, change.name, tuple(changed[state]))
 
 
-def in_order(events: Iterable[Event], links_called: Callable[[str | tuple[str, str]], list[int]]) -> tuple[Change, ...]:
+def changes_in_order(events: Iterable[Event], find_links: Callable[[LinkReference], list[int]]) -> tuple[Change, ...]:
     """Return what happens, by time. A link or node stays down until the last of its overlapping outages is over."""
-    entries = [(change, event) for event in events for change in event.changes()]
-    # What ends at some moment does so before anything begins at it.
-    entries.sort(key=lambda entry: (entry[0].at, not entry[0].ends))
-    outages: dict[int, list[Event]] = defaultdict(list)
+    steps = [_Step(change, event, index > 0) for event in events for index, change in enumerate(event.changes())]
+    # What ends at some moment does so before anything begins at that moment.
+    steps.sort(key=lambda step: (step.change.at, not step.ends_event))
+    outages: dict[int, list[_Step]] = defaultdict(list)
     kills = Counter[str]()
     changes: list[Change] = []
-    for change, event in entries:
-        if change.kind in LINK_EVENTS:
-            changes += _change_links(change, event, outages, links_called(change.subject))
-            continue
-        if change.kind == "kill":
-            kills[change.name] += 1
-        elif change.kind == "restart":
-            kills[change.name] -= 1
-        if change.kind != "restart" or not kills[change.name]:
-            changes.append(change)
+    for step in steps:
+        change = step.change
+        match change:
+            case LinkChange():
+                changes += _change_links(step, outages, find_links(step.event.subject))
+            case NodeKill() | ControllerKill():
+                kills[change.name] += 1
+                changes.append(change)
+            case NodeRestart() | ControllerRestart():
+                kills[change.name] -= 1
+                if not kills[change.name]:
+                    changes.append(change)
+            case _:
+                changes.append(change)
     return tuple(changes)

@@ -1,4 +1,4 @@
-"""A network with every id, port, address and mark decided. It describes; nothing here is running."""
+"""The static layout of a network, with every datapath id, port number, address and DSCP assigned."""
 
 import ipaddress
 from collections import Counter, defaultdict
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from .events import LINK_EVENTS, Change
+from .changes import Change, Handover, LinkBlackhole, LinkChange
 from .schema import DEFAULT_CQI, Cell, Device, LinkSpec, Slice, Topology
 
-MAX_SLICES = 63  # a mark is a DSCP value, and 0 means unmarked
+MAX_SLICES = 63  # Each slice takes one DSCP value, and 0 is left for unmarked traffic.
 SUBNET = ipaddress.IPv4Network("10.0.0.0/16")
 
 
@@ -21,38 +21,48 @@ class Port(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    name: str  # its link's label, numbered where that is not unique
+    """A wired link between two switch ports."""
+
+    name: str  # The label of its specification, with a number if that is not unique.
     spec: LinkSpec
     ends: tuple[Port, Port]
     bfd: bool
 
     def end_at(self, switch: str) -> Port:
-        return self.ends[self.ends[1].switch == switch]
+        """Return the link's port on that switch."""
+        first, second = self.ends
+        return second if second.switch == switch else first
 
     def beyond(self, port: Port) -> Port:
-        return self.ends[self.ends[0] == port]
+        """Return the port at the other end of the link."""
+        first, second = self.ends
+        return second if port == first else first
 
     def channel(self, near: Port) -> str:
-        """The name of the direction that leaves by that port."""
+        """Return the name of the direction of the link that leaves by that port."""
         far = self.beyond(near)
         return f"{near.switch}:{near.number} to {far.switch}:{far.number}"
 
 
 @dataclass(frozen=True, eq=False)
 class Endpoint:
+    """A cloud, camera, traffic source or host. One that is on a cell is a UE."""
+
     name: str
     address: ipaddress.IPv4Address
-    ports: tuple[Port, ...]  # one for each of its cells, shared by all devices there; or the one that it is wired to
-    cells: tuple[str, ...]  # where it starts, then any that it is handed over to
+    ports: tuple[Port, ...]  # The gNB port of each of its cells, which all UEs there share, or its own wired port.
+    cells: tuple[str, ...]  # The cell where it starts, and then any that it is handed over to.
     cqi: int
-    slice: str | None  # clouds have none: they answer in the slice that asked
+    slice: str | None  # A cloud has none, as it answers in the slice of each client.
 
     @property
     def port(self) -> Port:
+        """Return the switch port through which the endpoint is reached at the start."""
         return self.ports[0]
 
     @property
     def cell(self) -> str | None:
+        """Return the cell where the endpoint starts, or None if it is wired."""
         return self.cells[0] if self.cells else None
 
     @property
@@ -66,26 +76,28 @@ class Conversation(NamedTuple):
     client: Endpoint
     server: Endpoint
     slice: str
-    service: int | None  # for a camera, the one TCP port that it has business with
+    service: int | None  # If the client is a camera, this is the only TCP port that it may reach.
 
 
 @dataclass(frozen=True)
 class Network:
-    switches: Mapping[str, int]  # datapath ids
+    """The description of a network, which both backends and the controller work from."""
+
+    switches: Mapping[str, int]  # The datapath id of each switch.
     links: tuple[Link, ...]
     cells: Mapping[str, Cell]
-    cell_ports: Mapping[str, Port]
+    cell_ports: Mapping[str, Port]  # The switch port of each cell's gNB.
     slices: Mapping[str, Slice]
-    dscp: Mapping[str, int]
+    dscp: Mapping[str, int]  # By slice.
     endpoints: Mapping[str, Endpoint]
     conversations: tuple[Conversation, ...]
     slicing: bool
     changes: tuple[Change, ...]
-    links_of: Mapping[Change, tuple[Link, ...]]  # for each change to a link
+    links_of: Mapping[Change, tuple[Link, ...]]  # The links that each `LinkChange` affects.
 
     @cached_property
     def _cameras(self) -> set[Endpoint]:
-        return {talk.client for talk in self.conversations if talk.service}
+        return {conversation.client for conversation in self.conversations if conversation.service}
 
     def is_downlink(self, receiver: Endpoint) -> bool:
         """Return whether what reaches that device counts as downlink."""
@@ -93,7 +105,7 @@ class Network:
 
     @staticmethod
     def is_uplink(client: Endpoint, server: Endpoint) -> bool:
-        """Return whether what a client sends to its server counts as uplink. Between two cells' devices it is both."""
+        """Return whether what a client sends to its server counts as uplink. Between two UEs it is also downlink."""
         return bool(client.cells) or not server.cells
 
 
@@ -102,34 +114,35 @@ def lay_out(
     cells: Mapping[str, Cell],
     slices: Mapping[str, Slice],
     devices: Mapping[str, Device],
-    talks: Iterable[tuple[str, str, int | None]],
+    conversations: Iterable[tuple[str, str, int | None]],
     slicing: bool,
     changes: Sequence[Change],
 ) -> Network:
-    """`talks` has the client, server and service of each conversation."""
-    used: Counter[str] = Counter()
+    """Assign every number and address. `conversations` holds the client, the server and the service of each."""
+    ports_used: Counter[str] = Counter()
 
     def next_port(switch: str) -> Port:
-        used[switch] += 1
-        return Port(switch, used[switch])
+        ports_used[switch] += 1
+        return Port(switch, ports_used[switch])
 
-    touched = {change: change.links for change in changes if change.kind in LINK_EVENTS}
-    silenced = {index for change, indexes in touched.items() if change.kind == "blackhole_link" for index in indexes}
+    link_changes = [change for change in changes if isinstance(change, LinkChange)]
+    blackholed = {index for change in link_changes if isinstance(change, LinkBlackhole) for index in change.links}
     labels: Counter[str] = Counter()
     links = []
     for index, spec in enumerate(topology.all_links):
         labels[spec.label] += 1
-        name = spec.label + (f".{labels[spec.label]}" if labels[spec.label] > 1 else "")
+        name = spec.label if labels[spec.label] == 1 else f"{spec.label}.{labels[spec.label]}"
         ends = next_port(spec.between[0]), next_port(spec.between[1])
-        links.append(Link(name, spec, ends, index in silenced if spec.bfd is None else spec.bfd))
+        bfd = index in blackholed if spec.bfd is None else spec.bfd
+        links.append(Link(name, spec, ends, bfd))
     cell_ports = {name: next_port(cell.at) for name, cell in cells.items()}
-    visits = defaultdict(list)
+    target_cells = defaultdict(list)
     for change in changes:
-        if change.kind == "handover":
-            visits[change.name].append(change.to)
+        if isinstance(change, Handover):
+            target_cells[change.name].append(change.cell)
     endpoints = {}
     for number, (name, device) in enumerate(devices.items(), 1):
-        visited = tuple(dict.fromkeys([device.cell, *visits[name]])) if device.cell else ()
+        visited = tuple(dict.fromkeys([device.cell, *target_cells[name]])) if device.cell else ()
         ports = (next_port(device.at),) if device.at else tuple(cell_ports[cell] for cell in visited)
         endpoints[name] = Endpoint(name, SUBNET[number], ports, visited, device.cqi or DEFAULT_CQI, device.slice)
     return Network(
@@ -142,9 +155,9 @@ def lay_out(
         endpoints=endpoints,
         conversations=tuple(
             Conversation(endpoints[client], endpoints[server], str(devices[client].slice), service)
-            for client, server, service in talks
+            for client, server, service in conversations
         ),
         slicing=slicing,
         changes=tuple(changes),
-        links_of={change: tuple(links[index] for index in indexes) for change, indexes in touched.items()},
+        links_of={change: tuple(links[index] for index in change.links) for change in link_changes},
     )

@@ -1,4 +1,4 @@
-"""Quantities are written with units, and held as seconds, bits a second, hertz or shares of one."""
+"""Parses quantities that are written with units into seconds, bit/s, hertz or shares of one, and writes them back."""
 
 import re
 from dataclasses import dataclass
@@ -14,30 +14,36 @@ _QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*([
 
 @dataclass(frozen=True)
 class Unit:
+    """The units in which one kind of quantity may be written, and its largest allowed value."""
+
     example: str
-    scales: dict[str, float]  # largest last
+    scales: dict[str, float]  # The size of each unit, with the largest last.
     other_spellings: dict[str, str]
     most: float
 
     def parse(self, text: object) -> float:
+        """Return the value of a text such as `20ms` in the base unit, or raise `ValueError`."""
         match = _QUANTITY.fullmatch(str(text))
         if not match or not match[2]:
             raise ValueError(f"expected a number and its unit, such as {self.example}, not {text!r}")
         unit = self.other_spellings.get(match[2], match[2])
         require_known("unit", unit, self.scales)
-        value = float(Decimal(match[1]) * Decimal(str(self.scales[unit])))  # so that 99.9% is exactly 0.999
+        value = float(Decimal(match[1]) * Decimal(str(self.scales[unit])))  # This makes 99.9% exactly 0.999.
         if not 0 <= value <= self.most:
             raise ValueError(f"{text} is out of range: from 0 to {self.write(self.most)}")
         return value
 
     def validator(self) -> BeforeValidator:
+        """Return a validator that parses a field, and describes the field's syntax in the JSON schema."""
         spellings = "|".join([*self.scales, *self.other_spellings])
         written = Field(pattern=rf"^[\d.eE+-]+ *({spellings})$", examples=[self.example])
         return BeforeValidator(self.parse, json_schema_input_type=Annotated[str, written])
 
     def write(self, value: float, digits: int = 12) -> str:
-        fitting = [unit for unit, scale in self.scales.items() if value >= scale] or [next(iter(self.scales))]
-        return f"{value / self.scales[fitting[-1]]:.{digits}g}{fitting[-1]}"
+        """Return a value as text, in the largest unit that does not exceed it."""
+        fitting = [unit for unit, scale in self.scales.items() if value >= scale]
+        unit = fitting[-1] if fitting else next(iter(self.scales))
+        return f"{value / self.scales[unit]:.{digits}g}{unit}"
 
 
 TIME = Unit("20ms", {"us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600}, {"µs": "us", "\u03bcs": "us"}, 7 * 86400)
@@ -48,12 +54,12 @@ RATE = Unit(
     {"bps": "bit/s", "kbps": "kbit/s", "Mbps": "Mbit/s", "Gbps": "Gbit/s"},
     1e13,
 )
-WIDTH = Unit("20MHz", {"MHz": 1e6}, {}, 1e9)
+BANDWIDTH = Unit("20MHz", {"MHz": 1e6}, {}, 1e9)
 SHARE = Unit("0.1%", {"%": 0.01}, {}, 1)
 FREQUENCY = Unit("2/s", {"/h": 1 / 3600, "/min": 1 / 60, "/s": 1}, {}, 1e4)
 
 
-def _positive(value: float) -> float:
+def _check_positive(value: float) -> float:
     if not value:
         raise ValueError("must be more than zero")
     return value
@@ -61,7 +67,7 @@ def _positive(value: float) -> float:
 
 Time = Annotated[float, TIME.validator(), PlainSerializer(lambda value: TIME.write(value))]
 Rate = Annotated[float, RATE.validator(), PlainSerializer(lambda value: RATE.write(value))]
-Width = Annotated[float, WIDTH.validator(), PlainSerializer(lambda value: WIDTH.write(value))]
+Bandwidth = Annotated[float, BANDWIDTH.validator(), PlainSerializer(lambda value: BANDWIDTH.write(value))]
 Share = Annotated[float, SHARE.validator(), PlainSerializer(lambda value: SHARE.write(value))]
 Frequency = Annotated[float, FREQUENCY.validator(), PlainSerializer(lambda value: FREQUENCY.write(value))]
-POSITIVE = AfterValidator(_positive)
+POSITIVE = AfterValidator(_check_positive)

@@ -1,31 +1,32 @@
-"""The emulator's way in, from outside the sandbox. The heavy imports happen inside it."""
+"""The emulator's entry points, which are called from outside the sandbox. The slow imports happen inside it."""
 
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from ...common.errors import HostError
 from ...topologies.emulation.host_check import require_host
-from ...topologies.emulation.sandbox import Tell, in_sandbox
+from ...topologies.emulation.sandbox import Notify, in_sandbox
 from ..results.measurements import Preparing, Progress, Run
+from ..results.schema import Fidelity
 from ..run_options import Options
 from ..scenario.model import Scenario
 from .fidelity import judge_fidelity
 
-MAX_NODES = 600  # each takes a namespace, a shell and a pseudo-terminal
+MAX_NODES = 600  # Each takes a namespace, a shell and a pseudo-terminal.
 
 
-def _run(scenario: Scenario, options: Options, scratch: Path, tell: Tell) -> Run:
+def _run(scenario: Scenario, options: Options, scratch: Path, notify: Notify) -> Run:
     from .testbed import Testbed
 
     testbed = Testbed(scenario, options, scratch)
-    from .run_loop import drive  # only now, so that the link engine is forked without gRPC or the models
+    # This comes only now, so that the link engine is forked without gRPC or the models.
+    from .run_loop import run_scenario
 
-    return drive(scenario, testbed, tell)
+    return run_scenario(scenario, testbed, notify)
 
 
-def _shell(scenario: Scenario, options: Options, scratch: Path, _: Tell) -> dict[str, Any]:
+def _shell(scenario: Scenario, options: Options, scratch: Path, _: Notify) -> Fidelity:
     from .testbed import Testbed
 
     testbed = Testbed(scenario, options, scratch)
@@ -33,11 +34,11 @@ def _shell(scenario: Scenario, options: Options, scratch: Path, _: Tell) -> dict
 
     testbed.start_clock()
     prompt(testbed.emulation.mininet, partial(testbed.timeline, nodes_run=False))
-    testbed.timeline()  # which fails if the controller has
+    testbed.timeline()  # This raises an error if the controller has failed.
     return judge_fidelity(testbed.emulation.report(), [], {}, [])
 
 
-def _require_room(scenario: Scenario) -> None:
+def _check_can_emulate(scenario: Scenario) -> None:
     nodes = len(scenario.topology.all_switches) + sum(len(names) for _, names, _ in scenario.groups())
     if nodes > MAX_NODES:
         raise HostError(f"the emulator holds at most {MAX_NODES} switches and devices; this scenario has {nodes}")
@@ -47,11 +48,12 @@ def _require_room(scenario: Scenario) -> None:
 def emulate(
     scenario: Scenario, options: Options, on_progress: Callable[[Progress | Preparing], None] = lambda _: None
 ) -> Run:
-    _require_room(scenario)
+    """Run a scenario with real packets, and return its measurements."""
+    _check_can_emulate(scenario)
     return in_sandbox(partial(_run, scenario, options), on_progress)
 
 
-def open_shell(scenario: Scenario, options: Options) -> dict[str, Any]:
-    """The Mininet prompt, on standard input and output. Returns the session's fidelity."""
-    _require_room(scenario)
+def open_shell(scenario: Scenario, options: Options) -> Fidelity:
+    """Run the Mininet prompt on standard input and output, and return the session's fidelity."""
+    _check_can_emulate(scenario)
     return in_sandbox(partial(_shell, scenario, options))

@@ -1,19 +1,19 @@
-"""Decides whether the host kept up well enough for a run's numbers to be the scenario's, and not its own."""
+"""Decides whether the host kept up well enough for a run's numbers to describe the scenario and not the host."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from ...topologies.emulation.engine_stats import TOLERANCE, EngineReport
+from ...topologies.emulation.engine_stats import LATENESS_TOLERANCE, EngineReport
 from ..results.confidence import percentile_ms
 from ..results.measurements import Request
+from ..results.schema import Fidelity
 from .service_time import Step
 
-_LATE_SHARE = 0.01
-_LONGEST_STALL = 0.1
-_SPILLED_SHARE = 0.001
-_LEAST_OFFERED = 0.98
-_MOST_HOST_DELAY = 0.05  # of a slice's p95
+_MAX_LATE_SHARE = 0.01
+_MAX_LATENESS = 0.1  # In seconds.
+_MAX_SPILLED_SHARE = 0.001
+_MIN_OFFERED_SHARE = 0.98  # Background UDP must really send this share of its rate.
+_MAX_HOST_DELAY_SHARE = 0.05  # The host may add this share to a slice's p95 latency.
 
 
 def _ms(seconds: float) -> float:
@@ -21,17 +21,17 @@ def _ms(seconds: float) -> float:
 
 
 def _p95_with_and_without_host_delay(requests: Sequence[Request]) -> dict[str, tuple[float, float]]:
-    """Return both in milliseconds, for each slice. Images that got no answer would hide the delay of the others."""
+    """Return both in milliseconds for each slice. Only answered images count, as the others would hide the delay."""
     by_slice = defaultdict(list)
     for row in requests:
         if row.status == "answered":
             by_slice[row.slice].append(row)
-    found = {}
+    p95s = {}
     for name, rows in by_slice.items():
         measured = percentile_ms([row.latency for row in rows], "p95")
-        alone = percentile_ms([max(row.latency - row.host_delay, 0) for row in rows], "p95")
-        found[name] = measured or 0, alone or 0
-    return found
+        without_host = percentile_ms([max(row.latency - row.host_delay, 0) for row in rows], "p95")
+        p95s[name] = measured or 0, without_host or 0
+    return p95s
 
 
 def judge_fidelity(
@@ -40,25 +40,26 @@ def judge_fidelity(
     offered: Mapping[str, float],
     requests: Sequence[Request],
     missing_records: int = 0,
-) -> dict[str, Any]:
+) -> Fidelity:
+    """Return the `fidelity` section of a summary. `offered` is the share of its rate that each traffic group sent."""
     reasons = []
     late_share = engine.late_frames / max(engine.frames, 1)
-    if late_share > _LATE_SHARE:
-        reasons.append(f"{late_share:.1%} of frames were carried more than {_ms(TOLERANCE):g} ms late")
-    if engine.stalled_share > _LATE_SHARE:
+    if late_share > _MAX_LATE_SHARE:
+        reasons.append(f"{late_share:.1%} of frames were carried more than {_ms(LATENESS_TOLERANCE):g} ms late")
+    if engine.stalled_share > _MAX_LATE_SHARE:
         reasons.append(f"the link engine was stalled for {engine.stalled_share:.1%} of the time")
-    if engine.lateness_max > _LONGEST_STALL:
+    if engine.lateness_max > _MAX_LATENESS:
         reasons.append(f"the network once fell {engine.lateness_max * 1000:.0f} ms behind")
-    if engine.spilled > _SPILLED_SHARE * engine.frames:
-        reasons.append(f"the host dropped {engine.spilled} frames that no link was meant to")
+    if engine.spilled > _MAX_SPILLED_SHARE * engine.frames:
+        reasons.append(f"the host dropped {engine.spilled} frames that no emulated link would have dropped")
     for group, share in offered.items():
-        if share < _LEAST_OFFERED:
+        if share < _MIN_OFFERED_SHARE:
             reasons.append(f"traffic {group} could send only {share:.0%} of its rate")
     p95s = _p95_with_and_without_host_delay(requests)
-    for name, (measured, alone) in p95s.items():
-        if measured > alone * (1 + _MOST_HOST_DELAY):
+    for name, (measured, without_host) in p95s.items():
+        if measured > without_host * (1 + _MAX_HOST_DELAY_SHARE):
             reasons.append(
-                f"waiting for the host raised the p95 of slice {name} from {alone:.1f} to {measured:.1f} ms: "
+                f"waiting for the host raised the p95 of slice {name} from {without_host:.1f} to {measured:.1f} ms: "
                 "stop other programs, or use more cores, fewer devices, less traffic or `--backend simulate`"
             )
     if missing_records:
@@ -79,5 +80,7 @@ def judge_fidelity(
         "stalled_share": round(engine.stalled_share, 5),
         "live_cpu_s": round(sum(step.worked for step in live), 3),
         "live_cpu_wait_s": round(sum(step.host_delay for step in live), 3),
-        "p95_host_delay_ms": {name: round(measured - alone, 3) for name, (measured, alone) in p95s.items()},
+        "p95_host_delay_ms": {
+            name: round(measured - without_host, 3) for name, (measured, without_host) in p95s.items()
+        },
     }

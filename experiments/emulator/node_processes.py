@@ -1,4 +1,4 @@
-"""The processes of an emulated run: clouds, cameras, traffic, and cameras that misbehave."""
+"""The processes of an emulated run: its clouds, cameras, background traffic and attacks."""
 
 import gc
 import math
@@ -10,10 +10,11 @@ from ...cloud.backlog import Service
 from ...cloud.store import FILE, Store
 from ...proto import PORT
 from ...security.identity import Identity, Principal
+from ...topologies.changes import FloodStart, NodeKill, NodeRestart, ScanStart
 from ...topologies.emulation.child_process import ChildProcess
 from ..payloads import Workload
 from ..scenario.model import DEFAULT_SLICE, Scenario, members
-from .attacks import misbehave
+from .attacks import run_attack
 from .nodes import EmulatedCamera, run_cloud
 from .precompute import Precomputed
 from .testbed import Testbed
@@ -23,82 +24,114 @@ NodeMain = Callable[..., None]
 
 
 class NodeProcesses:
+    """Starts each process in its namespace, and kills and restarts nodes as the scenario's events say."""
+
     def __init__(
         self,
         scenario: Scenario,
         testbed: Testbed,
         workload: Workload,
-        ahead: Precomputed,
+        precomputed: Precomputed,
         schedules: dict[str, list[float]],
     ) -> None:
-        """All are ready on return."""
-        self._emulation, issue, services = testbed.emulation, testbed.authority.issue, scenario.services()
-        addresses = {name: str(endpoint.address) for name, endpoint in testbed.network.endpoints.items()}
-        gc.freeze()  # a collection in a node would otherwise walk, and so copy, all that it shares with the others
-        self._clouds: list[Identity] = []
-        self._jobs: dict[str, NodeMain] = {}  # of the nodes that can be killed and restarted
-        for name in dict.fromkeys(cloud for spec in scenario.cameras.values() for cloud in scenario.clouds_of(spec)):
-            self._clouds.append(identity := issue(Principal(name, "cloud"), [addresses[name]]))
-            self._jobs[name] = partial(run_cloud, f"{addresses[name]}:{PORT}", identity, scenario, workload, ahead)
-        self._nodes = {name: self._start(name, job) for name, job in self._jobs.items()}
-        self.runtimes = {name: runtime for name, cloud in self._nodes.items() if (runtime := cloud.receive())}
+        """Start every process, and return when all are ready. `schedules` holds each camera's capture times."""
+        self._scenario = scenario
+        self._emulation = testbed.emulation
+        self._authority = testbed.authority
+        self._addresses = {name: str(endpoint.address) for name, endpoint in testbed.network.endpoints.items()}
+        self._cloud_identities: list[Identity] = []
         self._cameras: dict[str, EmulatedCamera] = {}
-        for name, spec in scenario.each_camera():
-            identity = issue(
-                Principal(name, "camera", spec.slice or DEFAULT_SLICE, **vars(services.get(name, Service())))
-            )
-            targets = [f"{addresses[cloud]}:{PORT}" for cloud in scenario.clouds_of(spec)]
-            self._cameras[name] = EmulatedCamera(
-                targets, identity, spec, scenario.seed, schedules[name], workload, ahead
-            )
-            self._nodes[name] = self._start(name, self._cameras[name].run)
-        self._kills = deque(
+        self._nodes: dict[str, ChildProcess] = {}  # The clouds and cameras that are running.
+        self._mains: dict[str, NodeMain] = {}  # What to run when a node restarts.
+        self._generators: list[ChildProcess] = []  # The background traffic and the attacks.
+        gc.freeze()  # A collection in a node would otherwise walk, and so copy, all that it shares with the others.
+        self._start_clouds(workload, precomputed)
+        replies = {name: cloud.receive() for name, cloud in self._nodes.items()}
+        self.runtimes = {name: runtime for name, runtime in replies.items() if runtime}
+        self._start_cameras(workload, precomputed, schedules)
+        self._changes = deque(
             change
             for change in testbed.network.changes
-            if change.subject in self._nodes and change.kind in ("kill", "restart")
+            if isinstance(change, NodeKill | NodeRestart) and change.name in self._nodes
         )
-        self._others = []
-        for name, traffic in scenario.traffic.items():
-            devices = [self._emulation.namespace(device) for device in members(name, traffic.devices)]
-            job = partial(run_traffic, name, traffic, scenario.duration, devices, addresses[traffic.to])
-            self._others.append(self._start(name, job, traffic.to))
+        self._start_traffic()
+        self._start_attacks()
+        for name in self._cameras:
+            self._nodes[name].receive()
+        for generator in self._generators:
+            generator.receive()
+
+    def _start(self, name: str, main: NodeMain, namespace: str | None = None) -> ChildProcess:
+        return ChildProcess(name, main, self._emulation.logs, self._emulation.namespace(namespace or name))
+
+    def _start_clouds(self, workload: Workload, precomputed: Precomputed) -> None:
+        scenario = self._scenario
+        in_use = dict.fromkeys(cloud for spec in scenario.cameras.values() for cloud in scenario.clouds_of(spec))
+        for name in in_use:
+            address = self._addresses[name]
+            identity = self._authority.issue(Principal(name, "cloud"), [address])
+            self._cloud_identities.append(identity)
+            self._mains[name] = partial(run_cloud, f"{address}:{PORT}", identity, scenario, workload, precomputed)
+        for name, main in self._mains.items():
+            self._nodes[name] = self._start(name, main)
+
+    def _start_cameras(self, workload: Workload, precomputed: Precomputed, schedules: dict[str, list[float]]) -> None:
+        scenario = self._scenario
+        services = scenario.services()
+        for name, spec in scenario.each_camera():
+            service = services.get(name, Service())
+            identity = self._authority.issue(Principal(name, "camera", spec.slice or DEFAULT_SLICE, **vars(service)))
+            targets = [f"{self._addresses[cloud]}:{PORT}" for cloud in scenario.clouds_of(spec)]
+            camera = EmulatedCamera(targets, identity, spec, scenario.seed, schedules[name], workload, precomputed)
+            self._cameras[name] = camera
+            self._nodes[name] = self._start(name, camera.run)
+
+    def _start_traffic(self) -> None:
+        for group, traffic in self._scenario.traffic.items():
+            senders = [self._emulation.namespace(device) for device in members(group, traffic.devices)]
+            main = partial(run_traffic, group, traffic, self._scenario.duration, senders, self._addresses[traffic.to])
+            self._generators.append(self._start(group, main, namespace=traffic.to))
+
+    def _start_attacks(self) -> None:
+        scenario = self._scenario
         for event in scenario.events:
-            if name := event.flood or event.scan or "":
-                clouds = scenario.clouds_of(self._cameras[name].spec)
-                until = min(event.at + (event.lasting or math.inf), scenario.duration + scenario.drain)
-                others = [address for other, address in addresses.items() if other not in (name, *clouds)]
-                job = partial(misbehave, next(event.changes()), until, addresses[clouds[0]], others)
-                self._others.append(self._start(name, job))
-        for worker in self._timed():
-            worker.receive()
+            attack = next(event.changes())
+            if not isinstance(attack, FloodStart | ScanStart):
+                continue
+            clouds = scenario.clouds_of(scenario.cameras[scenario.group_of[attack.name]])
+            until = min(event.at + (event.lasting or math.inf), scenario.duration + scenario.drain)
+            others = [address for name, address in self._addresses.items() if name not in (attack.name, *clouds)]
+            main = partial(run_attack, attack, until, self._addresses[clouds[0]], others)
+            self._generators.append(self._start(attack.name, main))
 
-    def _start(self, name: str, job: NodeMain, beside: str | None = None) -> ChildProcess:
-        return ChildProcess(name, job, self._emulation.logs, self._emulation.namespace(beside or name))
-
-    def _timed(self) -> list[ChildProcess]:
-        return [*(self._nodes[name] for name in self._cameras), *self._others]
-
-    def start_clock(self, zero: float) -> None:
-        self._jobs = {name: partial(job, restarted=True) for name, job in self._jobs.items()}
-        self._jobs |= {name: partial(camera.run, zero=zero) for name, camera in self._cameras.items()}
-        for worker in self.workers:
-            worker.send(zero)
+    def start_clock(self, time_zero: float) -> None:
+        """Tell every process when the run begins, on the monotonic clock."""
+        self._mains = {name: partial(main, restarted=True) for name, main in self._mains.items()}
+        self._mains |= {name: partial(camera.run, zero=time_zero) for name, camera in self._cameras.items()}
+        for process in self.processes:
+            process.send(time_zero)
 
     @property
-    def workers(self) -> list[ChildProcess]:
-        return [*self._nodes.values(), *self._others]
+    def processes(self) -> list[ChildProcess]:
+        return [*self._nodes.values(), *self._generators]
 
-    def records(self) -> Counter[tuple[str, int]]:
-        """In how many clouds' stores each camera's request is."""
-        return Counter(key for cloud in self._clouds for key in Store(cloud.folder / FILE, cloud).keys())  # noqa: SIM118
+    def stored_copies(self) -> Counter[tuple[str, int]]:
+        """Return the number of clouds that have stored each request, by camera and request number."""
+        copies = Counter[tuple[str, int]]()
+        for identity in self._cloud_identities:
+            copies.update(Store(identity.folder / FILE, identity).keys())
+        return copies
 
-    def play(self, elapsed: float, on_last_words: Callable[[str, object], None]) -> float:
-        """Kills and restarts the nodes whose time has come, and says when the next one's will."""
-        while self._kills and self._kills[0].at <= elapsed:
-            change = self._kills.popleft()
-            if change.kind == "kill" and change.name in self._nodes:
-                for message in self._nodes.pop(change.name).kill():
-                    on_last_words(change.name, message)
-            elif change.kind == "restart" and change.name not in self._nodes:
-                self._nodes[change.name] = self._start(change.name, self._jobs[change.name])
-        return self._kills[0].at if self._kills else math.inf
+    def apply_due_changes(self, elapsed: float, on_unread: Callable[[str, object], None]) -> float:
+        """Kill and restart the nodes whose time has come, and return the time of the next such change.
+
+        `on_unread` is given the name of a killed node with each message that it had sent and that was still unread.
+        """
+        while self._changes and self._changes[0].at <= elapsed:
+            match self._changes.popleft():
+                case NodeKill(name=name) if name in self._nodes:
+                    for message in self._nodes.pop(name).kill():
+                        on_unread(name, message)
+                case NodeRestart(name=name) if name not in self._nodes:
+                    self._nodes[name] = self._start(name, self._mains[name])
+        return self._changes[0].at if self._changes else math.inf

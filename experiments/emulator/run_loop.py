@@ -1,4 +1,4 @@
-"""One emulated run, from inside the sandbox: starts the nodes and the clock, and gathers what they report."""
+"""The main loop of an emulated run, which starts the nodes and the clock, and gathers what the nodes report."""
 
 import time
 from functools import partial
@@ -10,7 +10,7 @@ from typing import Any
 from ...edge.camera import Finished, Spooled
 from ...proto import wire_pb2 as wire
 from ...topologies.emulation.child_process import ChildProcess
-from ...topologies.emulation.sandbox import Tell, command
+from ...topologies.emulation.sandbox import Notify, run_command
 from ..payloads import Workload
 from ..results.measurements import Progress, Request, Run, bins_for
 from ..scenario.model import Scenario
@@ -21,40 +21,43 @@ from .service_time import HostDelay, Step
 from .testbed import Testbed
 from .traffic import Offered
 
-_NEWS_EVERY = 0.25
+_PROGRESS_INTERVAL = 0.25
 
 
-class _Ledger:
+class _Recorder:
     """Joins the nodes' reports into rows. All nodes share one clock, so the stages add up exactly."""
 
-    def __init__(self, requests: dict[str, list[Request]], zero: float) -> None:
-        self.requests, self.zero = requests, zero
+    def __init__(self, requests: dict[str, list[Request]], time_zero: float) -> None:
+        self.requests = requests
+        self.time_zero = time_zero
         self.total = sum(map(len, requests.values()))
         self._closed: set[tuple[str, int]] = set()
         self.steps: list[Step] = []
         self.offered: dict[str, float] = {}
 
     @property
-    def open(self) -> int:
+    def outstanding(self) -> int:
         return self.total - len(self._closed)
 
-    def note(self, node: str, event: object, deadline: float) -> None:
+    def record(self, node: str, event: object, deadline: float) -> None:
+        """Record a node's report. An answer that came after `deadline` does not count."""
         match event:
             case Offered():
                 self.offered[event.group] = event.share
             case Step():
                 self.steps.append(event)
-                self._note_step(node, event)
+                self._record_step(node, event)
             case HostDelay():
                 self.requests[event.camera][event.request].host_delay += event.seconds
-            # A camera that was killed may say either of these again.
-            case Spooled() if not (request := self.requests[node][event.request]).stage_ends:
-                request.mark_spooled(event.at - self.zero, event.note.split, event.note.size)
+            # A camera that was killed may report either of these again.
+            case Spooled() if not self.requests[node][event.request].stage_ends:
+                request = self.requests[node][event.request]
+                request.mark_spooled(event.at - self.time_zero, event.note.split, event.note.size)
             case Finished() if event.at <= deadline and (node, event.request) not in self._closed:
                 self._closed.add((node, event.request))
                 self._close(self.requests[node][event.request], event)
 
-    def _note_step(self, node: str, step: Step) -> None:
+    def _record_step(self, node: str, step: Step) -> None:
         request = self.requests[step.camera][step.request]
         request.host_delay += step.host_delay
         if node == step.camera:
@@ -68,54 +71,68 @@ class _Ledger:
             request.mark_rejected(len(event.answer))
         elif answer.HasField("assessment"):
             request.risk = answer.assessment.risk if answer.assessment.HasField("risk") else None
-            moments = (answer.received_at, answer.started_at, answer.finished_at, event.at)
-            received, started, finished, at = (moment - self.zero for moment in moments)
+            times = (answer.received_at, answer.started_at, answer.finished_at, event.at)
+            received, started, finished, at = (at - self.time_zero for at in times)
             request.mark_answered(received, started, finished, at, len(event.answer))
 
 
-def drive(scenario: Scenario, testbed: Testbed, tell: Tell) -> Run:
-    emulation, network, workload = testbed.emulation, testbed.network, Workload(scenario)
-    requests, bins = scenario.requests(), bins_for(scenario.duration)
-    schedules = {name: [row.captured for row in own] for name, own in requests.items()}
-    ahead = Precomputed(scenario, workload, {name: len(own) for name, own in requests.items()}, tell)
-    nodes = NodeProcesses(scenario, testbed, workload, ahead, schedules)
-    zero = testbed.start_clock(0.2 + 0.005 * len(nodes.workers), scenario.duration, bins)
-    ledger = _Ledger(requests, zero)
-    nodes.start_clock(zero)
-
-    end, news_at = zero + scenario.duration, 0.0
+def _gather_reports(
+    scenario: Scenario, testbed: Testbed, nodes: NodeProcesses, recorder: _Recorder, notify: Notify
+) -> None:
+    """Record the nodes' reports until the run is over, and every request is closed or the drain time has passed."""
+    time_zero = recorder.time_zero
+    end = time_zero + scenario.duration
     deadline = end + scenario.drain
+    progress_at = 0.0
     while True:
         now = time.monotonic()
-        next_kill = zero + nodes.play(now - zero, partial(ledger.note, deadline=deadline))
-        # The engines and the control plane have nothing to say, unless they fail.
-        lines: dict[Any, ChildProcess] = {
-            worker.line: worker for worker in (*nodes.workers, *emulation.engines, testbed.control)
+        next_change = time_zero + nodes.apply_due_changes(now - time_zero, partial(recorder.record, deadline=deadline))
+        # The engines and the control plane send nothing, unless they fail.
+        processes: dict[Any, ChildProcess] = {
+            process.pipe: process for process in (*nodes.processes, *testbed.emulation.engines, testbed.control)
         }
-        if now >= news_at:
-            tell(Progress(max(now - zero, 0), ledger.total - ledger.open, ledger.total))
-            news_at = now + _NEWS_EVERY
-        ready = wait(lines, min(max(min(news_at, deadline if now > end else end) - now, 0.005), next_kill - now))
-        for line in ready:
-            ledger.note(lines[line].name, lines[line].receive(), deadline)
+        if now >= progress_at:
+            notify(Progress(max(now - time_zero, 0), recorder.total - recorder.outstanding, recorder.total))
+            progress_at = now + _PROGRESS_INTERVAL
+        wake_at = min(progress_at, deadline if now > end else end)
+        ready = wait(processes, min(max(wake_at - now, 0.005), next_change - now))
+        for pipe in ready:
+            recorder.record(processes[pipe].name, processes[pipe].receive(), deadline)
         # Past the deadline, reports that were made in time may still be on their way.
-        settled = not ledger.open or now > deadline + 1 or (now > deadline and not ready)
-        if now > end + 0.05 and settled and len(ledger.offered) == len(scenario.traffic):
-            break
+        settled = not recorder.outstanding or now > deadline + 1 or (now > deadline and not ready)
+        if now > end + 0.05 and settled and len(recorder.offered) == len(scenario.traffic):
+            return
+
+
+def run_scenario(scenario: Scenario, testbed: Testbed, notify: Notify) -> Run:
+    """Run a scenario's workload on a testbed that is ready, and return the measurements."""
+    emulation = testbed.emulation
+    network = testbed.network
+    workload = Workload(scenario)
+    requests = scenario.requests()
+    bins = bins_for(scenario.duration)
+    schedules = {camera: [row.captured for row in rows] for camera, rows in requests.items()}
+    precomputed = Precomputed(scenario, workload, {camera: len(rows) for camera, rows in requests.items()}, notify)
+    nodes = NodeProcesses(scenario, testbed, workload, precomputed, schedules)
+    time_zero = testbed.start_clock(0.2 + 0.005 * len(nodes.processes), scenario.duration, bins)
+    recorder = _Recorder(requests, time_zero)
+    nodes.start_clock(time_zero)
+    _gather_reports(scenario, testbed, nodes, recorder, notify)
 
     report = emulation.report()
-    held = nodes.records()
-    answered = (row for rows in requests.values() for row in rows if row.status == "answered")
+    copies = nodes.stored_copies()
+    in_order = sorted((row for rows in requests.values() for row in rows), key=lambda row: row.captured)
     records = {
-        "stored": held.total(),
-        "twice": sum(count > 1 for count in held.values()),
-        "missing": sum((row.camera, row.number) not in held for row in answered),
+        "stored": copies.total(),
+        "twice": sum(count > 1 for count in copies.values()),
+        "missing": sum((row.camera, row.number) not in copies for row in in_order if row.status == "answered"),
     }
     delivered = {name: [0] * bins for name in network.slices}
     for device, sizes in report.delivered.items():
-        total = delivered[str(network.endpoints[device].slice)]
-        total[:] = map(add, total, sizes)
-    in_order = sorted((row for rows in requests.values() for row in rows), key=lambda row: row.captured)
+        slice_name = str(network.endpoints[device].slice)
+        delivered[slice_name] = list(map(add, delivered[slice_name], sizes))
+    versions = {name: version(name) for name in ("grpcio", "os-ken", "mininet")}
+    versions["openvswitch"] = run_command("ovsdb-tool", "--version").split()[3]
     return Run(
         backend="emulate",
         requests=in_order,
@@ -126,9 +143,8 @@ def drive(scenario: Scenario, testbed: Testbed, tell: Tell) -> Run:
         unmarked=report.unmarked,
         timeline=testbed.timeline(),
         dropped=report.dropped,
-        fidelity=judge_fidelity(report, ledger.steps, ledger.offered, in_order, records["missing"]),
-        versions={name: version(name) for name in ("grpcio", "os-ken", "mininet")}
-        | {"openvswitch": command("ovsdb-tool", "--version").split()[3]},
+        fidelity=judge_fidelity(report, recorder.steps, recorder.offered, in_order, records["missing"]),
+        versions=versions,
         runtimes=nodes.runtimes,
         records=records,
         logs={path.name: path.read_bytes() for path in emulation.logs.iterdir() if path.stat().st_size},

@@ -1,4 +1,4 @@
-"""The emulated network under its controller, inside the sandbox."""
+"""Starts the emulated network and its controller, inside the sandbox."""
 
 import math
 import multiprocessing
@@ -9,77 +9,86 @@ from pathlib import Path
 from ...common.errors import InputError
 from ...security.authority import Authority
 from ...security.identity import AUTHORITY, CERTIFICATE, KEY, Identity, Principal
-from ...topologies.emulation.child_process import PATIENCE, ChildProcess
-from ...topologies.emulation.control_channel import CONTROL_HOST, CONTROL_PORT, Security
-from ...topologies.emulation.engine_stats import Window
+from ...topologies.changes import NodeChange
+from ...topologies.emulation.child_process import REPLY_TIMEOUT, ChildProcess
+from ...topologies.emulation.control_channel import CONTROL_HOST, CONTROL_PORT, SwitchTls
+from ...topologies.emulation.engine_stats import MeasurementWindow
 from ..plugins import load_plugins
 from ..results.measurements import TimelineEntry, timeline_of
 from ..run_options import Options
 from ..scenario.model import Scenario
 from .control_plane import ControlPlane
 
-_FOREIGN_START = 0.7  # seconds for another's controller to set up the switches; it gives no sign of having done so
-_TDD_PERIODS = 0.005  # a multiple of every pattern's length
+# A third-party controller gets this many seconds to set up the switches, as it gives no sign of having done so.
+_THIRD_PARTY_SETUP_TIME = 0.7
+_COMMON_TDD_PERIOD = 0.005  # This is a multiple of the length of every TDD pattern.
 
 
 class Testbed:
+    """A running network with its control plane, but with no workload."""
+
     def __init__(self, scenario: Scenario, options: Options, scratch: Path) -> None:
-        """Returns once every switch has its rules."""
+        """Start the network, and return once every switch has its rules."""
         load_plugins(options.plugins)
-        self.network, self.logs = scenario.network, scratch / "logs"
+        self.network = scenario.network
+        self.logs = scratch / "logs"
         self.logs.mkdir()
         self.authority = Authority.create(scratch / "pki")
-        self._identities = self._issue() if options.own_controller else {}
-        orders, to_engine = multiprocessing.Pipe(duplex=False)
-        plane = ControlPlane(
+        self._identities = self._issue_identities() if options.own_controller else {}
+        from_control_plane, to_engine = multiprocessing.Pipe(duplex=False)
+        control_plane = ControlPlane(
             self.network, scenario.controller, options, self.logs, to_engine, self._identities.get("controller")
         )
-        self.control = ChildProcess("control-plane", plane.run, self.logs)
-        from ...topologies.emulation.emulated_network import (
-            Emulation,  # only now, as the controller has imports of its own to make
-        )
+        self.control = ChildProcess("control-plane", control_plane.run, self.logs)
+        # This comes only now, so that the control plane makes its own slow imports at the same time.
+        from ...topologies.emulation.emulated_network import Emulation
 
         self.emulation = Emulation(self.network, scenario.tcp, scratch, self.logs)
-        self.emulation.start_engines(scenario.seed, orders, options.own_controller, options.captures)
-        self.emulation.start_switches(scenario.controller.delay, self._channel_security())
+        self.emulation.start_engines(scenario.seed, from_control_plane, options.own_controller, options.captures)
+        self.emulation.start_switches(scenario.controller.delay, self._switch_tls())
         if options.own_controller:
             self.control.receive()
         else:
-            self._await_foreign_controller(scenario.controller.delay)
+            self._await_third_party_controller(scenario.controller.delay)
 
-    def _issue(self) -> dict[str, Identity]:
+    def _issue_identities(self) -> dict[str, Identity]:
         switches = {name: self.authority.issue(Principal(name, "switch")) for name in self.network.switches}
         return switches | {"controller": self.authority.issue(Principal("controller", "controller"), [CONTROL_HOST])}
 
-    def _channel_security(self) -> dict[str, Security]:
-        if not self._identities:  # another's controller has no certificate of ours
+    def _switch_tls(self) -> dict[str, SwitchTls]:
+        if not self._identities:  # A third-party controller has no certificate from this authority.
             return {}
         facing_switch = self._identities["controller"].tls_context(server=True)
         return {
-            name: Security(
-                [str(own.folder / file) for file in (KEY, CERTIFICATE, AUTHORITY)],
+            name: SwitchTls(
+                [str(identity.folder / file) for file in (KEY, CERTIFICATE, AUTHORITY)],
                 facing_switch,
-                own.tls_context(server=False),
+                identity.tls_context(server=False),
             )
-            for name, own in self._identities.items()
+            for name, identity in self._identities.items()
         }
 
-    def _await_foreign_controller(self, delay: float) -> None:
-        if not wait([self.emulation.relay.line, self.control.line], PATIENCE):
-            raise InputError(f"your controller did not listen on {CONTROL_HOST}:{CONTROL_PORT} within {PATIENCE} s")
-        if wait([self.control.line], _FOREIGN_START + 8 * delay):
+    def _await_third_party_controller(self, delay: float) -> None:
+        if not wait([self.emulation.relay.pipe, self.control.pipe], REPLY_TIMEOUT):
+            raise InputError(
+                f"your controller did not listen on {CONTROL_HOST}:{CONTROL_PORT} within {REPLY_TIMEOUT} s"
+            )
+        if wait([self.control.pipe], _THIRD_PARTY_SETUP_TIME + 8 * delay):
             self.control.receive()
 
     def start_clock(self, after: float = 0, duration: float = math.inf, bins: int = 1) -> float:
-        """Returns time 0, which begins a TDD period, so that a seed also fixes how captures fall among slots."""
-        self._zero = math.ceil((time.monotonic() + after) / _TDD_PERIODS) * _TDD_PERIODS
-        self.emulation.measure(Window(self._zero, duration, bins))
-        self.control.send(self._zero)
-        return self._zero
+        """Start the run at least `after` seconds from now, and return its time 0 on the monotonic clock.
+
+        Time 0 begins a TDD period, so that a seed also fixes how captures fall among slots.
+        """
+        self._time_zero = math.ceil((time.monotonic() + after) / _COMMON_TDD_PERIOD) * _COMMON_TDD_PERIOD
+        self.emulation.measure(MeasurementWindow(self._time_zero, duration, bins))
+        self.control.send(self._time_zero)
+        return self._time_zero
 
     def timeline(self, nodes_run: bool = True) -> list[TimelineEntry]:
-        """So far."""
-        elapsed = time.monotonic() - self._zero
+        """Return the events and the controller's decisions up to now. Events on nodes count only if `nodes_run`."""
+        elapsed = time.monotonic() - self._time_zero
         self.control.send("decisions")
-        played = (change for change in self.network.changes if nodes_run or not change.needs_nodes)
-        return timeline_of(played, self.control.receive(), elapsed, self._zero)
+        applied = (change for change in self.network.changes if nodes_run or not isinstance(change, NodeChange))
+        return timeline_of(applied, self.control.receive(), elapsed, self._time_zero)

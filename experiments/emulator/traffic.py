@@ -1,4 +1,4 @@
-"""Background traffic. One process holds the sockets of all of a group's devices, and of their destination."""
+"""Generates background traffic. One process holds the sockets of all of a group's devices, and of their destination."""
 
 import platform
 import random
@@ -13,54 +13,82 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
-from ...topologies.emulation.linux import ask_real_time, network_of
-from ...topologies.radio import FULL_FRAME
+from ...dataplane.constants import FULL_FRAME
+from ...topologies.emulation.linux import network_namespace, request_real_time
 from ..scenario.workload import Traffic
 
-_UDP_PAYLOAD, _TCP_PAYLOAD = 1472, 1448  # of a full frame
-_TICK = 0.002
-_TRAIN = 10  # frames that one device may send in a row, of those that fall due in a tick
-_SO_MAX_PACING_RATE, _UDP_SEGMENT = 47, 103
+# These are the bytes of payload in a full frame.
+_UDP_PAYLOAD = 1472
+_TCP_PAYLOAD = 1448
+_TICK = 0.002  # A UDP sender wakes at most this often.
+_MAX_BURST = 10  # One device may send this many frames in a row, of those that fall due in a tick.
+_MAX_CATCH_UP = 0.05  # After a stall, the frames that are older than this are skipped.
+_SO_MAX_PACING_RATE = 47
+_UDP_SEGMENT = 103
 # Since Linux 6.11, the kernel can cut one write into frames even for a device with no checksum offload.
-_SEGMENTS = [int(part) for part in re.findall(r"\d+", platform.release())[:2]] >= [6, 11]
-# Bits a second. Faster than this at real-time priority, a sender could starve the machine.
-_MAX_REALTIME_RATE = 1e9 if _SEGMENTS else 200e6
+_HAS_UDP_GSO = [int(part) for part in re.findall(r"\d+", platform.release())[:2]] >= [6, 11]
+# At real-time priority, a sender that is faster than this, in bit/s, could starve the machine.
+_MAX_REALTIME_RATE = 1e9 if _HAS_UDP_GSO else 200e6
 
 
 @dataclass(frozen=True)
 class Offered:
+    """The report that a traffic group sends when it stops."""
+
     group: str
-    share: float  # of its rate, that UDP traffic really sent
+    share: float  # The share of its rate that it really sent. For TCP this is always 1.
 
 
 def sleep_until(moment: float) -> None:
     time.sleep(max(moment - time.monotonic(), 0))
 
 
+def _send_burst(sender: socket.socket, payload: memoryview, frames: int) -> int:
+    """Send up to that many full frames, and return the number that the socket took."""
+    sent = 0
+    with suppress(BlockingIOError, ConnectionRefusedError):
+        if _HAS_UDP_GSO:
+            sent = sender.send(payload[: frames * _UDP_PAYLOAD]) // _UDP_PAYLOAD
+        else:
+            for _ in range(frames):
+                sent += sender.send(payload[:_UDP_PAYLOAD]) // _UDP_PAYLOAD
+    return sent
+
+
 def send_udp(senders: Sequence[socket.socket], rate: float, start: float, stop: float) -> float:
-    """Evenly, device after device. What a stall of over 50 ms left unsent is skipped, and not sent as a burst."""
+    """Send at an even total rate from each socket in turn, and return the share of that rate that was really sent.
+
+    What a long stall left unsent is skipped, and not sent as a burst.
+    """
     if rate <= _MAX_REALTIME_RATE:
-        ask_real_time()
-    frames_a_second, payload = rate / 8 / FULL_FRAME, memoryview(random.randbytes(_UDP_PAYLOAD * _TRAIN))
-    for sender in senders if _SEGMENTS else ():
-        sender.setsockopt(socket.SOL_UDP, _UDP_SEGMENT, _UDP_PAYLOAD)
-    done, sent, given = 0, 0, [0] * len(senders)
-    while done < (total := int((stop - start) * frames_a_second)):
+        request_real_time()
+    frame_rate = rate / 8 / FULL_FRAME
+    payload = memoryview(random.randbytes(_UDP_PAYLOAD * _MAX_BURST))
+    if _HAS_UDP_GSO:
+        for sender in senders:
+            sender.setsockopt(socket.SOL_UDP, _UDP_SEGMENT, _UDP_PAYLOAD)
+    total = int((stop - start) * frame_rate)
+    done = 0  # The frames that have been sent or skipped.
+    sent = 0
+    assigned = [0] * len(senders)
+    while done < total:
         elapsed = time.monotonic() - start
-        due = min(int(elapsed * frames_a_second) + 1, total)
-        for left in range(due - max(done, int((elapsed - 0.05) * frames_a_second)), 0, -_TRAIN):
-            sender, train = senders[turn := given.index(min(given))], min(left, _TRAIN)
-            given[turn] += train
-            with suppress(BlockingIOError, ConnectionRefusedError):
-                for _ in range(1 if _SEGMENTS else train):
-                    sent += sender.send(payload[: (train if _SEGMENTS else 1) * _UDP_PAYLOAD]) // _UDP_PAYLOAD
+        due = min(int(elapsed * frame_rate) + 1, total)
+        first = max(done, int((elapsed - _MAX_CATCH_UP) * frame_rate))
+        for left in range(due - first, 0, -_MAX_BURST):
+            turn = assigned.index(min(assigned))
+            burst = min(left, _MAX_BURST)
+            assigned[turn] += burst
+            sent += _send_burst(senders[turn], payload, burst)
         done = due
-        sleep_until(min(start + max(done / frames_a_second, elapsed + _TICK), stop))
+        sleep_until(min(start + max(done / frame_rate, elapsed + _TICK), stop))
     return sent / total if total else 1
 
 
 def _send_tcp(senders: Sequence[socket.socket], listener: socket.socket, stop: float) -> None:
-    payload, discarded = random.randbytes(2**16), bytearray(2**20)
+    """Keep every connection's send buffer full until `stop`, and discard what arrives."""
+    payload = random.randbytes(2**16)
+    discarded = bytearray(2**20)
     with selectors.DefaultSelector() as selector:
         selector.register(listener, selectors.EVENT_READ, listener)
         for sender in senders:
@@ -78,9 +106,9 @@ def _send_tcp(senders: Sequence[socket.socket], listener: socket.socket, stop: f
                         key.data.send(payload)
                 except BlockingIOError:
                     pass
-                except OSError:  # TCP gave up, as it will when its slice is starved
+                except OSError:  # TCP gave up, as it will when its slice is starved.
                     selector.unregister(key.data)
-        for sender in senders:  # a reset, or what is still buffered would be sent after the stop
+        for sender in senders:  # Without a reset, what is still buffered would be sent after the stop.
             sender.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             sender.close()
 
@@ -88,22 +116,27 @@ def _send_tcp(senders: Sequence[socket.socket], listener: socket.socket, stop: f
 def run_traffic(
     group: str, spec: Traffic, duration: float, devices: Sequence[int], address: str, parent: Connection
 ) -> None:
-    """Runs in the destination's namespace. `devices` are processes in the senders' namespaces."""
+    """Send a group's traffic once the run's clock starts, and then report what was offered.
+
+    This runs in the namespace of the destination, `address`. `devices` are processes in the senders' namespaces.
+    """
     kind = socket.SOCK_DGRAM if spec.kind == "udp" else socket.SOCK_STREAM
-    sink = socket.socket(type=kind)  # for UDP it is never read: it only keeps the destination from refusing
+    sink = socket.socket(type=kind)  # A UDP sink is never read. It only prevents ICMP port unreachable.
     sink.bind((address, 0))
     senders = []
     for device in devices:
-        with network_of(device):
+        with network_namespace(device):
             senders.append(socket.socket(type=kind | socket.SOCK_NONBLOCK))
     if spec.kind == "tcp":
         sink.listen(len(senders))
-        for sender in senders if spec.rate else ():
-            pace = round((spec.rate or 0) / 8 / len(senders) * _TCP_PAYLOAD / FULL_FRAME)
-            sender.setsockopt(socket.SOL_SOCKET, _SO_MAX_PACING_RATE, struct.pack("Q", max(pace, 1)))
+        if spec.rate:
+            pacing_rate = max(round(spec.rate / 8 / len(senders) * _TCP_PAYLOAD / FULL_FRAME), 1)
+            for sender in senders:
+                sender.setsockopt(socket.SOL_SOCKET, _SO_MAX_PACING_RATE, struct.pack("Q", pacing_rate))
     parent.send("ready")
-    zero = parent.recv()
-    start, stop = zero + spec.start, zero + min(spec.stop or duration, duration)
+    time_zero = parent.recv()
+    start = time_zero + spec.start
+    stop = time_zero + min(spec.stop or duration, duration)
     share = 1.0
     if start < stop:
         sleep_until(start)

@@ -1,4 +1,4 @@
-"""Where late images spent their time: in which stage, and on which link, cell or node."""
+"""Finds where late images spent their time: in which stage, and on which link, cell or node."""
 
 import math
 from collections import Counter
@@ -6,58 +6,81 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from ...topologies.changes import LinkBlackhole, LinkChange, LinkFailure, LinkRestore, NodeKill, NodeRestart
 from ...topologies.network import Network
-from .evidence import Evidence
-from ..scenario.paths import Hop
-from .measurements import REAL, STAGES, Request, Run
 from ..scenario.model import Scenario
+from ..scenario.paths import Hop
+from .evidence import Evidence
+from .measurements import REAL, STAGES, Request, Run
 
 _NETWORK_STAGES = ("uplink", "downlink")
-_SMALL_SHARE = 0.1
-_SLOWEST_SHARE = 0.05  # of the answered images, which stand in for those that left no trace
+_REROUTING_KINDS = (LinkFailure.kind, LinkBlackhole.kind, "rebalance")  # These timeline entries move traffic.
+_MIN_QUEUEING_SHARE = 0.1  # If queueing explains less of a stage's time than this, loss may be the cause.
+_SLOWEST_SHARE = 0.05  # If no late image was answered, this share of the answered ones stands in for them.
 
 
 class Bottleneck(NamedTuple):
+    """The stage and the link, cell or node that made images late, where they are known, and an explanation."""
+
     stage: str | None
     place: str | None
     text: str
 
 
-def _outages(network: Network, run: Run) -> Iterator[tuple[str, float, float]]:
-    """What was down, from when to when. A link counts while it left some traffic no path, or is not yet seen."""
-    since: dict[str, float] = {}
-    cameras = {talk.client.name for talk in network.conversations}
-    spans = []
+class _Outage(NamedTuple):
+    place: str
+    start: float
+    end: float
+
+
+def _all_outages(network: Network) -> Iterator[_Outage]:
+    """Yield each period for which a link, a camera or a cloud was down."""
+    down_since: dict[str, float] = {}
+    clients = {conversation.client.name for conversation in network.conversations}
     for change in network.changes:
-        links = [f"link {link.name}" for link in network.links_of.get(change, ())]
-        for place in links or [f"{'camera' if change.name in cameras else 'cloud'} {change.name}"] * (
-            change.kind in ("kill", "restart")
-        ):
-            if change.kind not in ("restore_link", "restart"):
-                since.setdefault(place, change.at)
-            elif place in since:
-                spans.append((place, since.pop(place), change.at))
-    for place, start, end in (*spans, *((place, start, math.inf) for place, start in since.items())):
-        seen = {moment.kind for moment in run.timeline if start <= moment.at_s <= end}
-        if not place.startswith("link") or "no_path" in seen or "reroute" not in seen:
-            yield place, start, end
+        match change:
+            case LinkChange():
+                places = [f"link {link.name}" for link in network.links_of[change]]
+            case NodeKill() | NodeRestart():
+                places = [f"camera {change.name}" if change.name in clients else f"cloud {change.name}"]
+            case _:
+                continue
+        for place in places:
+            if not isinstance(change, LinkRestore | NodeRestart):
+                down_since.setdefault(place, change.at)
+            elif place in down_since:
+                yield _Outage(place, down_since.pop(place), change.at)
+    for place, start in down_since.items():
+        yield _Outage(place, start, math.inf)
 
 
-def _commonest(places: Counter[str]) -> tuple[str, str]:
+def _blocking_outages(network: Network, run: Run) -> Iterator[_Outage]:
+    """Yield the outages that stopped traffic. A link's counts if it left some traffic no path, or went undetected."""
+    for outage in _all_outages(network):
+        kinds = {entry.kind for entry in run.timeline if outage.start <= entry.at_s <= outage.end}
+        if not outage.place.startswith("link") or "no_path" in kinds or "reroute" not in kinds:
+            yield outage
+
+
+def _most_frequent(places: Counter[str]) -> tuple[str, int]:
+    """Return the place with the highest count, and that count. Ties go by name."""
+    return min(places.items(), key=lambda entry: (-entry[1], entry[0]))
+
+
+def _common_place(places: Counter[str]) -> tuple[str, str]:
     """Return the place that most of the late images had in common, and a phrase for it.
 
-    Where there is none, the fault lies with all of them, and naming the worst alone would mislead.
+    If no place has a majority, all of them are the bottleneck, and naming only the worst would mislead.
     """
     total = places.total()
-    place, count = min(places.items(), key=lambda entry: (-entry[1], entry[0]))
+    place, count = _most_frequent(places)
     if count == total:
         return place, place
     if count > total / 2:
         return place, f"{place} (for {count:,} of {total:,})"
     kinds = sorted({name.partition(" ")[0] for name in places})
-    several = (
-        f"{len(places)} {' and '.join('groups of cameras' if kind == 'cameras' else f'{kind}s' for kind in kinds)}"
-    )
+    plurals = ["groups of cameras" if kind == "cameras" else f"{kind}s" for kind in kinds]
+    several = f"{len(places)} {' and '.join(plurals)}"
     return several, f"{several} (the worst, {place}, for only {count:,} of {total:,})"
 
 
@@ -65,13 +88,14 @@ def _cloud_of(row: Request, scenario: Scenario) -> str:
     return row.cloud or scenario.cloud_of(scenario.cameras[scenario.group_of[row.camera]])
 
 
-def _at_a_node(stage: str, late: Sequence[Request], scenario: Scenario) -> tuple[str, str]:
+def _node_bottleneck(stage: str, late: Sequence[Request], scenario: Scenario) -> tuple[str, str]:
+    """Return the cameras or the cloud where most late images went through that stage, and a phrase for it."""
     if stage == "edge":
-        return _commonest(Counter(f"cameras {scenario.group_of[row.camera]}" for row in late))
-    return _commonest(Counter(f"cloud {_cloud_of(row, scenario)}" for row in late))
+        return _common_place(Counter(f"cameras {scenario.group_of[row.camera]}" for row in late))
+    return _common_place(Counter(f"cloud {_cloud_of(row, scenario)}" for row in late))
 
 
-def _first_paths(late: Sequence[Request], evidence: Evidence) -> dict[str, set[Hop]]:
+def _initial_hops(late: Sequence[Request], evidence: Evidence) -> dict[str, set[Hop]]:
     """Return, for each camera, the hops of the paths that it started with."""
     ends = {(row.camera, _cloud_of(row, evidence.scenario)) for row in late}
     hops: dict[str, set[Hop]] = {}
@@ -80,58 +104,84 @@ def _first_paths(late: Sequence[Request], evidence: Evidence) -> dict[str, set[H
     return hops
 
 
-def _in_the_network(
-    late: Sequence[Request], first: Mapping[str, set[Hop]], evidence: Evidence, stage_time: float, waits_only: bool
+def _network_bottleneck(
+    late: Sequence[Request],
+    initial_hops: Mapping[str, set[Hop]],
+    evidence: Evidence,
+    stage_time: float,
+    waits_only: bool,
 ) -> tuple[str | None, str]:
-    """Each late image counts against the hop of its own path that held its slice's frames longest."""
+    """Return the link or cell that made most of the images late, and a phrase for it.
+
+    Each late image counts against the hop of its own path that held its slice's frames longest.
+    """
     run = evidence.run
     detours = set()
-    if any(moment.kind in ("fail_link", "blackhole_link", "rebalance") for moment in run.timeline):
+    if any(entry.kind in _REROUTING_KINDS for entry in run.timeline):
         detours = {evidence.paths.link_hop(end) for link in evidence.scenario.network.links for end in link.ends}
     places = Counter[str]()
-    seconds = 0.0
+    total_delay = 0.0
     crossed = set()
-    for (camera, name), count in Counter((row.camera, row.slice) for row in late).items():
-        hops = sorted(hop for hop in first[camera] | detours if name in run.waits.get(hop.channel, ()))
-        held = {hop: run.waits[hop.channel][name] + (0 if waits_only else hop.delay) for hop in hops}
-        if held:
-            slowest = max(held, key=held.__getitem__)
+    for (camera, slice_name), count in Counter((row.camera, row.slice) for row in late).items():
+        hops = sorted(hop for hop in initial_hops[camera] | detours if slice_name in run.waits.get(hop.channel, ()))
+        delays = {hop: run.waits[hop.channel][slice_name] + (0 if waits_only else hop.delay) for hop in hops}
+        if delays:
+            slowest = max(delays, key=delays.__getitem__)
             places[slowest.place] += count
-            seconds += count * held[slowest]
+            total_delay += count * delays[slowest]
             crossed |= {(hop.channel, hop.place) for hop in hops}
     if not places:
         return None, "with no link or cell on their way"
-    place, phrase = _commonest(places)
-    text = f"where {phrase} held frames longest, {seconds / places.total() * 1000:.1f} ms each"
+    place, phrase = _common_place(places)
+    mean_delay = total_delay / places.total()
+    text = f"where {phrase} held frames longest, {mean_delay * 1000:.1f} ms each"
     losses = Counter[str]()
-    for channel, its_place in sorted(crossed):
-        losses[its_place] += run.dropped[channel]["lost"] + run.dropped[channel]["severed"]
-    if losses := +losses:
-        lossy, _ = _commonest(losses)
-        text += f", and {lossy} lost {losses.get(lossy, losses.total()):,} frames"
-        if losses.total() >= len(late) / 2 and seconds / places.total() < _SMALL_SHARE * stage_time:
-            place = lossy  # waits explain little of the time, and TCP's recovery can explain the rest
+    for channel, channel_place in sorted(crossed):
+        if lost := run.dropped[channel]["lost"] + run.dropped[channel]["severed"]:
+            losses[channel_place] += lost
+    if losses:
+        lossy_place, _ = _common_place(losses)
+        text += f", and {lossy_place} lost {losses.get(lossy_place, losses.total()):,} frames"
+        if losses.total() >= len(late) / 2 and mean_delay < _MIN_QUEUEING_SHARE * stage_time:
+            place = lossy_place  # Queueing explains little of the time, and TCP's loss recovery can explain the rest.
     return place, text
 
 
-def _cut_off(late: Sequence[Request], first: Mapping[str, set[Hop]], scenario: Scenario, run: Run) -> Bottleneck | None:
-    """Return the cause if most of them were caught by a dead link or node of theirs, or by their confinement."""
-    spans = list(_outages(scenario.network, run))
+def _outage_bottleneck(
+    late: Sequence[Request], initial_hops: Mapping[str, set[Hop]], scenario: Scenario, run: Run
+) -> Bottleneck | None:
+    """Return the outage that caught most of the late images, if there is one."""
+    outages = list(_blocking_outages(scenario.network, run))
+    if not outages:
+        return None
     caught = Counter[str]()
-    for row in late if spans else ():
+    for row in late:
         clouds = scenario.clouds_of(scenario.cameras[scenario.group_of[row.camera]])
-        own = {f"camera {row.camera}", *(f"cloud {name}" for name in clouds), *(hop.place for hop in first[row.camera])}
-        caught.update(
-            own & {place for place, start, end in spans if row.captured < end and row.captured + row.latency > start}
-        )
-    for place, count in sorted(caught.items(), key=lambda entry: (-entry[1], entry[0]))[:1]:
-        if count > len(late) / 2:
-            stage = "edge" if place.startswith("camera") else "uplink"
-            return Bottleneck(stage, place, f"they waited in the {stage} stage while {place} was down")
-    quarantined = {moment.subject for moment in run.timeline if moment.kind == "confine"}
-    if sum(one.camera in quarantined for one in late) > len(late) / 2:
-        return Bottleneck("uplink", _at_a_node("edge", late, scenario)[0], "the controller had confined their camera")
-    return None
+        needed = {hop.place for hop in initial_hops[row.camera]}
+        needed |= {f"camera {row.camera}", *(f"cloud {name}" for name in clouds)}
+        down = {place for place, start, end in outages if row.captured < end and row.captured + row.latency > start}
+        caught.update(needed & down)
+    if not caught:
+        return None
+    place, count = _most_frequent(caught)
+    if count <= len(late) / 2:
+        return None
+    stage = "edge" if place.startswith("camera") else "uplink"
+    return Bottleneck(stage, place, f"they waited in the {stage} stage while {place} was down")
+
+
+def _quarantine_bottleneck(late: Sequence[Request], scenario: Scenario, run: Run) -> Bottleneck | None:
+    """Return the quarantine as the cause, if most of the late images came from quarantined cameras."""
+    quarantined = {entry.subject for entry in run.timeline if entry.kind == "confine"}
+    if sum(row.camera in quarantined for row in late) <= len(late) / 2:
+        return None
+    place, _ = _node_bottleneck("edge", late, scenario)
+    return Bottleneck("uplink", place, "the controller had quarantined their camera")
+
+
+def _by_stage(rows: Sequence[Request]) -> dict[str, tuple[float, ...]]:
+    """Return the times that answered images took in each stage."""
+    return dict(zip(STAGES, zip(*(row.stages for row in rows), strict=True), strict=True))
 
 
 def find_bottleneck(
@@ -141,31 +191,40 @@ def find_bottleneck(
     stage: str | None = None,
     waits_only: bool = False,
 ) -> Bottleneck:
-    """With `waits_only`, what a stage takes even for the quickest of `everyone` is not held against it."""
-    scenario, run = evidence.scenario, evidence.run
-    answered = [request for request in everyone if request.status == "answered"]
-    timed = [request for request in late if request.status == "answered"]
-    whose = "they"
+    """Return what made the `late` images late. They are among `everyone`, which is all the images that were judged.
+
+    If `stage` is given, only that stage is considered. With `waits_only`, the time that a stage takes even for the
+    quickest image is not counted against it.
+    """
+    scenario = evidence.scenario
+    run = evidence.run
+    answered = [row for row in everyone if row.status == "answered"]
+    timed = [row for row in late if row.status == "answered"]
+    subject = "they"
     if not timed:
-        slowest = sorted(answered, key=lambda request: request.latency)
-        timed, whose = slowest[int(len(slowest) * (1 - _SLOWEST_SHARE)) :], "the slowest answered ones"
-    first = _first_paths(late, evidence)
-    if (found := _cut_off(late, first, scenario, run)) and stage in (None, found.stage):
-        return found
-    if sum(not request.stage_ends for request in late) > len(late) / 2:
-        place, phrase = _at_a_node("edge", late, scenario)
+        by_latency = sorted(answered, key=lambda row: row.latency)
+        timed = by_latency[int(len(by_latency) * (1 - _SLOWEST_SHARE)) :]
+        subject = "the slowest answered ones"
+    initial_hops = _initial_hops(late, evidence)
+    blocked = _outage_bottleneck(late, initial_hops, scenario, run) or _quarantine_bottleneck(late, scenario, run)
+    if blocked and stage in (None, blocked.stage):
+        return blocked
+    if sum(not row.stage_ends for row in late) > len(late) / 2:
+        place, phrase = _node_bottleneck("edge", late, scenario)
         return Bottleneck("edge", place, f"most never left the edge stage, at {phrase}")
     if not timed:
         return Bottleneck(None, None, "none was answered, so no stage could be timed")
-    means = dict(zip(STAGES, map(fmean, zip(*(request.stages for request in timed), strict=True)), strict=True))
-    least = zip(STAGES, map(min, zip(*(request.stages for request in answered), strict=True)), strict=True)
-    charged = {name: means[name] - quickest * waits_only for name, quickest in least}
-    stage = stage or max(charged, key=charged.__getitem__)
-    text = f"{whose} spent {means[stage] * 1000:,.0f} of {sum(means.values()) * 1000:,.0f} ms in the {stage} stage"
+
+    means = {name: fmean(times) for name, times in _by_stage(timed).items()}
+    counted = means
+    if waits_only:
+        counted = {name: means[name] - min(times) for name, times in _by_stage(answered).items()}
+    stage = stage or max(counted, key=counted.__getitem__)
+    text = f"{subject} spent {means[stage] * 1000:,.0f} of {sum(means.values()) * 1000:,.0f} ms in the {stage} stage"
     if stage not in _NETWORK_STAGES:
-        place, phrase = _at_a_node(stage, late, scenario)
+        place, phrase = _node_bottleneck(stage, late, scenario)
         return Bottleneck(stage, place, f"{text}, at {phrase}")
     if run.backend == REAL:
         return Bottleneck(stage, None, f"{text}, which here is the network both ways")
-    link, detail = _in_the_network(late, first, evidence, means[stage], waits_only)
+    link, detail = _network_bottleneck(late, initial_hops, evidence, means[stage], waits_only)
     return Bottleneck(stage, link, f"{text}, {detail}")

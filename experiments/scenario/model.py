@@ -14,7 +14,8 @@ from ...controller.policy.admission import admit
 from ...controller.policy.settings import Settings
 from ...proto import PORT, RISK
 from ...topologies.base_model import Key, Named, Spec, SpecError, one_of, require_known
-from ...topologies.events import LINK_EVENTS, Event, in_order
+from ...topologies.changes import ControllerKill, Handover, LinkChange, NodeKill
+from ...topologies.events import CONTROLLER, Event, changes_in_order
 from ...topologies.network import MAX_SLICES, Network, lay_out
 from ...topologies.schema import Cell, Device, Slice, Topology
 from ...topologies.units import POSITIVE, Time
@@ -27,19 +28,23 @@ MAX_CAPTURES = 10_000_000
 MAX_EVENTS = 10_000
 
 
-def _title(text: str) -> str:
-    if not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]{1,200}", text):  # XML cannot hold these
+def _check_title(text: str) -> str:
+    # XML cannot hold the characters that are excluded.
+    if not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]{1,200}", text):
         raise ValueError("must be one line of 1 to 200 characters")
     return text
 
 
 def members(group: str, count: int) -> list[str]:
+    """Return the names of the devices in a group, such as ward1 and ward2."""
     return [f"{group}{number}" for number in range(1, count + 1)]
 
 
 class Scenario(Spec):
+    """A whole scenario, which has been checked and admitted."""
+
     version: Annotated[int, one_of("version", 1)]
-    name: Annotated[str, AfterValidator(_title)] = "scenario"
+    name: Annotated[str, AfterValidator(_check_title)] = "scenario"
     seed: int = Field(default=1, ge=0)
     duration: Annotated[Time, POSITIVE]
     drain: Time = 10.0
@@ -57,23 +62,25 @@ class Scenario(Spec):
     budgets: tuple[Budget, ...] = ()
 
     def clouds_of(self, cameras: Cameras) -> tuple[str, ...]:
-        """In the order that they are tried."""
+        """Return the clouds of a group of cameras, in the order in which they are tried."""
         return cameras.cloud or tuple(self.clouds)
 
     def cloud_of(self, cameras: Cameras) -> str:
+        """Return the cloud that a group of cameras prefers."""
         return self.clouds_of(cameras)[0]
 
     def each_camera(self) -> Iterator[tuple[str, Cameras]]:
+        """Yield the name of each camera, with its group's specification."""
         return ((name, spec) for group, spec in self.cameras.items() for name in members(group, spec.count))
 
     @property
     def is_steady(self) -> bool:
-        """Whether nothing is scheduled to change, so that a longer run is only more of the same."""
+        """Return whether nothing is scheduled to change, so that a longer run is only more of the same."""
         return not self.events and not any(spec.start or spec.stop for spec in self.traffic.values())
 
     @cached_property
     def group_of(self) -> dict[str, str]:
-        """The group of each camera."""
+        """Return the name of each camera's group, by camera."""
         return {name: group for group, spec in self.cameras.items() for name in members(group, spec.count)}
 
     def groups_in(self, slice_name: str) -> list[str]:
@@ -85,7 +92,7 @@ class Scenario(Spec):
         return [budget.cameras] if budget.cameras else self.groups_in(str(budget.slice))
 
     def requests(self) -> dict[str, list[Request]]:
-        """By camera, a row for each capture."""
+        """Return a new row for each capture, by camera."""
         return {
             name: [
                 Request(name, number, spec.slice or DEFAULT_SLICE, due)
@@ -98,13 +105,18 @@ class Scenario(Spec):
         return {spec.model for spec in self.cameras.values()}
 
     def services(self) -> dict[str, Service]:
-        """By camera. Without slicing, clouds too serve in order of arrival."""
+        """Return the priority and deadline at which clouds serve each camera.
+
+        Without slicing there are none, and clouds serve in order of arrival.
+        """
+        if not self.slicing:
+            return {}
         default = Slice()
         slices = {name: self.slices.get(spec.slice or DEFAULT_SLICE, default) for name, spec in self.each_camera()}
-        return {name: Service(its.quality.priority, its.deadline) for name, its in slices.items() if self.slicing}
+        return {name: Service(spec.quality.priority, spec.deadline) for name, spec in slices.items()}
 
     def groups(self) -> Iterator[tuple[tuple[Key, ...], list[str], Device]]:
-        """Where each group of devices is written, its members' names, and what they have in common."""
+        """Yield each group of devices: its path in the scenario, its members' names, and their specification."""
         for name, cloud in self.clouds.items():
             yield ("clouds", name), [name], Device(at=cloud.at)
         for name, cameras in self.cameras.items():
@@ -116,6 +128,7 @@ class Scenario(Spec):
 
     @cached_property
     def network(self) -> Network:
+        """Return the layout of the scenario's network."""
         devices: dict[str, Device] = {}
         for where, names, device in self.groups():
             if where[0] != "clouds" and not device.slice:
@@ -124,15 +137,20 @@ class Scenario(Spec):
         slices = dict(self.slices)
         if any(device.slice == DEFAULT_SLICE for device in devices.values()):
             slices.setdefault(DEFAULT_SLICE, Slice())
-        talks: list[tuple[str, str, int | None]] = [
-            (name, cloud, PORT) for name, spec in self.each_camera() for cloud in self.clouds_of(spec)
-        ]
-        talks += [
-            (name, spec.to, None) for group, spec in self.traffic.items() for name in members(group, spec.devices)
-        ]
-        talks += [(a, b, None) for a, b in combinations(self.hosts, 2) if devices[a].slice == devices[b].slice]
-        changes = in_order(self.events, self.topology.links_called)
-        return lay_out(self.topology, self.cells, slices, devices, talks, self.slicing, changes)
+        changes = changes_in_order(self.events, self.topology.find_links)
+        return lay_out(self.topology, self.cells, slices, devices, self._conversations(devices), self.slicing, changes)
+
+    def _conversations(self, devices: dict[str, Device]) -> Iterator[tuple[str, str, int | None]]:
+        """Yield each client and server that may reach each other, with the TCP port if only one is allowed."""
+        for name, cameras in self.each_camera():
+            for cloud in self.clouds_of(cameras):
+                yield name, cloud, PORT
+        for group, traffic in self.traffic.items():
+            for name in members(group, traffic.devices):
+                yield name, traffic.to, None
+        for first, second in combinations(self.hosts, 2):
+            if devices[first].slice == devices[second].slice:
+                yield first, second, None
 
     def _check_size(self) -> None:
         cameras = self.cameras.values()
@@ -143,9 +161,10 @@ class Scenario(Spec):
 
     def _check_names(self) -> None:
         switches = self.topology.all_switches
-        taken = {"controller"}
+        taken = {CONTROLLER}
         named: list[tuple[Any, list[str]]] = [(("topology", "switches", i), [name]) for i, name in enumerate(switches)]
-        for where, names in named + [(where, names) for where, names, _ in self.groups()]:
+        named += [(where, names) for where, names, _ in self.groups()]
+        for where, names in named:
             if clash := taken.intersection(names):
                 raise SpecError(f"the name {min(clash)!r} is already taken", *where)
             taken.update(names)
@@ -160,13 +179,15 @@ class Scenario(Spec):
                 require_known("slice", device.slice, [*self.slices, DEFAULT_SLICE], *where, "slice")
 
     def _check_profiles(self, name: str, cameras: Cameras) -> None:
-        for node, compute, model, where in (
-            ("edge", cameras.compute, RISK, ("cameras", name)),
-            *(("cloud", self.clouds[c].compute, cameras.model_name, ("clouds", c)) for c in self.clouds_of(cameras)),
-        ):
+        stages = [("edge", cameras.compute, RISK, ("cameras", name))]
+        for cloud in self.clouds_of(cameras):
+            stages.append(("cloud", self.clouds[cloud].compute, cameras.model_name, ("clouds", cloud)))
+        for node, compute, model, where in stages:
             for split in cameras.splits:
                 if isinstance(compute, Profile) and work_of(model, split) not in getattr(compute.measured, node):
-                    wanted = f"`split: {split}`" + f" with `model: {model}`" * (model != RISK)
+                    wanted = f"`split: {split}`"
+                    if model != RISK:
+                        wanted += f" with `model: {model}`"
                     raise SpecError(f"the profile has no {node} times for {wanted}", *where, "compute")
 
     def _check_workload(self) -> None:
@@ -194,33 +215,35 @@ class Scenario(Spec):
             require_known("slice", budget.slice, [*self.slices, DEFAULT_SLICE], "budgets", index, "slice")
             only_bandwidth = not budget.latency and budget.answered is None and budget.rejected is None
             if budget.slice not in with_cameras and not (only_bandwidth and budget.slice in with_traffic):
-                raise SpecError(
-                    f"no camera{' or traffic' * only_bandwidth} is in slice {budget.slice!r}", "budgets", index, "slice"
-                )
+                users = "camera or traffic" if only_bandwidth else "camera"
+                raise SpecError(f"no {users} is in slice {budget.slice!r}", "budgets", index, "slice")
 
     def _check_events(self) -> None:
         cells = {name: device.cell for _, names, device in self.groups() for name in names}
         cameras = dict(self.each_camera())
         for index, event in sorted(enumerate(self.events), key=lambda entry: entry[1].at):
-            subject, where = getattr(event, event.kind), ("events", index, event.kind)
-            if event.kind in LINK_EVENTS:
-                self.topology.links_called(subject, *where)
-            elif event.kind == "kill":
-                if subject not in cameras:
-                    require_known(
-                        "cloud, camera or controller", subject, [*self.clouds, "controller", *cameras], *where
-                    )
-            elif event.kind == "handover":
-                require_known("device", subject, cells, *where)
-                require_known("cell", str(event.to), self.cells, "events", index, "to")
-                if cells[subject] in (None, event.to):
-                    raise SpecError(f"{subject} is {'on that cell by then' if cells[subject] else 'wired'}", *where)
-                cells[subject] = event.to
-            else:
-                require_known("camera", subject, cameras, *where)
+            where = ("events", index, event.key)
+            match next(event.changes()):
+                case LinkChange():
+                    self.topology.find_links(event.subject, *where)
+                case ControllerKill():
+                    pass
+                case NodeKill(name=name):
+                    if name not in cameras:  # This saves listing thousands of cameras for each event.
+                        require_known("cloud, camera or controller", name, [*self.clouds, CONTROLLER, *cameras], *where)
+                case Handover(name=name, cell=cell):
+                    require_known("device", name, cells, *where)
+                    require_known("cell", cell, self.cells, "events", index, "to")
+                    if cells[name] is None:
+                        raise SpecError(f"{name} is wired", *where)
+                    if cells[name] == cell:
+                        raise SpecError(f"{name} is on that cell by then", *where)
+                    cells[name] = cell
+                case attack:
+                    require_known("camera", attack.name, cameras, *where)
 
     @model_validator(mode="after")
-    def _fits_together(self) -> Self:
+    def _check(self) -> Self:
         self._check_size()
         self._check_names()
         self._check_workload()

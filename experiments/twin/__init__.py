@@ -1,1 +1,1 @@
-"""The SimPy twin of the emulator. It moves TCP's flights and streams as a fluid, and never a packet."""
+"""The SimPy twin of the emulator. It models TCP's flights and streams as a fluid, and has no single packets."""

@@ -1,31 +1,43 @@
-"""What the twin stood in for in a run, and where that run met something on which it is known to be rough."""
+"""Notes on what the twin substituted in a run, and on conditions in which it is known to be inaccurate."""
 
 from collections.abc import Iterator
 
+from ...dataplane.constants import FULL_FRAME
 from ...dataplane.scheduling_policies import BUILT_IN
 from ...proto import RISK
-from ...topologies.radio import FULL_FRAME
 from ..scenario.assumptions import note_on_other_photographs
 from ..scenario.model import Scenario
 from .fabric import Fabric
 from .timing import Replay, StandIn
 
-_ROUGH = 0.005  # of a path's frames: more of them lost, and luck decides too much
+_MAX_ACCURATE_LOSS = 0.005  # If a path loses a larger share of its frames, chance decides too much.
+
+
+def _compute_caveats(scenario: Scenario, live: StandIn) -> Iterator[str]:
+    if not any(spec.compute == "live" for specs in (scenario.cameras, scenario.clouds) for spec in specs.values()):
+        return
+    if isinstance(live, Replay):
+        yield "`live` nodes took the times that the emulator had just measured"
+        return
+    note = f"`live` nodes took the times of the profile {live.name}"
+    if scenario.models() - {RISK}:
+        note += ", and for retinopathy those of xeon-core"
+    yield note
+    if with_own_images := [name for name, spec in scenario.cameras.items() if spec.images and spec.compute == "live"]:
+        yield note_on_other_photographs(with_own_images)
 
 
 def caveats(scenario: Scenario, fabric: Fabric, live: StandIn) -> Iterator[str]:
-    if any(spec.compute == "live" for specs in (scenario.cameras, scenario.clouds) for spec in specs.values()):
-        times = "that the emulator had just measured" if isinstance(live, Replay) else f"of the profile {live.name}"
-        others = not isinstance(live, Replay) and scenario.models() - {RISK}
-        yield f"`live` nodes took the times {times}" + ", and for retinopathy those of xeon-core" * bool(others)
-    own = [name for name, spec in scenario.cameras.items() if spec.images and spec.compute == "live"]
-    if own and not isinstance(live, Replay):
-        yield note_on_other_photographs(own)
+    """Yield the notes for a finished run."""
+    yield from _compute_caveats(scenario, live)
     frames = {path: path.sent / FULL_FRAME for path in fabric.all_paths.values() if path.sent > 0}
-    swamped = {hop.pipe.name for path in frames for hop in path.hops if path.swamped[hop] > _ROUGH * frames[path]}
-    if swamped:
-        yield f"other traffic kept TCP's queue full at {', '.join(sorted(swamped))}, where the twin is rough"
-    if (loss := max((path.loss for path in frames), default=0)) > 1.01 * _ROUGH:
-        yield f"a path loses {loss:.1%} of its frames, at which the twin's tail latency is rough"
-    if plugged := sorted({cell.scheduler for cell in scenario.cells.values()} - BUILT_IN):
-        yield f"the twin knows the scheduler {', '.join(plugged)} only by the shares that it gives busy devices"
+    saturated = {
+        hop.pipe.name for path in frames for hop in path.hops if path.swamped[hop] > _MAX_ACCURATE_LOSS * frames[path]
+    }
+    if saturated:
+        yield f"other traffic kept TCP's queue full at {', '.join(sorted(saturated))}, where the twin is inaccurate"
+    loss = max((path.loss for path in frames), default=0)
+    if loss > 1.01 * _MAX_ACCURATE_LOSS:
+        yield f"a path loses {loss:.1%} of its frames, at which the twin's tail latency is inaccurate"
+    if from_plugins := sorted({cell.scheduler for cell in scenario.cells.values()} - BUILT_IN):
+        yield f"the twin knows the scheduler {', '.join(from_plugins)} only by the shares that it gives busy devices"

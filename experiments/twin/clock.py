@@ -8,7 +8,10 @@ import simpy
 
 class Clock(simpy.Environment):
     def after(self, delay: float, callback: Callable[[Any], None], value: object = None) -> simpy.Event:
-        """The callback is given the event. One that is no longer wanted is told apart by that, as none is cancelled."""
+        """Call `callback` with a new event after that delay, and return the event.
+
+        Nothing is ever cancelled, so a callback that is no longer wanted must recognise that by its event.
+        """
         event = simpy.Timeout(self, delay, value)
         event.callbacks.append(callback)
         return event

@@ -1,4 +1,4 @@
-"""A TCP connection between two devices, which follows them and the network through changes."""
+"""A TCP connection between two devices, which follows handovers and changes of route."""
 
 import random
 from collections.abc import Callable
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from ...dataplane.constants import FULL_FRAME
 from ...topologies.network import Endpoint
-from ...topologies.radio import FULL_FRAME
 from .clock import Clock
 from .deliveries import Deliveries
 from .fabric import Fabric
@@ -15,14 +15,16 @@ from .flight import HEADERS
 from .flow import Flow
 from .path import Path
 
-_WIRE_RATE = 1e9  # bits a second, for a path with no link or cell on it
-_ACKNOWLEDGED = HEADERS / (2 * FULL_FRAME)  # bytes back for each byte sent, with one ACK for two segments
+_DIRECT_RATE = 1e9  # The bit/s of a path that has no link or cell on it.
+_ACK_RATIO = HEADERS / (2 * FULL_FRAME)  # The bytes that return for each byte sent, at one ACK for two segments.
 
-Arrival = Callable[[float, Any], None]
+Arrival = Callable[[float, Any], None]  # This is told how soon a message will arrive, and is given the message.
 
 
 @dataclass(frozen=True)
 class World:
+    """What every part of one simulation shares."""
+
     clock: Clock
     fabric: Fabric
     deliveries: Deliveries
@@ -31,6 +33,8 @@ class World:
 
 
 class Connection:
+    """A flow `up` from the client to the server, and a flow `down` in reply."""
+
     def __init__(
         self,
         world: World,
@@ -38,47 +42,58 @@ class Connection:
         server: Endpoint,
         at_server: Arrival,
         at_client: Arrival,
-        on_death: Callable[[], None] = lambda: None,
+        on_path_lost: Callable[[], None] = lambda: None,
     ) -> None:
-        self._world, self._client, self._server, self._arrivals = world, client, server, (at_server, at_client)
-        self.paths, self._on_death = self._look_up(), on_death
+        self._world = world
+        self._client = client
+        self._server = server
+        self._at_server = at_server
+        self._at_client = at_client
+        self._on_path_lost = on_path_lost
+        self.paths = self._current_paths()
         for device in (client, server):
-            world.fabric.watchers[device].append(self._follow)
+            world.fabric.watchers[device].append(self._update_paths)
         self.open()
 
-    def _look_up(self) -> tuple[Path, Path]:
-        path, name = self._world.fabric.path, str(self._client.slice)
-        return path(self._client, self._server, name), path(self._server, self._client, name)
+    def _current_paths(self) -> tuple[Path, Path]:
+        fabric = self._world.fabric
+        name = str(self._client.slice)
+        return fabric.path(self._client, self._server, name), fabric.path(self._server, self._client, name)
 
     @property
     def alive(self) -> bool:
         return self.paths[0].alive and self.paths[1].alive
 
-    def _book(self, size: float, start: float, end: float) -> None:
-        self._world.deliveries.book(self._client, self._server, size, start, end)
-        self._world.deliveries.book_reply(self._client, size * _ACKNOWLEDGED, start, end)
+    def _count_upload(self, size: float, start: float, end: float) -> None:
+        self._world.deliveries.count(self._client, self._server, size, start, end)
+        self._world.deliveries.count_reply(self._client, size * _ACK_RATIO, start, end)
 
     def open(self) -> None:
-        world, (there, back) = self._world, self.paths
-        book_reply = partial(world.deliveries.book_reply, self._client)
-        self.up = Flow(world.clock, world.draw.random, (there, back), world.bbr, self._arrivals[0], self._book)
-        self.down = Flow(world.clock, world.draw.random, (back, there), world.bbr, self._arrivals[1], book_reply)
-        self.down.behind = self.up if there.radio else None
-        if not there.hops:  # only the meter at its port holds it to its slice's limit
+        """Start both flows afresh."""
+        world = self._world
+        forward, reverse = self.paths
+        count_reply = partial(world.deliveries.count_reply, self._client)
+        self.up = Flow(
+            world.clock, world.draw.random, (forward, reverse), world.bbr, self._at_server, self._count_upload
+        )
+        self.down = Flow(world.clock, world.draw.random, (reverse, forward), world.bbr, self._at_client, count_reply)
+        self.down.behind = self.up if forward.radio else None
+        if not forward.hops:  # Only the meter at its port holds it to its slice's MFBR.
             network = world.fabric.network
-            limit = network.slicing and network.slices[str(self._client.slice)].limit
-            self.up.most_pace = (limit or _WIRE_RATE) / 8 / FULL_FRAME
+            limit = network.slices[str(self._client.slice)].limit if network.slicing else None
+            self.up.most_pace = (limit or _DIRECT_RATE) / 8 / FULL_FRAME
 
     def close(self) -> None:
         self.up.close()
         self.down.close()
 
-    def _follow(self, held_until: float) -> None:
-        if (paths := self._look_up()) != self.paths or held_until:
+    def _update_paths(self, held_until: float) -> None:
+        paths = self._current_paths()
+        if paths != self.paths or held_until:
             self.paths = paths
             self.up.move(paths, held_until)
             self.down.move(paths[::-1], held_until)
         else:
             self.up.disturb()
         if not self.alive:
-            self._on_death()
+            self._on_path_lost()

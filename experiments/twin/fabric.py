@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 
 from ...controller.policy import routing
 from ...controller.policy.routing import Demand, Router
-from ...dataplane.mac_scheduler import bearer_room
+from ...dataplane.mac_scheduler import bearer_capacity
 from ...dataplane.scheduling_policies import BUILT_IN, SCHEDULERS
-from ...dataplane.wired_link import queue_room
+from ...dataplane.wired_link import queue_capacity
 from ...topologies.network import Endpoint, Link, Network, Port
+from ...topologies.parameters import cell_parameters, link_parameters, slice_parameters
 from ...topologies.radio import DIRECTIONS, Direction
 from ...topologies.schema import Slice
 from .clock import Clock
@@ -76,7 +77,7 @@ class Fabric:
         key, spec = self._lane(name)
         if (port, key) not in self._hops:
             link = self._router.link_at[port].spec
-            room = queue_room(link, link.rate / 8, (spec.limit or link.rate) / 8)
+            room = queue_capacity(link_parameters(link), slice_parameters(spec).mfbr / 8)
             self._hops[port, key] = self.cables[port].hop(key, spec, link.rate / 8, room)
         return self._hops[port, key]
 
@@ -86,7 +87,7 @@ class Fabric:
         (key, spec), weight = self._lane(name), self._weights.get((where, device), 1)
         if (known := (where, way, key, device.cqi, weight)) not in self._hops:
             cell = self.network.cells[where]
-            room = bearer_room(cell, way, device.cqi, (spec.limit or float("inf")) / 8)
+            room = bearer_capacity(cell_parameters(cell, way), device.cqi, slice_parameters(spec).mfbr / 8)
             self._hops[known] = self.radios[where, way].hop(key, spec, cell.capacity(way, device.cqi) / 8, room, weight)
         return [self._hops[known]]
 

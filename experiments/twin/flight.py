@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from ...dataplane.mac_scheduler import MEMORY
+from ...dataplane.mac_scheduler import AVERAGING_TIME
 from ...topologies.radio import FULL_FRAME
 from .clock import Clock
 from .lane import Hop
@@ -31,7 +31,12 @@ class Flight:
         """As the scheduler's average of its device's share would be."""
         if not self.airtime or (lasted := self.served_at - self.sent_at) <= 0:
             return 0
-        return -math.expm1(-lasted / MEMORY) * self.airtime / lasted * math.exp((self.served_at - now) / MEMORY)
+        return (
+            -math.expm1(-lasted / AVERAGING_TIME)
+            * self.airtime
+            / lasted
+            * math.exp((self.served_at - now) / AVERAGING_TIME)
+        )
 
     def unsent(self, at: float) -> float:
         """The share that will not have left the sender by then."""

@@ -172,7 +172,7 @@ class Floods:
             path, arriving = group.path, group.rates[-1] * span / len(group.devices)
             self._started[path] += group.rates[bool(group.devices[0].cell)] * span
             for device in group.devices:
-                self._world.deliveries.book(device, group.server, arriving, start + path.delay, now + path.delay)
+                self._world.deliveries.count(device, group.server, arriving, start + path.delay, now + path.delay)
             for hop, entering, leaving in zip(path.hops, group.rates, group.rates[1:], strict=False):
                 self._offered[hop] += entering * span
                 _count_drops(path, hop, entering * span / FULL_FRAME, leaving * span / FULL_FRAME)

@@ -1,6 +1,6 @@
-"""The sizes of what cameras send and clouds answer, from the real pipeline. They are kept for later runs."""
+"""Measures the sizes of uploads and answers with the real pipeline, and caches them for later runs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from pathlib import Path
@@ -17,42 +17,48 @@ from ...retina.photo import UnusablePhotoError
 from .. import payloads as workload
 from ..scenario.workload import Cameras
 
-LIVE_POOL = 256  # photographs, for a camera that the emulator would take through all of its own
+LIVE_POOL = 256  # A `live` camera uses at most this many photographs, where the emulator would use all of them.
 
 
 class Payload(NamedTuple):
-    up: int  # bytes, without the patient; 0 if the camera rejects it
-    down: int = 0  # without the request's number
+    """The sizes in bytes of one upload and of its answer."""
+
+    up: int  # This leaves out the patient's values, and is 0 if the camera rejects the photograph.
+    down: int = 0  # This leaves out the request's number.
     graded: bool = False
 
 
 class _File(NamedTuple):
     path: Path
     size: int
-    changed: int
+    modified_at: int
 
 
 class Order(NamedTuple):
     """All that a payload's size depends on."""
 
-    photograph: _File | tuple[int, int]  # a built-in one goes by its seed and its number
+    photograph: _File | tuple[int, int]  # A built-in one is identified by its seed and its number.
     split: str
     model: str | Path
-    changed: int  # the model's file
+    modified_at: int  # The modification time of the model's file.
     live_cloud: bool
 
 
 @lru_cache(maxsize=8192)
 def _measure(order: Order) -> Payload:
     photograph, split, model, _, live_cloud = order
-    read = (
-        photograph.path.read_bytes if isinstance(photograph, _File) else workload.built_in(photograph[0])[photograph[1]]
-    )
+    name = name_of(model)
+    if isinstance(photograph, _File):
+        read: Callable[[], bytes] = photograph.path.read_bytes
+    else:
+        seed, number = photograph
+        read = workload.built_in(seed)[number]
     try:
-        submission = workload.prepare(read, split, name := name_of(model))
+        submission = workload.prepare(read, split, name)
     except UnusablePhotoError:
         return Payload(0)
-    size, answer = submission.ByteSize(), wire.Answer(received_at=1, started_at=1, finished_at=1)
+    size = submission.ByteSize()
+    answer = wire.Answer(received_at=1, started_at=1, finished_at=1)
     submission.patient.update(read_by(name, synthetic_patient("")))
     stock = workload.stock_answers(model)[submission.WhichOneof("eye")]
     answer.MergeFrom(workload.answer(model, submission) if live_cloud else stock)
@@ -60,16 +66,22 @@ def _measure(order: Order) -> Payload:
 
 
 class Payloads:
-    """Of one group of cameras. A photograph is only worked on if its turn comes."""
+    """The payload sizes of one group of cameras. A photograph is only processed if its turn comes."""
 
-    def __init__(self, spec: Cameras, files: Sequence[Path], seed: int, live_cloud: bool, whole: bool) -> None:
-        files = files[: workload.POOL if spec.compute != "live" else None if whole else LIVE_POOL]
-        stats = [_File(file, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
-        photographs: Sequence[_File | tuple[int, int]] = stats or [
-            (seed, number) for number in range(workload.BUILT_IN_VARIANTS)
-        ]
+    def __init__(self, spec: Cameras, files: Sequence[Path], seed: int, live_cloud: bool, all_files: bool) -> None:
+        if spec.compute != "live":
+            files = files[: workload.POOL]
+        elif not all_files:
+            files = files[:LIVE_POOL]
+        photographs: list[_File | tuple[int, int]] = []
+        for file in files:
+            stat = file.stat()
+            photographs.append(_File(file, stat.st_size, stat.st_mtime_ns))
+        if not photographs:
+            photographs = [(seed, number) for number in range(workload.BUILT_IN_VARIANTS)]
         patients = workload.listed_patients(spec, files) or [synthetic_patient("")]
-        self.count, volume = len(photographs), workload.volume_of(spec.octa).ByteSize()
+        volume_bytes = workload.volume_of(spec.octa).ByteSize()
+        self.count = len(photographs)
         self.patients = [workload.about(spec.model_name, one, "").ByteSize() for one in patients]
 
         def order(index: int, split: str) -> Order:
@@ -77,15 +89,16 @@ class Payloads:
 
         @cache
         def payload(index: int, split: str) -> Payload:
-            alone = _measure(order(index, split))
-            return alone._replace(up=alone.up and alone.up + volume)
+            sizes = _measure(order(index, split))
+            return sizes._replace(up=sizes.up + volume_bytes) if sizes.up else sizes
 
-        self.order, self.payload = cache(order), payload
+        self.order = cache(order)
+        self.payload = payload
 
 
-def make_ahead(orders: Collection[Order]) -> None:
-    """On all cores."""
-    for order in orders:  # what they share is made first, and once
+def precompute_sizes(orders: Collection[Order]) -> None:
+    """Fill the cache of sizes, on all cores."""
+    for order in orders:  # What the threads share is made first, so that it is made only once.
         workload.stock_answers(order.model)
         if not isinstance(order.photograph, _File):
             workload.built_in(order.photograph[0])

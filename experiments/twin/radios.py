@@ -3,7 +3,7 @@
 import math
 
 from ...dataplane.capacity_trace import Trace
-from ...dataplane.mac_scheduler import MEMORY
+from ...dataplane.mac_scheduler import AVERAGING_TIME
 from ...topologies.schema import Medium
 from .clock import Clock
 from .lane import Hop, Sender
@@ -27,9 +27,9 @@ class Radio(Pipe):
             level = lane.fair_level(lane.share, lane.weight)
         else:
             level = min(lane.steady, lane.share) / lane.steady_weight if lane.steady_weight else 0
-        theirs = level * hop.weight * -math.expm1((lane.busy_since - now) / MEMORY)
+        theirs = level * hop.weight * -math.expm1((lane.busy_since - now) / AVERAGING_TIME)
         behind = max(theirs - sender.recent_airtime(now), 0)
-        return lane.share * MEMORY * math.log1p(behind / lane.share) * self.speed(now)
+        return lane.share * AVERAGING_TIME * math.log1p(behind / lane.share) * self.speed(now)
 
 
 class TracedRadio(Radio):
@@ -37,7 +37,7 @@ class TracedRadio(Radio):
 
     def __init__(self, clock: Clock, name: str, medium: Medium, trace: Trace) -> None:
         super().__init__(clock, name, medium)
-        self._trace, self.fastest = trace, trace.fastest / trace.mean
+        self._trace, self.fastest = trace, trace.peak_rate / trace.mean
 
     def varies(self, now: float) -> bool:
         return True

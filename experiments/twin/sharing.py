@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 
-from ...dataplane.mac_scheduler import MEMORY
+from ...dataplane.mac_scheduler import AVERAGING_TIME
 from ...dataplane.scheduling_policies import Scheduler
 from ...topologies.radio import FULL_FRAME, SLOT
 
@@ -50,12 +50,12 @@ def airtime_weights(score: Scheduler, devices: tuple[tuple[str, float], ...]) ->
         for _ in range(_TRIAL_SLOTS):
             winner = max(rivals, key=score)
             winner.average, winner.waited, winner.slots = (
-                winner.average + winner.rate * SLOT / MEMORY,
+                winner.average + winner.rate * SLOT / AVERAGING_TIME,
                 0,
                 winner.slots + 1,
             )
             for rival in rivals:
-                rival.average *= 1 - SLOT / MEMORY
+                rival.average *= 1 - SLOT / AVERAGING_TIME
                 rival.waited += SLOT
         most = max(rival.slots for rival in rivals)
         weights |= {rival.name: scale * rival.slots / most for rival in rivals}
@@ -65,4 +65,4 @@ def airtime_weights(score: Scheduler, devices: tuple[tuple[str, float], ...]) ->
 
 def favours_newcomers(score: Scheduler, rate: float) -> bool:
     """Whether a device that has had nothing lately goes before one that has been busy."""
-    return score(_Contender("", rate)) > score(_Contender("", rate, average=rate / 4, waited=MEMORY / 2))
+    return score(_Contender("", rate)) > score(_Contender("", rate, average=rate / 4, waited=AVERAGING_TIME / 2))

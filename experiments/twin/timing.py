@@ -1,4 +1,4 @@
-"""How long the twin's nodes take where the scenario says `live`."""
+"""The compute times that the twin uses for nodes whose `compute` is `live`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,14 +28,18 @@ class Replay:
             for node, seconds in measured.items():
                 self._times[node, row.camera, row.number, row.split] = max(seconds, 0)
                 self._pools[node, row.camera, row.split].append(max(seconds, 0))
-        begun = sorted(row.stage_ends[2] for row in run.requests if row.status == "answered")
-        self.largest_batch = max((len(list(batch)) for _, batch in groupby(begun)), default=1)
+        batch_starts = sorted(row.stage_ends[2] for row in run.requests if row.status == "answered")
+        self.largest_batch = max((len(list(batch)) for _, batch in groupby(batch_starts)), default=1)
 
     def seconds(self, node: Node, splits: Sequence[str], seed: int, camera: str, request: int) -> float:
-        """A step that was not measured takes what the camera's others took, or failing that the shipped time."""
+        """Return the measured time of a step.
+
+        A step that was not measured takes the time of another of that camera's, or failing that the shipped time.
+        """
         split = splits[0].rpartition("/")[2]
-        if (known := self._times.get((node, camera, request, split))) is not None:
-            return known
+        measured = self._times.get((node, camera, request, split))
+        if measured is not None:
+            return measured
         if pool := self._pools.get((node, camera, split)):
             return pool[int(quantile(seed, camera, request, node) * len(pool))]
         work = splits[0] if splits[0] in shipped_cpu().measured.cloud else work_of(ALTERNET, split)

@@ -1,12 +1,14 @@
 import math
 import statistics
 from collections import Counter
+from itertools import accumulate
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from opticnerve.dataplane.mac_scheduler import CellSlice, MacScheduler
+from opticnerve.topologies.parameters import cell_parameters, slice_parameters
 from opticnerve.topologies.radio import SPECIAL_SLOT, capacity
 from opticnerve.topologies.schema import Cell, Slice
 
@@ -14,28 +16,30 @@ FRAME = bytes(1250)  # 10,000 bits
 ALONE = capacity("U", 20e6, "DDDSU", 1, 12) * 0.9e-6
 
 
-def air_of(way="U", **cell):
-    return MacScheduler(Cell.model_validate({"at": "mast"} | cell), way, "seed")
+def mac_of(direction="U", **cell):
+    return MacScheduler(cell_parameters(Cell.model_validate({"at": "gnb"} | cell), direction), "seed")
 
 
-def flow_of(five_qi=9, sst=1, **rates):
-    return CellSlice(Slice.model_validate({"5qi": five_qi, "sst": sst} | {k: f"{v}Mbit/s" for k, v in rates.items()}))
+def slice_of(five_qi=9, sst=1, **rates):
+    spec = Slice.model_validate({"5qi": five_qi, "sst": sst} | {key: f"{rate}Mbit/s" for key, rate in rates.items()})
+    return CellSlice(slice_parameters(spec))
 
 
-def carried(air, devices, seconds=5):
-    """Mbit/s that each gets. A device is its flow, its CQI, and the Mbit/s that it offers."""
-    for index, (flow, cqi, rate) in enumerate(devices):
-        bearer = air.bearer(str(index), flow, cqi, index)
-        air.offer((tick / rate / 100, bearer, FRAME) for tick in range(int(rate * 100 * seconds)))
-    frames = Counter(target for _, _, target in air.arrivals(seconds))
-    return [frames[index] / 100 / seconds for index in range(len(devices))]
+def throughputs(mac, ues, seconds=5):
+    """Return the Mbit/s that each UE gets. A UE is given as its slice, its CQI, and the Mbit/s that it offers."""
+    for index, (cell_slice, cqi, rate) in enumerate(ues):
+        bearer = mac.bearer(str(index), cell_slice, cqi, index)
+        mac.offer((tick / rate / 100, bearer, FRAME) for tick in range(int(rate * 100 * seconds)))
+    frames = Counter(target for _, _, target in mac.arrivals(seconds))
+    return [frames[index] / 100 / seconds for index in range(len(ues))]
 
 
-def delays(air, flow, count=2000):
-    """In milliseconds, of lone small frames that come at every phase."""
-    bearer, times = air.bearer("phone", flow, 12, None), [0.1000037 * number for number in range(count)]
-    air.offer((at, bearer, bytes(60)) for at in times)
-    return [(due - at) * 1000 for at, (due, _, _) in zip(times, air.arrivals(1e6), strict=True)]
+def delays(mac, cell_slice, count=2000):
+    """Return the delays in milliseconds of lone small frames that come at every phase of the TDD pattern."""
+    bearer = mac.bearer("phone", cell_slice, 12, None)
+    times = [0.1000037 * number for number in range(count)]
+    mac.offer((at, bearer, bytes(60)) for at in times)
+    return [(due - at) * 1000 for at, (due, _, _) in zip(times, mac.arrivals(1e6), strict=True)]
 
 
 def test_capacity_follows_ts_38_306():
@@ -52,23 +56,24 @@ def test_capacity_follows_ts_38_306():
     st.integers(1, 6),
     st.sampled_from([0, 10, 20]),
 )
-def test_a_saturating_device_gets_that_rate_less_retransmissions(way, megahertz, tdd, cqi, errors):
-    air = air_of(way, bandwidth=f"{megahertz}MHz", tdd=tdd, retransmit=f"{errors}%")
-    peak = capacity(way, megahertz * 1e6, tdd, 1, cqi) / 1e6
-    assert carried(air, [(flow_of(), cqi, peak * 1.1)]) == pytest.approx([peak * (1 - errors / 100)], rel=0.03)
+def test_a_saturating_ue_gets_that_rate_less_retransmissions(direction, megahertz, tdd, cqi, bler):
+    mac = mac_of(direction, bandwidth=f"{megahertz}MHz", tdd=tdd, retransmit=f"{bler}%")
+    peak = capacity(direction, megahertz * 1e6, tdd, 1, cqi) / 1e6
+    assert throughputs(mac, [(slice_of(), cqi, peak * 1.1)]) == pytest.approx([peak * (1 - bler / 100)], rel=0.03)
 
 
 def test_a_frame_waits_for_its_request_and_its_slot():
-    asking = delays(air_of(retransmit="0%"), flow_of())
-    assert (min(asking), max(asking)) == pytest.approx((5 + 4 + 0.5, 5 + 4 + 2.5), abs=0.01)
-    granted = delays(air_of(retransmit="0%"), flow_of(sst=2))
+    requesting = delays(mac_of(retransmit="0%"), slice_of())
+    assert (min(requesting), max(requesting)) == pytest.approx((5 + 4 + 0.5, 5 + 4 + 2.5), abs=0.01)
+    granted = delays(mac_of(retransmit="0%"), slice_of(sst=2))
     assert (min(granted), max(granted)) == pytest.approx((5.5, 7.5), abs=0.01)
-    down = delays(air_of("D", retransmit="0%"), flow_of())
+    down = delays(mac_of("D", retransmit="0%"), slice_of())
     assert (min(down), max(down)) == pytest.approx((5.5, 6.5), abs=0.01)
 
 
 def test_a_tenth_of_blocks_come_a_harq_round_later():
-    plain, harq = delays(air_of(retransmit="0%"), flow_of()), delays(air_of(), flow_of())
+    plain = delays(mac_of(retransmit="0%"), slice_of())
+    harq = delays(mac_of(), slice_of())
     extra = [late - early for early, late in zip(plain, harq, strict=True) if late > early + 1e-6]
     assert len(extra) == pytest.approx(200, abs=40)
     assert 4 <= min(extra) <= statistics.median(extra) <= 5.001
@@ -77,9 +82,9 @@ def test_a_tenth_of_blocks_come_a_harq_round_later():
 @pytest.mark.parametrize(
     ("scheduler", "shares"), [("proportional-fair", (0.5, 0.5)), ("equal-rate", (0.21, 0.79)), ("max-cqi", (1, 0))]
 )
-def test_a_scheduler_shares_out_the_air_within_a_slice(scheduler, shares):
-    flow = flow_of()
-    good, poor = carried(air_of(scheduler=scheduler), [(flow, 12, 25), (flow, 4, 25)])
+def test_a_scheduler_shares_out_the_prbs_within_a_slice(scheduler, shares):
+    cell_slice = slice_of()
+    good, poor = throughputs(mac_of(scheduler=scheduler), [(cell_slice, 12, 25), (cell_slice, 4, 25)])
     assert (good / ALONE, poor / ALONE * 5.5547 / 1.4766) == pytest.approx(shares, abs=0.02)
 
 
@@ -95,29 +100,32 @@ def test_a_scheduler_shares_out_the_air_within_a_slice(scheduler, shares):
     ],
 )
 def test_guarantees_come_first_then_priority_within_limits(slices, offered, expected):
-    devices = [(flow_of(**spec), 12, rate) for spec, rate in zip(slices, offered, strict=True)]
-    assert carried(air_of(), devices, 10) == pytest.approx(expected, rel=0.02, abs=0.15)
+    ues = [(slice_of(**spec), 12, rate) for spec, rate in zip(slices, offered, strict=True)]
+    assert throughputs(mac_of(), ues, 10) == pytest.approx(expected, rel=0.02, abs=0.15)
 
 
 @given(
     st.lists(st.tuples(st.floats(0, 0.004), st.integers(60, 1514), st.integers(0, 2)), max_size=80), st.floats(0, 0.2)
 )
-def test_nothing_is_lost_or_reordered_even_when_a_device_is_taken_away(offers, moment):
+def test_nothing_is_lost_or_reordered_even_when_a_bearer_is_released(offers, moment):
     def play(eager):
-        air, flows, now, arrived = air_of(jitter="2ms", retransmit="30%"), [flow_of(70, limit=2), flow_of()], 0, []
-        bearers = [air.bearer(str(index), flows[index % 2], 3 + index, index) for index in range(3)]
-        times = [now := now + gap for gap, _, _ in offers]
-        air.offer((times[n], bearers[index], bytes([n]) * size) for n, (_, size, index) in enumerate(offers))
-        for at in (at for at in times if eager and at < moment):
-            arrived += air.arrivals(at)
-        taken = air.release(bearers[0], moment)
-        while (wake := air.next_event()) < math.inf:
-            arrived += air.arrivals(wake + 1e-9)
-        assert len(arrived) + len(taken) + air.overflowed == len(offers)
+        mac = mac_of(jitter="2ms", retransmit="30%")
+        slices = [slice_of(70, limit=2), slice_of()]
+        arrived = []
+        bearers = [mac.bearer(str(index), slices[index % 2], 3 + index, index) for index in range(3)]
+        times = list(accumulate(gap for gap, _, _ in offers))
+        mac.offer((times[n], bearers[index], bytes([n]) * size) for n, (_, size, index) in enumerate(offers))
+        for at in times:
+            if eager and at < moment:
+                arrived += mac.arrivals(at)
+        taken = mac.release(bearers[0], moment)
+        while (wake := mac.next_event()) < math.inf:
+            arrived += mac.arrivals(wake + 1e-9)
+        assert len(arrived) + len(taken) + mac.overflowed == len(offers)
         return arrived + [(at, frame, 0) for at, frame in taken]
 
     arrived = play(eager=True)
     assert arrived == play(eager=False)
-    for device in range(3):
-        numbers = [frame[0] for _, frame, target in arrived if target == device]
+    for ue in range(3):
+        numbers = [frame[0] for _, frame, target in arrived if target == ue]
         assert numbers == sorted(numbers)

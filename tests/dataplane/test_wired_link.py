@@ -9,76 +9,76 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opticnerve.dataplane.wired_link import WiredLink
-from opticnerve.topologies.schema import Medium, Slice
+from opticnerve.topologies.parameters import link_parameters, slice_parameters
+from opticnerve.topologies.schema import LinkSpec, Slice
 
 FRAME = bytes(1250)  # 10,000 bits
 
 
-def channel_of(rate, **medium):
-    return WiredLink(Medium.model_validate(medium), rate, "seed")
+def link_of(rate, **impairments):
+    spec = LinkSpec.model_validate({"between": ["a", "b"], "rate": f"{rate:.0f}bit/s"} | impairments)
+    return WiredLink(link_parameters(spec), "seed")
 
 
 def slice_of(five_qi=9, **rates):
-    return Slice.model_validate({"5qi": five_qi} | {name: f"{rate}Mbit/s" for name, rate in rates.items()})
+    spec = Slice.model_validate({"5qi": five_qi} | {name: f"{rate}Mbit/s" for name, rate in rates.items()})
+    return slice_parameters(spec)
 
 
-def carried(channel, offers, seconds=4):
-    """Mbit/s that reach each lane's target, when each lane is offered its Mbit/s."""
+def throughputs(slices, offered, seconds=4):
+    """Return the Mbit/s that each slice gets of a 10 Mbit/s link, when each is offered its Mbit/s."""
+    link = link_of(10e6)
+    queues = [link.queue(parameters, index) for index, parameters in enumerate(slices)]
 
-    def times(lane, rate):
-        return takewhile(lambda offer: offer[0] < seconds, ((tick / rate / 100, lane) for tick in count()))
+    def offers(queue, rate):
+        return takewhile(lambda offer: offer[0] < seconds, ((tick / rate / 100, queue, FRAME) for tick in count()))
 
-    for now, lane in heapq.merge(*(times(*offer) for offer in offers), key=lambda offer: offer[0]):
-        channel.offer([(now, lane, FRAME)])
-    frames = Counter(target for _, _, target in channel.arrivals(seconds))
-    return [frames[lane.target] / 100 / seconds for lane, _ in offers]
-
-
-def link(queues, offered, rate=10e6):
-    channel = channel_of(rate)
-    return carried(channel, [(channel.queue(queue, index), offered[index]) for index, queue in enumerate(queues)])
+    for offer in heapq.merge(*map(offers, queues, offered), key=lambda offer: offer[0]):
+        link.offer([offer])
+    frames = Counter(target for _, _, target in link.arrivals(seconds))
+    return [frames[queue.target] / 100 / seconds for queue in queues]
 
 
 def test_a_frame_takes_its_serialisation_and_the_delay():
-    channel = channel_of(1e6, delay="5ms")
-    lane = channel.queue(slice_of(), "far end")
-    channel.offer([(1, lane, FRAME)])
-    channel.offer([(1, lane, FRAME)])
-    assert list(channel.arrivals(1.0149)) == []
-    assert [due for due, _, _ in channel.arrivals(2)] == pytest.approx([1.015, 1.025])
-    assert channel.next_event() == math.inf
+    link = link_of(1e6, delay="5ms")
+    queue = link.queue(slice_of(), "far end")
+    link.offer([(1, queue, FRAME)])
+    link.offer([(1, queue, FRAME)])
+    assert list(link.arrivals(1.0149)) == []
+    assert [due for due, _, _ in link.arrivals(2)] == pytest.approx([1.015, 1.025])
+    assert link.next_event() == math.inf
 
 
 def test_offers_take_their_place_by_time_and_not_by_order():
-    channel = channel_of(1e6, delay="5ms")
-    lane = channel.queue(slice_of(), None)
-    channel.offer([(1.002, lane, b"b" * 1250)])
-    assert list(channel.arrivals(1.004)) == []
-    channel.offer([(1, lane, b"a" * 1250)])
-    assert [(round(due, 6), frame[:1]) for due, frame, _ in channel.arrivals(2)] == [(1.015, b"a"), (1.025, b"b")]
+    link = link_of(1e6, delay="5ms")
+    queue = link.queue(slice_of(), None)
+    link.offer([(1.002, queue, b"b" * 1250)])
+    assert list(link.arrivals(1.004)) == []
+    link.offer([(1, queue, b"a" * 1250)])
+    assert [(round(due, 6), frame[:1]) for due, frame, _ in link.arrivals(2)] == [(1.015, b"a"), (1.025, b"b")]
 
 
 def test_the_buffer_bounds_the_wait():
-    channel = channel_of(10e6, buffer="20ms")
-    lane = channel.queue(slice_of(), None)
+    link = link_of(10e6, buffer="20ms")
+    queue = link.queue(slice_of(), None)
     for _ in range(100):
-        channel.offer([(0, lane, FRAME)])
-    assert max(due for due, _, _ in channel.arrivals(1)) == pytest.approx(0.02)
-    assert channel.overflowed == 80
+        link.offer([(0, queue, FRAME)])
+    assert max(due for due, _, _ in link.arrivals(1)) == pytest.approx(0.02)
+    assert link.overflowed == 80
 
 
 def test_jitter_and_loss_have_their_size():
-    channel = channel_of(1e12, delay="10ms", jitter="2ms", loss="10%")
-    lane = channel.queue(slice_of(), None)
+    link = link_of(1e12, delay="10ms", jitter="2ms", loss="10%")
+    queue = link.queue(slice_of(), None)
     for second in range(5000):
-        channel.offer([(second, lane, FRAME)])
-    delays = [due % 1 for due, _, _ in channel.arrivals(5000)]
-    assert 5000 - len(delays) == channel.lost == pytest.approx(500, rel=0.15)
+        link.offer([(second, queue, FRAME)])
+    delays = [due % 1 for due, _, _ in link.arrivals(5000)]
+    assert 5000 - len(delays) == link.lost == pytest.approx(500, rel=0.15)
     assert (min(delays), statistics.mean(delays), max(delays)) == pytest.approx((0.008, 0.01, 0.012), rel=0.01)
 
 
 @pytest.mark.parametrize(
-    ("queues", "offered", "expected"),
+    ("slices", "offered", "expected"),
     [
         ([{"five_qi": 70}, {}], [20, 20], [10, 0]),
         ([{"five_qi": 70}, {"guaranteed": 3}], [20, 20], [7, 3]),
@@ -89,45 +89,48 @@ def test_jitter_and_loss_have_their_size():
         ([{}, {}, {}], [20, 40, 2], [4, 4, 2]),
     ],
 )
-def test_guarantees_come_first_then_priority_within_limits(queues, offered, expected):
-    assert link([slice_of(**spec) for spec in queues], offered) == pytest.approx(expected, abs=0.05)
+def test_guarantees_come_first_then_priority_within_limits(slices, offered, expected):
+    assert throughputs([slice_of(**spec) for spec in slices], offered) == pytest.approx(expected, abs=0.05)
 
 
 @given(st.lists(st.tuples(st.sampled_from([5, 70, 9]), st.integers(0, 3), st.integers(1, 9)), min_size=1, max_size=3))
 def test_any_admitted_slices_get_their_guarantees_and_waste_nothing(specs):
-    queues = [slice_of(five_qi, guaranteed=floor, limit=floor + extra) for five_qi, floor, extra in specs]
-    rates = link(queues, [14] * len(queues))
-    for rate, (_, floor, extra) in zip(rates, specs, strict=True):
-        assert floor * 0.99 <= rate <= (floor + extra) * 1.01
-    assert sum(rates) == pytest.approx(min(10, sum(floor + extra for _, floor, extra in specs)), rel=0.02)
+    slices = [slice_of(five_qi, guaranteed=gfbr, limit=gfbr + extra) for five_qi, gfbr, extra in specs]
+    rates = throughputs(slices, [14] * len(slices))
+    for rate, (_, gfbr, extra) in zip(rates, specs, strict=True):
+        assert gfbr * 0.99 <= rate <= (gfbr + extra) * 1.01
+    assert sum(rates) == pytest.approx(min(10, sum(gfbr + extra for _, gfbr, extra in specs)), rel=0.02)
 
 
-@given(st.lists(st.tuples(st.floats(0, 0.003), st.integers(60, 1514), st.booleans()), max_size=80))
+@given(st.lists(st.tuples(st.floats(0, 0.003), st.integers(60, 1514), st.integers(0, 1)), max_size=80))
 def test_frames_keep_their_order_and_how_often_one_looks_changes_nothing(offers):
     def play(eager):
-        channel, now, arrived = channel_of(5e6, delay="3ms", jitter="2ms", buffer="5ms"), 0, []
-        lanes = [channel.queue(queue, index) for index, queue in enumerate([slice_of(70, limit=2), slice_of()])]
-        for number, (gap, size, second) in enumerate(offers):
+        link = link_of(5e6, delay="3ms", jitter="2ms", buffer="5ms")
+        queues = [link.queue(slice_of(70, limit=2), 0), link.queue(slice_of(), 1)]
+        now = 0
+        arrived = []
+        for number, (gap, size, index) in enumerate(offers):
             now += gap
-            channel.offer([(now, lanes[second], bytes([number]) * size)])
-            arrived += channel.arrivals(now) if eager else ()
-        while (wake := channel.next_event()) < math.inf:
-            arrived += channel.arrivals(wake + 1e-9)
-        assert len(arrived) + channel.overflowed == len(offers)
+            link.offer([(now, queues[index], bytes([number]) * size)])
+            if eager:
+                arrived += link.arrivals(now)
+        while (wake := link.next_event()) < math.inf:
+            arrived += link.arrivals(wake + 1e-9)
+        assert len(arrived) + link.overflowed == len(offers)
         return arrived
 
     arrived = play(eager=True)
     assert arrived == play(eager=False)
-    for lane in (0, 1):
-        numbers = [frame[0] for _, frame, target in arrived if target == lane]
+    for queue in (0, 1):
+        numbers = [frame[0] for _, frame, target in arrived if target == queue]
         assert numbers == sorted(numbers)
 
 
-def test_a_cut_loses_what_is_queued_or_on_the_wire_and_all_until_it_is_mended():
-    channel = channel_of(1e6, delay="5ms")
-    lane = channel.queue(slice_of(), None)
-    channel.offer([(at, lane, FRAME) for at in (1, 1, 1, 1.5, 2.5)])
-    channel.cut(1.02)
-    channel.mend(2)
-    assert [due for due, _, _ in channel.arrivals(3)] == pytest.approx([1.015, 2.515])
-    assert channel.severed == 3
+def test_a_failure_loses_what_is_queued_or_on_the_wire_and_all_until_the_link_is_restored():
+    link = link_of(1e6, delay="5ms")
+    queue = link.queue(slice_of(), None)
+    link.offer([(at, queue, FRAME) for at in (1, 1, 1, 1.5, 2.5)])
+    link.fail(1.02)
+    link.restore(2)
+    assert [due for due, _, _ in link.arrivals(3)] == pytest.approx([1.015, 2.515])
+    assert link.severed == 3

@@ -13,6 +13,7 @@ EXAMPLES = ROOT / "examples"
 APP = EXAMPLES / "learning_switch.py"
 
 
+@pytest.mark.switches
 def test_a_ryu_app_runs_the_network_and_the_results_say_that_it_marked_nothing(tmp_path):
     done, summary, rows = run(tmp_path, "duration=2s", flags=["--controller-app", APP])
     assert {row["status"] for row in rows} == {"answered"}
@@ -23,6 +24,7 @@ def test_a_ryu_app_runs_the_network_and_the_results_say_that_it_marked_nothing(t
         assert "100% of the delivered traffic unmarked" in text
 
 
+@pytest.mark.switches
 def test_a_command_is_told_where_to_listen_and_its_packets_wait_for_it(tmp_path):
     script = f"from opticnerve.controller.ryu.runner import *; serve_app(Path({str(APP)!r}), '{{host}}', {{port}})"
     command = f'test "$OPENFLOW_PORT" = {{port}} && {shlex.join([sys.executable, "-c", script])}'
@@ -37,9 +39,18 @@ def test_a_command_is_told_where_to_listen_and_its_packets_wait_for_it(tmp_path)
 @pytest.mark.parametrize(
     ("flag", "text", "message"),
     [
-        ("--controller-app", "import ryu.app.wsgi", "code.py:1: ModuleNotFoundError: No module named 'ryu.app.wsgi'"),
-        ("--controller-app", "x = 1", "code.py: it defines no RyuApp or OSKenApp"),
-        ("--controller-command", "echo no licence", "your controller stopped: no licence"),
+        pytest.param(
+            "--controller-app",
+            "import ryu.app.wsgi",
+            "code.py:1: ModuleNotFoundError: No module named 'ryu.app.wsgi'",
+            marks=pytest.mark.switches,
+        ),
+        pytest.param(
+            "--controller-app", "x = 1", "code.py: it defines no RyuApp or OSKenApp", marks=pytest.mark.switches
+        ),
+        pytest.param(
+            "--controller-command", "echo no licence", "your controller stopped: no licence", marks=pytest.mark.switches
+        ),
         ("--plugin", "\n1 / 0", "code.py:2: ZeroDivisionError"),
         (
             "--plugin",
@@ -55,6 +66,7 @@ def test_broken_code_is_bad_input(tmp_path, flag, text, message):
     assert message in done.stderr
 
 
+@pytest.mark.switches
 def test_a_policy_is_chosen_by_name_and_its_paths_are_checked(tmp_path):
     choice = ["--plugin", EXAMPLES / "widest_path.py", "--set", "controller.routing=widest"]
     paths = json.loads(opticnerve("check", "metro-ring", *choice, "--json").stdout)["paths"]
@@ -69,6 +81,7 @@ def test_a_policy_is_chosen_by_name_and_its_paths_are_checked(tmp_path):
     assert "routing policy 'jump' failed for urgent from harbour to exchange" in done.stderr
 
 
+@pytest.mark.switches
 def test_a_scheduler_is_chosen_by_name_and_decides_who_is_served(tmp_path):
     plugin = (
         "from opticnerve.experiments.plugins import *\ncell_scheduler('crowd')(lambda device: -ord(device.name[0]))"
@@ -82,6 +95,7 @@ def test_a_scheduler_is_chosen_by_name_and_decides_who_is_served(tmp_path):
     assert answered[0] <= 1 < 8 <= answered[1]
 
 
+@pytest.mark.switches
 def test_captures_open_in_other_tools_and_carry_the_models_times(tmp_path):
     pings = "probe ping -c 3 -i 0.1 server\n"
     done = opticnerve("shell", EXAMPLES / "line.yaml", "--pcap", input=pings, cwd=tmp_path)

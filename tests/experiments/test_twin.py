@@ -29,8 +29,9 @@ DETOUR = {
 
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
-    """A photograph of 1.9 MB."""
-    EYE.resize((800, 800)).save(path := tmp_path_factory.mktemp("large") / "eye.ppm")
+    """Return the changes that make the cameras send a photograph of 1.9 MB."""
+    path = tmp_path_factory.mktemp("large") / "eye.ppm"
+    EYE.resize((800, 800)).save(path)
     return {"cameras.ward.images": path, "cameras.ward.split": "raw"}
 
 
@@ -45,7 +46,8 @@ def test_it_needs_nothing_of_linux_and_a_seed_gives_the_same_in_any_process(tmp_
         [sys.executable, "-c", elsewhere, *arguments], env={"PATH": ""}, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    first, again = read(tmp_path / "a"), run(load("metro-ring"), "simulate")
+    first = read(tmp_path / "a")
+    again = run(load("metro-ring"), "simulate")
     assert first.rows.equals(again.rows)
     assert all(first.summary[key] == again.summary[key] for key in ("slices", "timeline", "dropped_frames", "budgets"))
     assert not run(load("metro-ring", {"seed": 2}), "simulate").rows.equals(again.rows)
@@ -61,6 +63,7 @@ def test_what_needs_real_packets_is_refused(tmp_path):
     assert (done.returncode, "need real packets" in done.stderr) == (2, True)
 
 
+@pytest.mark.switches
 def test_validate_gives_both_backends_the_same_work_and_they_agree(tmp_path):
     van = "{cell: town, slice: public, arrivals: {poisson: 1/s}, split: shrink, compute: live}"
     changes = ["duration=6s", f"cameras.van={van}", "cameras.ward.count=4", "cameras.ward.compute=epyc-core"]
@@ -71,7 +74,8 @@ def test_validate_gives_both_backends_the_same_work_and_they_agree(tmp_path):
 
     done = until_trustworthy(attempt, alone=True)
     assert done.returncode == 0, done.stderr
-    (real, real_rows), (_, twin_rows) = (read_results(tmp_path / "out" / name) for name in ("emulate", "simulate"))
+    real, real_rows = read_results(tmp_path / "out/emulate")
+    _, twin_rows = read_results(tmp_path / "out/simulate")
     for one, other in zip(real_rows, twin_rows, strict=True):
         assert all(one[key] == other[key] for key in ("id", "status", "captured_s", "bytes_up", "bytes_down", "split"))
         if one["camera"] == "van1":
@@ -167,7 +171,7 @@ def test_a_killed_cloud_answers_everything_once_it_is_back():
     assert answered_at[answered_at > 3].min() < 4.4
 
 
-def test_a_flooding_camera_is_confined_and_the_other_goes_on():
+def test_a_flooding_camera_is_quarantined_and_the_other_goes_on():
     results = twin({"events": [{"at": "1s", "flood": "ward1"}]})
     (quarantined,) = [row["at_s"] for row in results.summary["timeline"] if row["kind"] == "confine"]
     assert 1 < quarantined <= 1.5
@@ -276,7 +280,7 @@ EVENTS = st.lists(
 )
 def test_any_scenario_ends_with_times_in_order_and_no_more_traffic_than_fits(large, changes, big, moving):
     fixed = DETOUR | {"hosts.phone": {"cell": "town", "cqi": 7}, "cells.road": {"at": "spare"}} | (large if big else {})
-    handover = [{"at": "1.1s", "handover": "ward1", "to": "road"}] * moving
+    handover = [{"at": "1.1s", "handover": "ward1", "to": "road"}] if moving else []
     scenario = change(small(fixed), changes | {"events": changes["events"] + handover})
     result = simulate(scenario)
     for row in result.requests:

@@ -12,6 +12,8 @@ from support import ROOT, opticnerve, with_settings, write
 from opticnerve.experiments.scenario.loader import load
 from opticnerve.topologies.emulation.sandbox import in_sandbox
 
+pytestmark = pytest.mark.switches
+
 RING = """\
 version: 1
 duration: 1s
@@ -45,7 +47,7 @@ def shell(folder, commands, *settings):
     return done.stdout
 
 
-def least_round_trips(output):
+def min_round_trips(output):
     return [float(time) for time in re.findall(r"mdev = ([\d.]+)", output)]
 
 
@@ -57,7 +59,7 @@ def test_round_trips_take_the_least_delay_path(tmp_path):
     pings = "".join(
         f"{source} ping -c 20 -i 0.05 {target}\n" for source, target in ["ab", ("phone", "b"), ("x", "phone")]
     )
-    wired, one_cell, both = least_round_trips(shell(tmp_path, pings))
+    wired, one_cell, both = min_round_trips(shell(tmp_path, pings))
     assert 20.12 <= wired <= 21.17
     # A cell adds its delay each way, a scheduling request, a slot each way, and up to a TDD period of waiting.
     assert 9 <= one_cell <= 9 + 2.5 + 1
@@ -86,7 +88,7 @@ def test_loss_drops_that_share_each_way(tmp_path):
     assert count == pytest.approx(400 * 0.8**2, abs=35)
 
 
-def test_slices_are_isolated_and_a_device_cannot_choose_its_mark_or_address(tmp_path):
+def test_slices_are_isolated_and_a_device_cannot_choose_its_dscp_or_address(tmp_path):
     commands = """
         other-a ip neighbour add 10.0.0.2 lladdr 02:00:0a:00:00:02 dev other-a-eth0
         other-a ping -c 2 -i 0.2 -W 0.5 b
@@ -127,5 +129,5 @@ def test_mininets_own_commands_work(tmp_path):
     assert "type=ff" in output
     assert "type=drop rate=3000" in output
     assert received(output) == [3, 0]
-    assert least_round_trips(output) == pytest.approx([50.5], abs=0.5)
+    assert min_round_trips(output) == pytest.approx([50.5], abs=0.5)
     assert "the controller has no path for red from left to right" in output

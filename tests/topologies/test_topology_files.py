@@ -58,14 +58,14 @@ def test_each_format_gives_the_same_network_and_says_what_it_assumed(tmp_path, t
     ]
     assert [link["rate_mbps"] for link in built["links"]] == [10_000, 50, 50, 50]
     assert [link["delay_ms"] for link in built["links"]] == pytest.approx([2.44, 2.44, 1.25, 1.25], abs=0.01)  # 488 km
-    for said in (
+    for note in (
         "to itself",
         "amid their neighbours: n2",
-        "run beside another",
+        "are parallel to another",
         "3 of 4 links give no rate",
         "2 islands",
     ):
-        assert said in " ".join(built["notes"])
+        assert note in " ".join(built["notes"])
 
 
 def test_a_length_in_the_file_wins_and_a_link_without_any_gets_the_median(tmp_path):
@@ -92,7 +92,7 @@ def test_a_damaged_file_is_refused_by_name(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (graphml().replace('target="2"', 'target="two"'), "an edge ends at 'two', which is no node's id"),
+        (graphml().replace('target="2"', 'target="two"'), "an edge ends at 'two', which is not the id of any node"),
         (node_link().replace('"target": 2', '"target": "2"'), "an edge ends at '2'"),
         (node_link().replace('"id": 4', '"id": 3'), "the id 3 is given to two nodes"),
     ],
@@ -115,6 +115,7 @@ def test_every_published_file_loads_whole(tmp_path, data):
         assert all(0 <= link.delay < 0.1 for link in topology.all_links)
 
 
+@pytest.mark.switches
 def test_packets_cross_a_published_network_in_the_time_that_check_says(tmp_path, data):
     path = scenario(
         tmp_path,

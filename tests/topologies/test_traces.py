@@ -10,6 +10,7 @@ from support import opticnerve, run, write
 from opticnerve.dataplane.capacity_trace import Trace
 from opticnerve.dataplane.mac_scheduler import CellSlice, MacScheduler
 from opticnerve.topologies.formats.trace_files import read_trace
+from opticnerve.topologies.parameters import cell_parameters, slice_parameters
 from opticnerve.topologies.schema import Cell, Slice
 
 FRAMING = 1514 / 1448
@@ -52,7 +53,8 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text, encoding):
 
 
 def test_a_workbook_reads_as_the_table(tmp_path):
-    (book := openpyxl.Workbook()).active.append(["Time", "Uplink (Mbit/s)"])
+    book = openpyxl.Workbook()
+    book.active.append(["Time", "Uplink (Mbit/s)"])
     for second, rate in enumerate((1.5, 0, 8)):
         book.active.append([datetime.time(9, 0, second), rate])
     book.save(tmp_path / "drive.xlsx")
@@ -64,8 +66,9 @@ def test_a_mahimahi_line_is_one_full_frame_and_the_file_repeats(tmp_path):
     assert seconds_of(tmp_path, "0\r\n500\r\n2000\r\n\r\n") == pytest.approx([1514 * 8e-6, 2 * 1514 * 8e-6])
 
 
-def test_an_iperf_senders_lumps_are_no_outage_but_a_receivers_gaps_are(tmp_path):
-    rows, megabyte = iperf_rows([1, 1, 0, 0, 0, 2]), 2**20 * 8e-6 * FRAMING
+def test_an_iperf_senders_bursts_are_no_outage_but_a_receivers_gaps_are(tmp_path):
+    rows = iperf_rows([1, 1, 0, 0, 0, 2])
+    megabyte = 2**20 * 8e-6 * FRAMING
     total = "[  5]   0.00-3.00   sec  4.00 MBytes  1 Mbits/sec   0   sender\n"
     assert seconds_of(tmp_path, CLIENT + rows + total) == pytest.approx([2 * megabyte, megabyte, megabyte])
     assert seconds_of(tmp_path, SERVER + rows) == pytest.approx([2 * megabyte, 0, 2 * megabyte])
@@ -77,7 +80,7 @@ def test_an_iperf_senders_lumps_are_no_outage_but_a_receivers_gaps_are(tmp_path)
     ("text", "reason"),
     [
         ("", "no uplink capacity"),
-        ("0 45.0\n1 44.0\n", "no uplink capacity over time: its columns have no titles"),
+        ("0 45.0\n1 44.0\n", "no uplink capacity over time: it has no header row"),
         ("time,downlink_mbps\n0,9\n", "no uplink capacity over time: it is the log of a download"),
         ("Timestamp,CQI,DL_bitrate,UL_bitrate\n0,9,1,1\n", "it is the log of a download"),
         ("46 bytes from h: icmp_seq=1 ttl=51 time=51.7 ms\n", "it is a ping log"),
@@ -85,7 +88,7 @@ def test_an_iperf_senders_lumps_are_no_outage_but_a_receivers_gaps_are(tmp_path)
         (iperf_json(reverse=1), "--reverse"),
         (iperf_json(protocol="UDP"), "says what it offered"),
         ("{}", "not the log of a finished iperf3 test"),
-        ("12\n9\n", "times only rise"),
+        ("12\n9\n", "must not decrease"),
         ("time,mbps\n0,0\n", "all of it is zero"),
         ("time,rate\n0,10\n", "row 2, column rate: 10 has no unit"),
         ("time,MB/s\n0,10\n", "may be in bytes"),
@@ -108,12 +111,15 @@ def test_what_is_no_uplink_capacity_is_refused_with_the_reason(tmp_path, text, r
 
 
 def replay(path, seconds):
-    """The times at which a saturating device's frames arrive, less the cell's delay."""
-    air = MacScheduler(Cell.model_validate({"at": "mast", "trace": path}), "U", "seed")
-    air.origin, bearer, frame, times = 1, air.bearer("phone", CellSlice(Slice()), 12, None), bytes(1514), []
+    """Return the times at which a saturating UE's frames arrive, less the cell's delay."""
+    mac = MacScheduler(cell_parameters(Cell.model_validate({"at": "gnb", "trace": path}), "U"), "seed")
+    mac.trace_start = 1
+    bearer = mac.bearer("phone", CellSlice(slice_parameters(Slice())), 12, None)
+    frame = bytes(1514)
+    times = []
     for tick in range(190, 200 * (seconds + 1) + 2):
-        air.offer([(tick / 200, bearer, frame)] * int(bearer.room // 1514))
-        times += [due - 1.005 for due, _, _ in air.arrivals((tick + 1.1) / 200)]
+        mac.offer([(tick / 200, bearer, frame)] * int(bearer.free_bytes // 1514))
+        times += [due - 1.005 for due, _, _ in mac.arrivals((tick + 1.1) / 200)]
     return times
 
 
@@ -134,14 +140,18 @@ def test_of_the_published_files_only_uplink_traces_load_and_they_replay_truly(da
     assert len(loaded) == 17
     for file in loaded:
         if file.path.suffix == ".up":
-            chances, times = [int(line) / 1000 for line in file.path.read_text().split()], replay(file.path, 30)
+            opportunities = [int(line) / 1000 for line in file.path.read_text().split()]
+            times = replay(file.path, 30)
             for end in range(6, 31):
-                got, due = (bisect_right(series, end) - bisect_right(series, end - 5) for series in (times, chances))
+                got, due = (
+                    bisect_right(series, end) - bisect_right(series, end - 5) for series in (times, opportunities)
+                )
                 assert got == pytest.approx(due, rel=0.03, abs=3), (file.path.name, end)
         elif total := re.search(r"([\d.]+) Mbits/sec +\d+ +sender", file.path.read_text()):
             assert Trace.of_steps(file.steps).mean / FRAMING == pytest.approx(float(total[1]) * 1e6, rel=0.01)
 
 
+@pytest.mark.switches
 def test_real_packets_follow_a_trace_from_the_start_of_the_run(tmp_path):
     write(tmp_path, "time_s,rate_mbps\n0,12\n1,3\n2,0\n3,20\n", "drive.csv")
     flood = "traffic.crowd={cell: town, slice: urgent, to: region, rate: 30Mbit/s}"

@@ -1,4 +1,4 @@
-"""A forked process inside the sandbox, with a log and a line to its parent."""
+"""A forked process inside the sandbox, with a log file and a pipe to its parent."""
 
 import logging
 import multiprocessing
@@ -11,67 +11,75 @@ from pathlib import Path
 from typing import Any
 
 from ...common.errors import HostError, InputError
-from .linux import ask_precedence, network_of
+from .linux import network_namespace, raise_priority
 from .sandbox import last_line
 
-PATIENCE = 60  # seconds; only a host that is broken, or hopelessly busy, takes this long over any one step
+REPLY_TIMEOUT = 60  # Only a host that is broken, or hopelessly busy, takes this many seconds over any one step.
 
 
 class ChildProcess:
-    """Forking after the imports lets a hundred nodes share their memory. The parent must not have used gRPC."""
+    """Runs `main` in a forked process, and passes it the child's end of `pipe`.
 
-    def __init__(self, name: str, job: Callable[[Connection], None], logs: Path, beside: int | None = None) -> None:
-        """`beside` is a process whose network namespace it joins."""
-        self.name, self._log = name, logs / f"{name}.log"
-        self.line, theirs = multiprocessing.Pipe()
-        self.process = multiprocessing.get_context("fork").Process(target=self._run, args=(job, theirs))
-        with theirs, network_of(beside) if beside else nullcontext():
+    Forking after the imports lets a hundred nodes share their memory. The parent must not have used gRPC.
+    """
+
+    def __init__(
+        self, name: str, main: Callable[[Connection], None], logs: Path, namespace_pid: int | None = None
+    ) -> None:
+        """Start the process, in the network namespace of the process `namespace_pid` if that is given."""
+        self.name = name
+        self._log = logs / f"{name}.log"
+        self.pipe, child_end = multiprocessing.Pipe()
+        self.process = multiprocessing.get_context("fork").Process(target=self._run, args=(main, child_end))
+        with child_end, network_namespace(namespace_pid) if namespace_pid else nullcontext():
             self.process.start()
 
-    def _run(self, job: Callable[[Connection], None], parent: Connection) -> None:
-        os.setsid()  # Ctrl-C at the Mininet prompt is not meant for us
-        ask_precedence()
+    def _run(self, main: Callable[[Connection], None], parent: Connection) -> None:
+        os.setsid()  # Ctrl-C at the Mininet prompt is not meant for this process.
+        raise_priority()
         with self._log.open("ab") as log:
             os.dup2(log.fileno(), 1)
             os.dup2(log.fileno(), 2)
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", force=True)
         try:
-            job(parent)
+            main(parent)
         except (HostError, InputError) as error:
             parent.send(error)
         except Exception:
-            logging.exception("it failed")
-        os._exit(1)  # without waiting for its threads
+            logging.exception("the process failed")
+        os._exit(1)  # This does not wait for its threads.
 
     def kill(self) -> list[Any]:
-        """With all that it has started. Returns the whole messages that it left unread."""
-        with suppress(ProcessLookupError):  # it may not have a group of its own yet
+        """Kill the process and all that it has started, and return its complete messages that were still unread."""
+        with suppress(ProcessLookupError):  # It may not have a process group of its own yet.
             os.killpg(self.process.pid or 0, signal.SIGKILL)
         self.process.kill()
         self.process.join()
         unread = []
-        with self.line, suppress(EOFError, OSError):
-            while self.line.poll():
-                unread.append(self.line.recv())
+        with self.pipe, suppress(EOFError, OSError):
+            while self.pipe.poll():
+                unread.append(self.pipe.recv())
         return unread
 
-    def _died(self) -> HostError:
+    def _exit_error(self) -> HostError:
         self.process.join(1)
         return HostError(f"{self.name} stopped: {last_line(self._log.read_text(errors='replace'))}")
 
     def send(self, message: object) -> None:
+        """Send a message, or raise `HostError` if the process has ended."""
         try:
-            self.line.send(message)
+            self.pipe.send(message)
         except ConnectionError:
-            raise self._died() from None
+            raise self._exit_error() from None
 
     def receive(self) -> Any:
-        if not wait([self.line], PATIENCE):
-            raise HostError(f"{self.name} did not answer within {PATIENCE} s")
+        """Return the next message. Raise the error that the process sent instead, or `HostError` if it ended."""
+        if not wait([self.pipe], REPLY_TIMEOUT):
+            raise HostError(f"{self.name} did not answer within {REPLY_TIMEOUT} s")
         try:
-            message = self.line.recv()
+            message = self.pipe.recv()
         except (EOFError, ConnectionError):
-            raise self._died() from None
+            raise self._exit_error() from None
         if isinstance(message, Exception):
             raise message
         return message

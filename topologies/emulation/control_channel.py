@@ -1,6 +1,6 @@
-"""The control channel: carries each switch's OpenFlow out of its namespace, apart from the measured links.
+"""Relays each switch's OpenFlow connection out of its namespace, apart from the measured links.
 
-With TLS it is each end's peer. Only so can it keep a switch patient while there is no controller.
+The relay terminates TLS on both sides. Only so can it keep a switch from backing off while there is no controller.
 """
 
 import asyncio
@@ -12,58 +12,66 @@ from functools import partial
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
-CONTROL_HOST, CONTROL_PORT = "127.0.0.1", 6653
-_RETRY = 0.02
-_GREET_WITHIN = 0.85  # a switch waits a second
+CONTROL_HOST = "127.0.0.1"
+CONTROL_PORT = 6653
+_RETRY_INTERVAL = 0.02
+_HELLO_TIMEOUT = 0.85  # A switch waits one second for the controller's HELLO.
 
 
-class Security(NamedTuple):
-    files: Sequence[str]  # the switch's key, certificate and authority
+class SwitchTls(NamedTuple):
+    """What a switch and its relay need for TLS."""
+
+    files: Sequence[str]  # The switch's key, its certificate and the CA's certificate.
     facing_switch: ssl.SSLContext
     facing_controller: ssl.SSLContext
 
 
-async def _carry(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay: float) -> None:
+async def _forward(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay: float) -> None:
+    """Copy one direction of a connection with a fixed delay, and close the sink when the source ends."""
     loop = asyncio.get_running_loop()
-    on_the_way: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue()
+    in_flight: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue()
 
-    async def hand_over() -> None:
-        while (item := await on_the_way.get())[1]:
-            await asyncio.sleep(item[0] - loop.time())
-            sink.write(item[1])
+    async def deliver() -> None:
+        while True:
+            due, data = await in_flight.get()
+            if not data:
+                return
+            await asyncio.sleep(due - loop.time())
+            sink.write(data)
 
-    handing_over = asyncio.create_task(hand_over())
+    delivering = asyncio.create_task(deliver())
     with suppress(OSError):
         while data := await source.read(2**16):
-            on_the_way.put_nowait((loop.time() + delay, data))
-    on_the_way.put_nowait((0, b""))
-    await handing_over
+            in_flight.put_nowait((loop.time() + delay, data))
+    in_flight.put_nowait((0, b""))
+    await delivering
     sink.close()
 
 
-async def _call_controller(security: Security | None) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+async def _connect_to_controller(tls: SwitchTls | None) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    context = tls.facing_controller if tls else None
     while True:
         try:
-            return await asyncio.open_connection(
-                CONTROL_HOST, CONTROL_PORT, ssl=security and security.facing_controller
-            )
+            return await asyncio.open_connection(CONTROL_HOST, CONTROL_PORT, ssl=context)
         except OSError:
-            await asyncio.sleep(_RETRY)
+            await asyncio.sleep(_RETRY_INTERVAL)
 
 
-async def _keep_waiting(
-    from_switch: asyncio.StreamReader, to_switch: asyncio.StreamWriter, security: Security | None
+async def _hold_until_controller(
+    from_switch: asyncio.StreamReader, to_switch: asyncio.StreamWriter, tls: SwitchTls | None
 ) -> None:
-    """Until a controller is there, after which the switch is hung up on, and calls again in a second.
+    """Keep a switch connected until a controller listens. The caller then closes, and the switch reconnects in 1 s.
 
-    Left unanswered, Open vSwitch 3.1 would double its pause up to 8 s, whatever its max_backoff.
+    Left unanswered, Open vSwitch 3.1 would double its backoff up to 8 s, whatever its max_backoff.
     """
-    to_switch.write(await from_switch.read(2**16))  # its own greeting will do
-    calling, listening = asyncio.create_task(_call_controller(security)), asyncio.create_task(_discard(from_switch))
-    await asyncio.wait([calling, listening], return_when=asyncio.FIRST_COMPLETED)
-    if not calling.cancel():
-        calling.result()[1].close()
-    listening.cancel()
+    to_switch.write(await from_switch.read(2**16))  # The switch's own HELLO serves as the reply.
+    connecting = asyncio.create_task(_connect_to_controller(tls))
+    discarding = asyncio.create_task(_discard(from_switch))
+    await asyncio.wait([connecting, discarding], return_when=asyncio.FIRST_COMPLETED)
+    if not connecting.cancel():
+        _, to_controller = connecting.result()
+        to_controller.close()
+    discarding.cancel()
 
 
 async def _discard(source: asyncio.StreamReader) -> None:
@@ -72,32 +80,36 @@ async def _discard(source: asyncio.StreamReader) -> None:
             pass
 
 
-def relay(listeners: Mapping[socket.socket, Security | None], delay: float, parent: Connection) -> None:
-    """`listeners` are in the switches' namespaces. Tells the parent once every switch has reached a controller."""
-    unheard = set(listeners)
+def relay(listeners: Mapping[socket.socket, SwitchTls | None], delay: float, parent: Connection) -> None:
+    """Relay the connections to `listeners`, which are in the switches' namespaces, with that one-way delay.
 
-    async def connect(
+    The parent is told once every switch has reached a controller.
+    """
+    never_connected = set(listeners)
+
+    async def serve_switch(
         listener: socket.socket, from_switch: asyncio.StreamReader, to_switch: asyncio.StreamWriter
     ) -> None:
+        tls = listeners[listener]
         with closing(to_switch), suppress(OSError):
             try:
-                calling = asyncio.wait_for(_call_controller(listeners[listener]), _GREET_WITHIN - delay)
-                from_controller, to_controller = await calling
+                connecting = asyncio.wait_for(_connect_to_controller(tls), _HELLO_TIMEOUT - delay)
+                from_controller, to_controller = await connecting
             except TimeoutError:
-                await _keep_waiting(from_switch, to_switch, listeners[listener])
+                await _hold_until_controller(from_switch, to_switch, tls)
                 return
-            if unheard == {listener}:
+            if never_connected == {listener}:
                 parent.send("connected")
-            unheard.discard(listener)
-            await asyncio.gather(_carry(from_switch, to_controller, delay), _carry(from_controller, to_switch, delay))
+            never_connected.discard(listener)
+            await asyncio.gather(
+                _forward(from_switch, to_controller, delay), _forward(from_controller, to_switch, delay)
+            )
 
     async def main() -> None:
-        servers = [
-            await asyncio.start_server(
-                partial(connect, listener), sock=listener, ssl=security and security.facing_switch
-            )
-            for listener, security in listeners.items()
-        ]
+        servers = []
+        for listener, tls in listeners.items():
+            context = tls.facing_switch if tls else None
+            servers.append(await asyncio.start_server(partial(serve_switch, listener), sock=listener, ssl=context))
         await asyncio.gather(*(server.serve_forever() for server in servers))
 
     asyncio.run(main())

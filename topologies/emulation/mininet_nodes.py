@@ -1,4 +1,4 @@
-"""Mininet's nodes, made quick to start."""
+"""Subclasses of Mininet's nodes, interfaces and links that are quick to start."""
 
 import subprocess
 import sys
@@ -8,9 +8,9 @@ from typing import Any
 from ...common.errors import HostError
 
 # Mininet imports distutils, which Python has dropped, for its own switch class alone. Setuptools' copy takes 0.25 s.
-_stand_in: Any = ModuleType("distutils.version")
-_stand_in.StrictVersion = None
-sys.modules["distutils.version"] = _stand_in
+_stub: Any = ModuleType("distutils.version")
+_stub.StrictVersion = None
+sys.modules["distutils.version"] = _stub
 from mininet.link import Intf, Link  # noqa: E402
 from mininet.net import Mininet  # noqa: E402
 from mininet.node import Node, Switch  # noqa: E402
@@ -21,46 +21,49 @@ __all__ = ["EngineLink", "LazyNode", "Mininet", "Switch", "Tap"]
 
 
 class LazyNode(Node):  # type: ignore[misc]
-    """A sleeping process holds its namespaces. Its shell and terminal wait until a command needs them."""
+    """A node whose namespaces are held by a sleeping process. Its shell starts only when a command needs one."""
 
     @classmethod
     def checkSetup(cls) -> None:
-        """The host was examined before the sandbox began."""
+        """Check nothing, as the host was examined before the sandbox began."""
 
     def startShell(self, mnopts: str | None = None) -> None:
-        self._holder = subprocess.Popen(
+        self._sleeper = subprocess.Popen(
             ["mnexec", "-dnp", "sleep", "infinity"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
         )
-        self.pid = self._holder.pid
+        self.pid = self._sleeper.pid
 
     def await_namespace(self) -> None:
-        assert self._holder.stdout
-        with self._holder.stdout as announcement:
+        """Wait until `mnexec` has made the node's namespace."""
+        assert self._sleeper.stdout
+        with self._sleeper.stdout as announcement:
             if not announcement.readline():
                 raise HostError(f"mnexec could not make a namespace for {self.name}")
 
-    def sendCmd(self, *words: Any, **options: Any) -> None:
+    def sendCmd(self, *command: Any, **options: Any) -> None:
         if not self.shell:
-            self.inNamespace = False  # or it would make another
+            self.inNamespace = False  # Otherwise Mininet would make another namespace.
             super().startShell(f"-da{self.pid}")
             self.inNamespace = True
-        super().sendCmd(*words, **options)
+        super().sendCmd(*command, **options)
 
-    def cmd(self, *words: Any, **options: Any) -> Any:
-        self.sendCmd(*words, **options)
+    def cmd(self, *command: Any, **options: Any) -> Any:
+        self.sendCmd(*command, **options)
         return self.waitOutput(options.get("verbose", False))
 
 
 class Tap(Intf):  # type: ignore[misc]
-    """Configured in batches; Mininet would run `ifconfig` for each setting."""
+    """An interface that is configured in a batch with the others. Mininet would run `ifconfig` for each setting."""
 
     def config(self, **_: Any) -> None:
         pass
 
 
 class EngineLink(Link):  # type: ignore[misc]
-    """Tells Mininet's prompt what is joined to what."""
+    """A link that only tells Mininet's prompt what is joined to what. The link engine carries its frames."""
 
     def __init__(self, first: Tap, second: Tap) -> None:
-        self.intf1, self.intf2 = first, second
-        first.link = second.link = self
+        self.intf1 = first
+        self.intf2 = second
+        first.link = self
+        second.link = self

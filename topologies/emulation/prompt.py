@@ -14,7 +14,7 @@ from mininet.log import lg
 from ...common.errors import unknown
 from .mininet_nodes import Mininet
 
-_SERVER_START = 0.3  # seconds for a server in the background to begin listening
+_SERVER_START_TIME = 0.3  # A server in the background gets this many seconds to begin listening.
 
 
 class _Prompt(CLI):  # type: ignore[misc]
@@ -25,7 +25,7 @@ class _Prompt(CLI):  # type: ignore[misc]
         super().__init__(mininet, **options)
 
     def onecmd(self, line: str) -> Any:
-        """A node may share its name with a command, such as `x` or `net`. With arguments, the node is meant."""
+        """Run a command. If a node has the name of a command, such as `x` or `net`, arguments mean the node."""
         first, arguments, _ = self.parseline(line)
         return self.default(line) if arguments and first in self.mn else super().onecmd(line)
 
@@ -46,16 +46,16 @@ class _Prompt(CLI):  # type: ignore[misc]
         lg.output("".join(f"{line}\n" for line in self.timeline()))
 
     def do_iperf(self, line: str) -> None:
-        """TCP throughput for 5 s, as the server received it.
+        """Measure TCP throughput for 5 s, as the server received it.
         Usage: iperf client server"""
-        # Mininet's own waits for ever for a line that iperf stopped printing in version 2.1.
+        # Mininet's own command waits for ever for a line that iperf stopped printing in version 2.1.
         names = line.split()
         if len(names) != 2 or not all(name in self.mn for name in names):
             lg.error("usage: iperf client server\n")
             return
         client, server = (self.mn[name] for name in names)
         with server.popen(["timeout", "30", "iperf", "--server", "--parallel", "1"]) as receiver:
-            time.sleep(_SERVER_START)
+            time.sleep(_SERVER_START_TIME)
             client.pexec(["iperf", "--time", "5", "--client", str(server.IP())])
             lg.output(receiver.stdout.read().decode())
 
@@ -63,17 +63,18 @@ class _Prompt(CLI):  # type: ignore[misc]
 class _PipedPrompt(_Prompt):
     @classmethod
     def initReadline(cls) -> None:
-        """Piped commands stay out of the history."""
+        """Keep piped commands out of the history."""
 
     def run(self) -> None:
         for line in sys.stdin:
             if self.onecmd(self.precmd(line).strip()):
                 return
             if line.rstrip().endswith("&"):
-                time.sleep(_SERVER_START)
+                time.sleep(_SERVER_START_TIME)
 
 
 def prompt(mininet: Mininet, timeline: Callable[[], Iterable[object]]) -> None:
+    """Run the prompt until the user leaves it or the input ends."""
     for handler in lg.handlers:
         if isinstance(handler, logging.StreamHandler):
             handler.setStream(sys.stdout)
@@ -82,5 +83,5 @@ def prompt(mininet: Mininet, timeline: Callable[[], Iterable[object]]) -> None:
         _Prompt(mininet, timeline)
     else:
         # Mininet passes its input on to the running command, which would swallow the lines that follow.
-        silent, _held_open = os.pipe()
-        _PipedPrompt(mininet, timeline, stdin=os.fdopen(silent))
+        empty_input, _write_end = os.pipe()
+        _PipedPrompt(mininet, timeline, stdin=os.fdopen(empty_input))

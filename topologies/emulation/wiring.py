@@ -1,4 +1,4 @@
-"""Which lane a frame takes, by the interface that it came from, and how failures and handovers change that."""
+"""Decides which queue a frame enters, by the interface that it came from, and applies failures and handovers."""
 
 import math
 from collections import defaultdict
@@ -9,35 +9,48 @@ from pathlib import Path
 
 from ...dataplane.channel import Channel, Queue, SliceShaper
 from ...dataplane.mac_scheduler import Bearer, CellSlice, MacScheduler
+from ...dataplane.parameters import SliceParameters
 from ...dataplane.wired_link import WiredLink
-from ..events import Change
+from ..changes import Change, Handover, LinkChange, LinkFailure, LinkRestore
 from ..network import Endpoint, Link, Network, Port
+from ..parameters import cell_parameters, link_parameters, slice_parameters
 from ..radio import DIRECTIONS, Direction
 from ..schema import Slice
 from .pcap import Capture
 
-# The bytes of an Ethernet frame with IPv4 that a choice can rest on.
-_DESTINATION_MAC, _TYPE_OF_SERVICE, _SOURCE_ADDRESS = slice(0, 6), slice(15, 16), slice(26, 30)
+# These are the positions of fields in an Ethernet frame that carries IPv4 or ARP.
+_DESTINATION_MAC = slice(0, 6)
+_ETHERTYPE = slice(12, 14)
+_TYPE_OF_SERVICE = slice(15, 16)
+_SOURCE_ADDRESS = slice(26, 30)
+_ARP_SENDER = slice(22, 32)
+
 _ARP = b"\x08\x06"
-BFD_MAC = bytes.fromhex("002320000001")  # where Open vSwitch sends BFD
+BFD_MAC = bytes.fromhex("002320000001")  # Open vSwitch sends BFD to this address.
+# BFD goes ahead of all other traffic, as on a real switch. Otherwise a flood would look like a failure.
+_BFD_CLASS = SliceParameters(priority=0, gfbr=math.inf, mfbr=math.inf, configured_grant=False)
 
 
 @dataclass(eq=False, slots=True)
 class TapPort:
-    """Where a switch port or an endpoint's interface meets the link engine."""
+    """The TAP device through which a switch port or an endpoint's interface meets the link engine."""
 
     descriptor: int
     on_switch: bool
-    receiver: str = ""  # the endpoint's name, for which the frames that reach it are counted
-    capture: Capture | None = None  # of the frames that reach it
-    peer: "TapPort | None" = None  # a plain wire, with no channel
-    selector: slice = field(default_factory=lambda: slice(0))
-    lanes: "dict[bytes, Queue[TapPort]]" = field(default_factory=dict)
-    other_lanes: "Callable[[bytes], Iterable[Queue[TapPort]]]" = lambda _: ()
-    bfd_lane: "Queue[TapPort] | None" = None
+    receiver: str = ""  # The endpoint under whose name the frames that arrive here are counted.
+    capture: Capture | None = None  # This records the frames that arrive here.
+    peer: "TapPort | None" = None  # The other end of a direct wire, which has no channel.
+    # A frame from this port enters the queue that `queues` holds for the bytes at `match_field`. If there is none, it
+    # enters those that `fallback_queues` returns.
+    match_field: slice = field(default_factory=lambda: slice(0))
+    queues: "dict[bytes, Queue[TapPort]]" = field(default_factory=dict)
+    fallback_queues: "Callable[[bytes], Iterable[Queue[TapPort]]]" = lambda _: ()
+    bfd_queue: "Queue[TapPort] | None" = None
 
 
 class Wiring:
+    """The channels of a network, joined to its TAP devices."""
+
     def __init__(
         self,
         network: Network,
@@ -46,117 +59,162 @@ class Wiring:
         carriers: Mapping[Port, Callable[[bool], None]],
         captures: Path | None = None,
     ) -> None:
-        self.network, self._carriers = network, carriers
-        self.plugs = {place: TapPort(descriptor, isinstance(place, Port)) for place, descriptor in taps.items()}
+        """Build the channels. `taps` holds file descriptors, and `carriers` the functions that set ports' carriers."""
+        self.network = network
+        self.ports = {owner: TapPort(descriptor, isinstance(owner, Port)) for owner, descriptor in taps.items()}
         self.channels: dict[str, Channel[TapPort]] = {}
-        self.claims: dict[str, dict[str, SliceShaper]] = {}  # by channel and slice
+        self.shapers: dict[str, dict[str, SliceShaper]] = {}  # By channel and slice.
         self.into_switches: list[Channel[TapPort]] = []
-        self._seed, self._captures = seed, captures
-        self._cables: dict[Link, list[WiredLink[TapPort]]] = defaultdict(list)
-        self._airs: dict[tuple[str, Direction], MacScheduler[TapPort]] = {}
+        self._carriers = carriers
+        self._seed = seed
+        self._captures = captures
+        self._wired_links: dict[Link, list[WiredLink[TapPort]]] = defaultdict(list)
+        self._mac_schedulers: dict[tuple[str, Direction], MacScheduler[TapPort]] = {}
         self._bearers: dict[tuple[Endpoint, str, Direction], Bearer[TapPort]] = {}
-        self._cell_of: dict[Endpoint, str] = {}
-        self._barred: set[Endpoint] = set()
+        self._serving_cell: dict[Endpoint, str] = {}
+        self._blocked: set[Endpoint] = set()
+        self._default_slice = slice_parameters(Slice())
+        self._slices = {name: slice_parameters(spec) for name, spec in network.slices.items()}
         for link in network.links:
-            self._lay_cables(link)
+            self._add_link(link)
         for name in network.cells:
-            self._raise_mast(name)
+            self._add_cell(name)
         for endpoint in network.endpoints.values():
-            plug, port = self.plugs[endpoint], self.plugs[endpoint.port]
-            plug.receiver = endpoint.name
+            self.ports[endpoint].receiver = endpoint.name
             if endpoint.cell:
-                self._attach(endpoint, endpoint.cell)
+                self._attach_ue(endpoint, endpoint.cell)
             else:
-                plug.peer, port.peer = port, plug
-                plug.capture = port.capture = self._capture(f"wired-{endpoint.name}")
+                self._wire_directly(endpoint)
 
     def _capture(self, name: str) -> Capture | None:
         return Capture(self._captures / f"{name}.pcap") if self._captures else None
 
-    def _lay_cables(self, link: Link) -> None:
+    def _wire_directly(self, endpoint: Endpoint) -> None:
+        capture = self._capture(f"wired-{endpoint.name}")
+        ends = self.ports[endpoint], self.ports[endpoint.port]
+        for near, far in (ends, ends[::-1]):
+            near.peer = far
+            near.capture = capture
+
+    def _add_link(self, link: Link) -> None:
         capture = self._capture(f"link-{link.name}")
         for near, far in (link.ends, link.ends[::-1]):
             name = link.channel(near)
-            plug, target = self.plugs[near], self.plugs[far]
-            self.channels[name] = cable = WiredLink[TapPort](link.spec, link.spec.rate, f"{self._seed} {name}")
-            self.into_switches.append(cable)
-            self._cables[link].append(cable)
-            default = cable.queue(Slice(), target)
-            self.claims[name] = dict.fromkeys(self.network.slices, default.claim)
-            plug.capture, plug.selector = capture, _TYPE_OF_SERVICE
-            plug.lanes = {bytes([service]): default for service in range(256)}
-            for slice_name, mark in self.network.dscp.items() if self.network.slicing else ():
-                queue = cable.queue(self.network.slices[slice_name], target)
-                self.claims[name][slice_name] = queue.claim
-                plug.lanes |= {bytes([mark << 2 | ecn]): queue for ecn in range(4)}
-            if link.bfd:  # ahead of all else, as on a real switch, or a flood would read as a failure
-                plug.bfd_lane = control = cable.queue(Slice(), target)
-                control.claim.priority, control.claim.guaranteed, control.claim.guarantee_at = 0, math.inf, 0
+            source = self.ports[near]
+            target = self.ports[far]
+            channel = WiredLink[TapPort](link_parameters(link.spec), f"{self._seed} {name}")
+            self.channels[name] = channel
+            self.into_switches.append(channel)
+            self._wired_links[link].append(channel)
+            default_queue = channel.queue(self._default_slice, target)
+            self.shapers[name] = dict.fromkeys(self.network.slices, default_queue.shaper)
+            source.capture = capture
+            source.match_field = _TYPE_OF_SERVICE
+            source.queues = {bytes([type_of_service]): default_queue for type_of_service in range(256)}
+            if self.network.slicing:
+                for slice_name, dscp in self.network.dscp.items():
+                    queue = channel.queue(self._slices[slice_name], target)
+                    self.shapers[name][slice_name] = queue.shaper
+                    source.queues |= {bytes([dscp << 2 | ecn]): queue for ecn in range(4)}
+            if link.bfd:
+                source.bfd_queue = channel.queue(_BFD_CLASS, target)
 
-    def _raise_mast(self, name: str) -> None:
-        network, gnb_port = self.network, self.plugs[self.network.cell_ports[name]]
-        devices = [endpoint for endpoint in network.endpoints.values() if name in endpoint.cells]
-        for way, word in DIRECTIONS.items():
-            air = MacScheduler[TapPort](network.cells[name], way, f"{self._seed} {name} {word}")
-            self.channels[f"{name} {word}"] = self._airs[name, way] = air
-            shared = CellSlice(Slice())
-            flows = {key: CellSlice(spec) if network.slicing else shared for key, spec in network.slices.items()}
-            self.claims[f"{name} {word}"] = dict(flows)
-            for device in devices:
-                target = gnb_port if way == "U" else self.plugs[device]
-                self._bearers[device, name, way] = air.bearer(device.name, flows[str(device.slice)], device.cqi, target)
-        self.into_switches.append(self._airs[name, "U"])
-        gnb_port.capture, gnb_port.selector = self._capture(f"cell-{name}"), _DESTINATION_MAC
-        gnb_port.other_lanes = partial(self._broadcast, name, devices)
+    def _add_cell(self, cell: str) -> None:
+        network = self.network
+        gnb_port = self.ports[network.cell_ports[cell]]
+        ues = [endpoint for endpoint in network.endpoints.values() if cell in endpoint.cells]
+        for direction, direction_name in DIRECTIONS.items():
+            name = f"{cell} {direction_name}"
+            mac = MacScheduler[TapPort](cell_parameters(network.cells[cell], direction), f"{self._seed} {name}")
+            self.channels[name] = mac
+            self._mac_schedulers[cell, direction] = mac
+            if network.slicing:
+                slices = {slice_name: CellSlice(parameters) for slice_name, parameters in self._slices.items()}
+            else:
+                slices = dict.fromkeys(network.slices, CellSlice(self._default_slice))
+            self.shapers[name] = dict(slices)
+            for ue in ues:
+                target = gnb_port if direction == "U" else self.ports[ue]
+                self._bearers[ue, cell, direction] = mac.bearer(ue.name, slices[str(ue.slice)], ue.cqi, target)
+        self.into_switches.append(self._mac_schedulers[cell, "U"])
+        gnb_port.capture = self._capture(f"cell-{cell}")
+        gnb_port.match_field = _DESTINATION_MAC
+        gnb_port.fallback_queues = partial(self._broadcast_queues, cell, ues)
 
-    def _broadcast(self, cell: str, devices: Iterable[Endpoint], frame: bytes) -> list[Queue[TapPort]]:
-        return [
-            self._bearers[device, cell, "D"] for device in devices if frame[0] & 1 and self._cell_of[device] == cell
-        ]
+    def _broadcast_queues(self, cell: str, ues: Iterable[Endpoint], frame: bytes) -> list[Queue[TapPort]]:
+        """Return the downlink bearers of the UEs now on the cell, if the frame is a broadcast or a multicast."""
+        if not frame[0] & 1:
+            return []
+        return [self._bearers[ue, cell, "D"] for ue in ues if self._serving_cell[ue] == cell]
 
-    def _attach(self, device: Endpoint, cell: str) -> None:
-        plug, up = self.plugs[device], self._bearers[device, cell, "U"]
-        self._cell_of[device] = cell
-        plug.capture = up.target.capture
-        for port in device.ports:  # a cell that it has left passes on what still comes, as over Xn
-            self.plugs[port].lanes[device.mac] = self._bearers[device, cell, "D"]
-        if device not in self._barred:
-            # The switch cannot tell a cell's devices apart, so it is here that one is held to its own address.
-            own = device.mac + device.address.packed
-            plug.selector, plug.lanes = _SOURCE_ADDRESS, {device.address.packed: up}
-            plug.other_lanes = lambda frame: [up] if frame[12:14] == _ARP and frame[22:32] == own else []
+    def _attach_ue(self, ue: Endpoint, cell: str) -> None:
+        ue_port = self.ports[ue]
+        uplink = self._bearers[ue, cell, "U"]
+        self._serving_cell[ue] = cell
+        ue_port.capture = uplink.target.capture
+        for port in ue.ports:  # A gNB that the UE has left forwards what still comes for it, as over Xn.
+            self.ports[port].queues[ue.mac] = self._bearers[ue, cell, "D"]
+        if ue in self._blocked:
+            return
+        # The switch cannot tell a cell's UEs apart, so this is where each is held to its own source address.
+        own_addresses = ue.mac + ue.address.packed
 
-    def plugs_at(self, switches: Collection[str]) -> list[TapPort]:
-        """Of those switches' ports, and of the endpoints behind them."""
-        return [
-            plug
-            for place, plug in self.plugs.items()
-            if (place if isinstance(place, Port) else place.port).switch in switches
-        ]
+        def own_arp_only(frame: bytes) -> list[Queue[TapPort]]:
+            return [uplink] if frame[_ETHERTYPE] == _ARP and frame[_ARP_SENDER] == own_addresses else []
+
+        ue_port.match_field = _SOURCE_ADDRESS
+        ue_port.queues = {ue.address.packed: uplink}
+        ue_port.fallback_queues = own_arp_only
+
+    def ports_at(self, switches: Collection[str]) -> list[TapPort]:
+        """Return the TAP ports of those switches, and of the endpoints behind them."""
+        found = []
+        for owner, tap_port in self.ports.items():
+            switch_port = owner if isinstance(owner, Port) else owner.port
+            if switch_port.switch in switches:
+                found.append(tap_port)
+        return found
 
     def start_traces(self, now: float) -> None:
-        for air in self._airs.values():
-            air.origin = now
+        """Make every cell's capacity trace begin at that time."""
+        for mac in self._mac_schedulers.values():
+            mac.trace_start = now
 
-    def bar(self, name: str, now: float) -> None:
-        """Its cell grants it nothing more."""
-        device = self.network.endpoints[name]
-        if cell := self._cell_of.get(device):
-            self._barred.add(device)
-            self.plugs[device].lanes, self.plugs[device].other_lanes = {}, lambda _: ()
-            self._airs[cell, "U"].release(self._bearers[device, cell, "U"], now)
+    def block_ue(self, name: str, now: float) -> None:
+        """Stop uplink grants for a quarantined UE, and discard what it has queued. A wired device is not affected."""
+        ue = self.network.endpoints[name]
+        if cell := self._serving_cell.get(ue):
+            self._blocked.add(ue)
+            self.ports[ue].queues = {}
+            self.ports[ue].fallback_queues = lambda _: ()
+            self._mac_schedulers[cell, "U"].release(self._bearers[ue, cell, "U"], now)
 
     def apply(self, change: Change, now: float) -> None:
-        if change.kind == "handover":
-            device = self.network.endpoints[change.name]
-            left = self._cell_of[device]
-            for way in DIRECTIONS:
-                old, new = self._bearers[device, left, way], self._bearers[device, change.to, way]
-                new.ready_at = now + change.interruption
-                new.channel.offer((at, new, frame) for at, frame in self._airs[left, way].release(old, now))
-            self._attach(device, change.to)
-        for link in self.network.links_of.get(change, ()):
-            for cable, port in zip(self._cables[link], link.ends, strict=True):
-                (cable.mend if change.kind == "restore_link" else cable.cut)(now)
-                if port in self._carriers:
-                    self._carriers[port](change.kind != "fail_link")
+        """Apply a handover or a change to a link. Other changes do not concern the link engine."""
+        match change:
+            case Handover():
+                self._hand_over(change, now)
+            case LinkChange():
+                self._change_links(change, now)
+
+    def _hand_over(self, handover: Handover, now: float) -> None:
+        ue = self.network.endpoints[handover.name]
+        source_cell = self._serving_cell[ue]
+        for direction in DIRECTIONS:
+            bearer = self._bearers[ue, handover.cell, direction]
+            bearer.ready_at = now + handover.interruption
+            unsent = self._mac_schedulers[source_cell, direction].release(
+                self._bearers[ue, source_cell, direction], now
+            )
+            bearer.channel.offer((at, bearer, frame) for at, frame in unsent)
+        self._attach_ue(ue, handover.cell)
+
+    def _change_links(self, change: LinkChange, now: float) -> None:
+        for link in self.network.links_of[change]:
+            for channel, port in zip(self._wired_links[link], link.ends, strict=True):
+                if isinstance(change, LinkRestore):
+                    channel.restore(now)
+                else:
+                    channel.fail(now)
+                if set_carrier := self._carriers.get(port):
+                    set_carrier(not isinstance(change, LinkFailure))

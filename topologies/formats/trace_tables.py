@@ -1,4 +1,4 @@
-"""Reads a table of time, and uplink rate or CQI."""
+"""Reads a trace from a table that has a column of times, and one of uplink rates or CQIs."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,12 +9,12 @@ from statistics import median
 from typing import NamedTuple
 
 from ...common.tables import DELIMITERS, find_sheet
-from ...dataplane.capacity_trace import NoCapacityError, Steps
-from ..radio import EFFICIENCY
+from ..radio import CQI_EFFICIENCY
 from ..units import RATE, TIME, Unit
+from .trace_steps import NoCapacityError, Steps
 
-# Once all but a title's letters are gone. The group is its unit.
-_TITLES = {
+# These match the letters of a column name, in lower case. The group captures its unit.
+_COLUMN_NAMES = {
     "time": re.compile(r"(?:t|time|timestamp|elapsed|(?=sec|ms))(|s|secs?|seconds?|ms|milliseconds?)"),
     "rate": re.compile(
         r"(?:ul|up|uplink|upload)?(?:rate|bitrate|throughput|capacity|bandwidth)?(|[kmg]?b(?:ps|its|s))"
@@ -26,34 +26,38 @@ _CLOCK = re.compile(r"(.*?)(\d{1,2}):(\d\d):(\d\d(?:[.,]\d+)?) ?([ap]m)?", re.IG
 
 
 class _Column(NamedTuple):
-    place: int
+    position: int
     unit: str
 
 
-def _columns(header: Sequence[str]) -> dict[str, _Column]:
+def _find_columns(header: Sequence[str]) -> dict[str, _Column]:
     found: dict[str, _Column] = {}
-    for index, title in enumerate(header):
-        word = re.sub(r"[^a-z]", "", title.lower())
-        for name, pattern in _TITLES.items():
-            if word and (match := pattern.fullmatch(word)):
-                if name in found:
-                    raise ValueError(f"both {header[found[name].place]!r} and {title!r} could be the {name}; keep one")
-                if re.search(r"Bps|B/s", title):
-                    raise ValueError(f"{title!r} may be in bytes; give the rate in bits a second")
-                found[name] = _Column(index, match[1])
+    for index, column_name in enumerate(header):
+        letters = re.sub(r"[^a-z]", "", column_name.lower())
+        if not letters:
+            continue
+        for quantity, pattern in _COLUMN_NAMES.items():
+            if match := pattern.fullmatch(letters):
+                if quantity in found:
+                    other = header[found[quantity].position]
+                    raise ValueError(f"both {other!r} and {column_name!r} could be the {quantity}; keep one")
+                if re.search(r"Bps|B/s", column_name):
+                    raise ValueError(f"{column_name!r} may be in bytes; give the rate in bits a second")
+                found[quantity] = _Column(index, match[1])
     return found
 
 
-def _are_titles(header: list[str]) -> bool:
-    if "time" not in (columns := _columns(header)):
+def _is_header_row(header: list[str]) -> bool:
+    columns = _find_columns(header)
+    if "time" not in columns:
         return False
-    downloads = any(title.lower().startswith(("dl", "down")) for title in header)
+    downloads = any(column_name.lower().startswith(("dl", "down")) for column_name in header)
     if downloads and not ("rate" in columns and columns["rate"].unit):
         raise NoCapacityError("it is the log of a download, so any uplink column only shows what flowed")
     return len(columns) > 1
 
 
-def _quantity(unit: Unit, scale: float | None, decimal_comma: bool, text: str) -> float:
+def _parse_quantity(unit: Unit, scale: float | None, decimal_comma: bool, text: str) -> float:
     if decimal_comma:
         if "." in text:
             raise ValueError(f"{text} has a point, but other numbers have a decimal comma")
@@ -67,66 +71,86 @@ def _quantity(unit: Unit, scale: float | None, decimal_comma: bool, text: str) -
     return float(text) * scale
 
 
-def _cqi(text: str) -> float:
-    if not _NUMBER.fullmatch(number := text.replace(",", ".")) or float(number) not in range(len(EFFICIENCY)):
+def _parse_cqi(text: str) -> float:
+    number = text.replace(",", ".")
+    if not _NUMBER.fullmatch(number) or float(number) not in range(len(CQI_EFFICIENCY)):
         raise ValueError(f"a CQI is a whole number from 0 to 15, not {text!r}")
     return float(number)
 
 
-def _moment(first: str, as_number: Callable[[str], float], text: str) -> float:
-    """Only differences count, so a date in any form will do for as long as it stays the same."""
+def _parse_time(first: str, as_number: Callable[[str], float], text: str) -> float:
+    """Return a time in seconds. Only differences count, so a date may have any form as long as it stays the same."""
     if re.match(r"\d{4}-\d\d-\d\d", text):
         return datetime.fromisoformat(text).timestamp()
-    if not (clock := _CLOCK.fullmatch(text)):
+    clock = _CLOCK.fullmatch(text)
+    if not clock:
         return as_number(text)
-    if not (start := _CLOCK.fullmatch(first)) or clock[1] != start[1]:
+    start = _CLOCK.fullmatch(first)
+    if not start or clock[1] != start[1]:
         raise ValueError(f"{text} is not on the first row's day; write dates as 2026-03-04")
-    hours = int(clock[2]) % 12 + 12 * (clock[5].lower() == "pm") if clock[5] else int(clock[2])
+    hours = int(clock[2])
+    if clock[5]:
+        hours %= 12
+        if clock[5].lower() == "pm":
+            hours += 12
     return 3600 * hours + 60 * int(clock[3]) + float(clock[4].replace(",", "."))
 
 
-def _read(cells: Mapping[int, str], title: str, parse: Callable[[str], float]) -> Iterator[float]:
+def _parse_column(cells: Mapping[int, str], column_name: str, parse: Callable[[str], float]) -> Iterator[float]:
     for row, text in cells.items():
         try:
             yield parse(text)
         except ValueError as error:
-            raise ValueError(f"row {row}, column {title}: {error}") from None
+            raise ValueError(f"row {row}, column {column_name}: {error}") from None
 
 
-def _lengths(cells: Mapping[int, str], title: str, unit: str, decimal_comma: bool) -> list[float]:
-    first, scale = next(iter(cells.values())), 1e-3 if unit.startswith("m") else 1
-    moments = list(_read(cells, title, partial(_moment, first, partial(_quantity, TIME, scale, decimal_comma))))
-    lengths = [later - earlier for earlier, later in pairwise(moments)] or [1]
+def _step_lengths(cells: Mapping[int, str], column_name: str, unit: str, decimal_comma: bool) -> list[float]:
+    first = next(iter(cells.values()))
+    scale = 1e-3 if unit.startswith("m") else 1
+    as_number = partial(_parse_quantity, TIME, scale, decimal_comma)
+    times = list(_parse_column(cells, column_name, partial(_parse_time, first, as_number)))
+    lengths = [later - earlier for earlier, later in pairwise(times)] or [1]
     for (row, text), length in zip(list(cells.items())[1:], lengths, strict=False):
         if length <= 0:
-            raise ValueError(f"row {row}, column {title}: {text} is not later than the row before")
+            raise ValueError(f"row {row}, column {column_name}: {text} is not later than the row before")
     if not unit and _NUMBER.fullmatch(first.replace(",", ".")):
-        if moments[0] > 1e11:
+        if times[0] > 1e11:
             raise ValueError(
-                f"column {title}: {first} is too large for seconds since 1970; if it is ms, call it time_ms"
+                f"column {column_name}: {first} is too large for seconds since 1970; if it is ms, call it time_ms"
             )
-        if 36_000 < moments[0] < 73_000 and median(lengths) < 0.01:  # the years 1998 to 2099
+        if 36_000 < times[0] < 73_000 and median(lengths) < 0.01:  # As days, these are the years 1998 to 2099.
             raise ValueError(
-                f"column {title}: {first} looks like a spreadsheet's count of days; if seconds, call it time_s"
+                f"column {column_name}: {first} looks like a spreadsheet's count of days; if seconds, call it time_s"
             )
     return [*lengths, lengths[-1]]
 
 
 def read_table(data: bytes) -> tuple[str, Steps] | None:
-    """A value holds until the next row, and the last for as long as the one before."""
-    if not (sheet := find_sheet(data, _are_titles, DELIMITERS + " ")):
+    """Return the kind of table and its steps, or None if no header row is found.
+
+    A value holds until the next row, and the last holds for as long as the one before it.
+    """
+    sheet = find_sheet(data, _is_header_row, DELIMITERS + " ")
+    if not sheet:
         return None
-    kind = "rate" if "rate" in (columns := _columns(sheet.header)) else "cqi"
-    time, value = columns["time"], columns[kind]
-    times, values = {}, {}
+    columns = _find_columns(sheet.header)
+    time = columns["time"]
+    value = columns["rate"] if "rate" in columns else columns["cqi"]
+    times = {}
+    values = {}
     for row, cells in sheet.rows:
-        times[row], values[row] = cells[time.place], cells[value.place]
+        times[row] = cells[time.position]
+        values[row] = cells[value.position]
     if not times:
         raise NoCapacityError("the table has no rows")
-    # Unless semicolons part the columns, 1,234 could be a thousand times more, and is refused.
-    decimal = re.compile(r"\d+,\d+" if sheet.delimiter == ";" else r"\d+,(\d{1,2}|\d{4,})")
-    commas = any(map(decimal.fullmatch, (*times.values(), *values.values())))
-    scale = 1000 ** "bkmg".index(value.unit[0]) if value.unit else None
-    lengths = _lengths(times, sheet.header[time.place], time.unit, commas)
-    found = _read(values, sheet.header[value.place], _cqi if kind == "cqi" else partial(_quantity, RATE, scale, commas))
-    return "CQI table" if kind == "cqi" else "rate table", list(zip(lengths, found, strict=False))
+    # Unless semicolons separate the columns, 1,234 could be a thousand times more, and is refused.
+    with_decimal_comma = re.compile(r"\d+,\d+" if sheet.delimiter == ";" else r"\d+,(\d{1,2}|\d{4,})")
+    decimal_comma = any(map(with_decimal_comma.fullmatch, (*times.values(), *values.values())))
+    lengths = _step_lengths(times, sheet.header[time.position], time.unit, decimal_comma)
+    kind = "CQI table"
+    parse: Callable[[str], float] = _parse_cqi
+    if "rate" in columns:
+        kind = "rate table"
+        scale = 1000 ** "bkmg".index(value.unit[0]) if value.unit else None
+        parse = partial(_parse_quantity, RATE, scale, decimal_comma)
+    return kind, list(zip(lengths, _parse_column(values, sheet.header[value.position], parse), strict=False))
