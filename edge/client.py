@@ -32,7 +32,8 @@ class Client:
         self.failover = Failover(len(targets), random.Random())
         self.streams = [self._make_stream(cloud, target, identity) for cloud, target in enumerate(targets)]
         self._latest: dict[int, bytes] = {}  # Keeping the latest submission saves a read when the camera keeps up.
-        self._owners = spool.keepers()  # For each pending withdrawal, this names the cloud that keeps the record.
+        # For each pending withdrawal, this names the cloud that keeps the record.
+        self._owners = spool.keepers()
         for request in spool.notes:
             self.failover.restore_request(request)
         clouds_by_name = {stream.name: cloud for cloud, stream in enumerate(self.streams)}
