@@ -37,6 +37,7 @@ class Entry:
     copies: int  # This many rows of the table agreed with `cells`.
     volume: str = ""  # This is the version of its OCTA volume.
     replaces: list[int] = field(default_factory=list)  # The records of these requests are withdrawn for this one.
+    held: bool = False  # This marks a photograph that was seen and held, and not a submission.
 
 
 def _spellings(text: str) -> set[str]:
@@ -51,6 +52,7 @@ class History:
         self._path = folder / "history.jsonl"
         self._vault = vault
         self._by_stem: dict[str, list[Entry]] = defaultdict(list)
+        self._held: dict[str, list[Entry]] = defaultdict(list)
         lines = self._path.read_bytes().splitlines() if self._path.exists() else []
         for line in filter(None, lines):
             try:
@@ -58,7 +60,19 @@ class History:
             except (ValueError, TypeError):
                 log.warning("a line of %s is incomplete, as after a crash, and is skipped", self._path)
                 continue
-            self._by_stem[entry.stem].append(entry)
+            self._index(entry)
+
+    def _index(self, entry: Entry) -> None:
+        if entry.held:
+            self._held[entry.name].append(entry)
+            return
+        self._by_stem[entry.stem].append(entry)
+        if entry.model and entry.request == entry.photograph:
+            self._held.pop(entry.name, None)
+
+    def held_under(self, name: str) -> list[Entry]:
+        """Return the photographs that were held under this name since a new one was last sent."""
+        return list(self._held.get(self.digest(name), ()))
 
     def digest(self, *facts: object) -> str:
         return self._vault.digest(json.dumps(facts))[:16].hex()
@@ -126,4 +140,4 @@ class History:
             file.write("\n" + json.dumps(asdict(entry)))  # The newline ends any line that a crash cut short.
             file.flush()
             os.fsync(file.fileno())
-        self._by_stem[entry.stem].append(entry)
+        self._index(entry)

@@ -180,9 +180,26 @@ class Intake:
             if entry.volume == volume and not is_same_patient:
                 raise TransientHoldError(_USED_VOLUME)
 
-    def _choose_row(self, offered: list[Cells], own: list[Entry], others: list[Entry]) -> Cells:
+    def _overwritten_by(self, file: _File) -> list[Entry]:
+        """Return the other photographs that were held under this name, and are gone without having had a row."""
+        held = self._history.held_under(file.name)
+        return [entry for entry in held if not self._history.continues(file.read(), entry)]
+
+    def _remember_hold(self, file: _File, content: str) -> None:
+        if all(entry.content != content for entry in self._history.held_under(file.name)):
+            self._history.add(replace(self._new_entry(file, {}, [], []), model="", held=True))
+
+    def _choose_row(self, file: _File, offered: list[Cells], own: list[Entry], others: list[Entry]) -> Cells:
         if own:
             return rows.row_for_known(offered, own[-1].cells, others)
+        if overwritten := self._overwritten_by(file):
+            cells = rows.confirmed_row(offered, others)
+            # The remaining rows are for the photographs that are gone, and must not pass to the next.
+            gone = replace(overwritten[-1], held=False, version="", content="", written=(0, ""), volume="")
+            for row in offered:
+                if row != cells:
+                    self._history.add(replace(gone, cells=row, copies=rows.count_agreeing(row, offered)))
+            return cells
         cells = rows.row_for_new(offered, others)
         # The edit may have been meant for an earlier photograph, whose file had gone. The row is then marked as used.
         if corrected := rows.corrected_by(cells, offered, others):
@@ -196,6 +213,14 @@ class Intake:
         file = _File(arrival)
         self._migrate(file)
         content, own = self._recognise(file)
+        try:
+            return self._dispatch(file, content, own)
+        except HoldError:
+            if not own:
+                self._remember_hold(file, content)
+            raise
+
+    def _dispatch(self, file: _File, content: str, own: list[Entry]) -> Dispatch | None:
         last = self._last_submission(own, content)
         is_sent = last is not None and last.request in self._spool
         try:
@@ -210,7 +235,7 @@ class Intake:
         cells: Cells = {}
         row = None
         if self._table:
-            cells = self._choose_row(offered, own, self._others(file, own, found))
+            cells = self._choose_row(file, offered, own, self._others(file, own, found))
             row = found[offered.index(cells)]
         elif last and last.cells:
             raise HoldError(_NO_TABLE)

@@ -17,6 +17,11 @@ CHANGED_ROW = (
     "its row has changed so much that it may be the next patient's; "
     "if it is a correction, put something new, such as the date, in the column `corrected`"
 )
+OVERWRITTEN = (
+    "it overwrote a photograph of that name that was still waiting, so a new row may be that one's; "
+    "in its own row, put something new, such as the date, in the column `corrected`"
+)
+_YES_OR_NO = {"male", "bp_treated", "smoker", "diabetes"}
 
 
 class HoldError(Exception):
@@ -57,9 +62,13 @@ def _is_correction(old: Cells, new: Cells) -> bool:
             return False
         if new["patient_id"] == old["patient_id"]:
             return True
-    changed = sum(new.get(column) != value for column, value in _values(old).items())
-    unchanged = len(_values(old)) - changed
-    return changed == 0 or (changed == 1 and unchanged >= 2)
+    unchanged = {column for column, value in _values(old).items() if new.get(column) == value}
+    changed = len(_values(old)) - len(unchanged)
+    if changed != 1:
+        return changed == 0
+    # Two patients often share their answers of yes or no, and now and then one measurement.
+    measurements = len(unchanged - _YES_OR_NO)
+    return len(unchanged) >= 2 and measurements >= (2 if "patient_id" in old else 1)
 
 
 def _distinct(rows: Sequence[Cells]) -> list[Cells]:
@@ -87,6 +96,15 @@ def row_for_new(offered: Sequence[Cells], others: Sequence[Entry]) -> Cells:
     if len(unseen) == 1 and all(agree(row, unseen[0]) for row in unused):
         return unseen[0]
     raise HoldError(SEVERAL_ROWS)
+
+
+def confirmed_row(offered: Sequence[Cells], others: Sequence[Entry]) -> Cells:
+    """Return the one row that has a new note in `corrected`, for a photograph whose row cannot be told otherwise."""
+    notes = {None, *(entry.cells.get("corrected") for entry in others)}
+    confirmed = _distinct([row for row in offered if row.get("corrected") not in notes])
+    if len(confirmed) != 1:
+        raise HoldError(OVERWRITTEN)
+    return confirmed[0]
 
 
 def corrected_by(row: Cells, offered: Sequence[Cells], others: Sequence[Entry]) -> list[Entry]:

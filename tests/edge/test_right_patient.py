@@ -97,6 +97,30 @@ def test_a_name_that_comes_back_waits_for_a_new_row(clinic, lines):
     assert clinic.take() == [(b"ann", "1001", 110), (b"bob", "1002", 190)]
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_photograph_that_overwrites_a_waiting_one_does_not_take_its_row(clinic, restarts):
+    carol = "IMG_1.jpg,1003,50,F,130"
+    assert clinic.take(b"bob") == rows.USED_ROW
+    if restarts:
+        clinic.restart()
+    clinic.enter(ANN, BOB)
+    assert clinic.take(b"carol") == rows.OVERWRITTEN
+    clinic.enter(ANN, BOB, carol + ",hers")
+    assert clinic.take() == [(b"ann", "1001", 110), (b"carol", "1003", 130)]
+    assert clinic.take(b"dave") == rows.USED_ROW
+    clinic.enter(ANN, BOB, carol + ",hers", "IMG_1.jpg,1004,61,M,150")
+    assert clinic.take()[-1] == (b"dave", "1004", 150)
+
+
+def test_the_next_patient_of_the_same_age_and_sex_does_not_take_the_last_ones_record(tmp_path):
+    clinic = Clinic(tmp_path)
+    clinic.enter("IMG_1.jpg,1001,35,F,no", header="image,patient_id,age,sex,smoker")
+    assert clinic.take(b"ann") == [(b"ann", "1001", None)]
+    clinic.enter("IMG_1.jpg,1002,35,F,no", header="image,patient_id,age,sex,smoker")
+    assert clinic.take() == rows.CHANGED_ROW
+    assert clinic.take(b"bea") == [(b"ann", "1001", None), (b"bea", "1002", None)]
+
+
 def test_the_next_patients_row_does_not_take_the_last_ones_photograph(clinic):
     clinic.enter(BOB)
     assert clinic.take() == rows.CHANGED_ROW
