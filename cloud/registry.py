@@ -17,9 +17,8 @@ from ..security.private_files import is_vacant, read_marker, write_marker, write
 from . import signing
 from .authorizer import Authorizer, RefusalError
 from .catalogue import SHIPPED, Catalogue, Entry, Model
-from .models import ModelError
+from .models import WEIGHTS, ModelError
 from .models.risk import redrawer_beside
-from .models.runtime import WEIGHTS
 from .store import Store
 
 FORMAT = 1

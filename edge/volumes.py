@@ -8,8 +8,9 @@ from PIL import Image, ImageSequence
 
 from ..proto import MAX_VOLUME_BYTES
 from ..proto import wire_pb2 as wire
-from ..retina.files import eight_bits, reading
+from ..retina.files import reading
 from ..retina.photo import Array, UnusablePhotoError
+from ..retina.pixels import eight_bits
 
 SUFFIXES = (".npy", ".tif", ".tiff")
 SIDE = 304  # A usual scan is this many voxels high and wide.

@@ -16,7 +16,8 @@ from functools import partial
 from multiprocessing.connection import Connection
 
 from ...cloud.assessor import Assessor
-from ...cloud.models.runtime import WEIGHTS, gpu_runtime
+from ...cloud.models import WEIGHTS
+from ...cloud.models.runtime import gpu_runtime
 from ...cloud.server import Cloud
 from ...cloud.store import FILE, Job, Store
 from ...cloud.workers import Workers
