@@ -49,6 +49,7 @@ def test_capacity_follows_ts_38_306():
     assert capacity("U", 20e6, "DDDSUDDSUU", 1, 15) / 1e6 == pytest.approx(116.8 * 0.329, rel=0.002)
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from("UD"),
     st.sampled_from([5, 10, 20]),

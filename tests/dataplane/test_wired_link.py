@@ -93,6 +93,7 @@ def test_guarantees_come_first_then_priority_within_limits(slices, offered, expe
     assert throughputs([slice_of(**spec) for spec in slices], offered) == pytest.approx(expected, abs=0.05)
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.sampled_from([5, 70, 9]), st.integers(0, 3), st.integers(1, 9)), min_size=1, max_size=3))
 def test_any_admitted_slices_get_their_guarantees_and_waste_nothing(specs):
     slices = [slice_of(five_qi, guaranteed=gfbr, limit=gfbr + extra) for five_qi, gfbr, extra in specs]

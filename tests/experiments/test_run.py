@@ -3,15 +3,18 @@
 import html
 import re
 import statistics
+from functools import partial
 from xml.etree import ElementTree
 
+import inside
 import pytest
 from PIL import Image
-from support import opticnerve, read_capture, run, write
+from support import ROOT, opticnerve, read_capture, run, small, write
 
 from opticnerve.edge.images import built_in_photograph
 from opticnerve.experiments.payloads import Workload
 from opticnerve.experiments.scenario.loader import load
+from opticnerve.topologies.emulation.sandbox import in_sandbox
 
 STAGES = ("edge_ms", "uplink_ms", "queue_ms", "cloud_ms", "downlink_ms")
 LIVE = ("cameras.ward.compute=live", "clouds.region.compute=live", "cameras.ward.arrivals.every=1s")
@@ -28,6 +31,7 @@ def junit(folder):
     return [int(suite.get(name)) for name in ("tests", "failures", "errors")]
 
 
+@pytest.mark.switches
 def test_the_demo_passes_with_every_file_in_agreement(tmp_path):
     done, summary, rows = run(tmp_path, scenario="rural-clinic", alone=True)
     assert (done.returncode, summary["verdict"], summary["format"]) == (0, "pass", 2)
@@ -55,6 +59,7 @@ def test_the_demo_passes_with_every_file_in_agreement(tmp_path):
     assert not any(b"PRIVATE KEY" in path.read_bytes() for path in (tmp_path / "out").rglob("*.*"))
 
 
+@pytest.mark.switches
 def test_fixed_compute_takes_its_time_and_a_broken_budget_gives_one(tmp_path):
     name = '<script>alert("$x$")</script> & co'
     done, summary, rows = run(tmp_path, "budgets=[{slice: urgent, latency: {p95: 40ms}}]", f"name={name}")
@@ -68,12 +73,14 @@ def test_fixed_compute_takes_its_time_and_a_broken_budget_gives_one(tmp_path):
     assert name in html.unescape(page)
 
 
+@pytest.mark.switches
 def test_too_few_images_give_no_verdict(tmp_path):
     done, summary, _ = run(tmp_path, "budgets=[{slice: urgent, latency: {p95: 5s}}]")
     assert (done.returncode, summary["verdict"], junit(tmp_path)) == (3, "inconclusive", [2, 0, 1])
     assert "at least 59 images" in done.stdout
 
 
+@pytest.mark.switches
 def test_an_overloaded_cloud_slows_no_capture_and_what_it_leaves_is_infinitely_late(tmp_path):
     settings = ["clouds.region.compute={fixed: 500ms}", "drain=0.4s", "budgets=[{slice: urgent, answered: 90%}]"]
     done, summary, rows = run(tmp_path, *settings)
@@ -83,6 +90,7 @@ def test_an_overloaded_cloud_slows_no_capture_and_what_it_leaves_is_infinitely_l
     assert (rows[-1]["status"], rows[-1]["latency_ms"]) == ("unanswered", "")
 
 
+@pytest.mark.switches
 def test_slicing_shields_the_urgent_slice_from_a_flood(tmp_path):
     _, sliced, shielded = run(tmp_path, FLOOD)
     _, _, exposed = run(tmp_path, FLOOD, "slicing=false")
@@ -90,13 +98,20 @@ def test_slicing_shields_the_urgent_slice_from_a_flood(tmp_path):
     assert median(exposed, "uplink_ms") > 1.5 * median(shielded, "uplink_ms")
 
 
-def test_a_fast_cell_gets_a_second_engine_and_frames_keep_their_time_between_the_two(tmp_path):
+@pytest.mark.switches
+def test_a_fast_cell_gets_a_second_engine_and_frames_keep_their_time_between_the_two(tmp_path, monkeypatch):
+    fast = {"cells.town": {"at": "access", "bandwidth": "100MHz", "layers": 4}}
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    assert in_sandbox(partial(inside.running_engines, small())) == ["engine"]
+    assert in_sandbox(partial(inside.running_engines, small(fast))) == ["engine", "core-engine"]
+
     traffic = "traffic.bulk={cell: town, slice: public, to: region, rate: 20Mbit/s}"
-    _, summary, rows = run(tmp_path, traffic, "cells.town={at: access, bandwidth: 100MHz, layers: 4}", "duration=2s")
+    _, summary, rows = run(tmp_path, traffic, f"cells.town={fast['cells.town']}", "duration=2s")
     assert summary["slices"]["public"]["uplink_mbps"] == pytest.approx(20, rel=0.03)
     assert 15.5 < median(rows, "downlink_ms") < 21
 
 
+@pytest.mark.switches
 def test_background_traffic_keeps_its_rate_and_hours(tmp_path):
     traffic = (
         "traffic={bulk: {at: access, slice: public, to: region, kind: tcp, rate: 6Mbit/s, devices: 2},"
@@ -108,8 +123,10 @@ def test_background_traffic_keeps_its_rate_and_hours(tmp_path):
 
 
 @pytest.mark.parametrize("split", ["raw", "shrink", "segment"])
+@pytest.mark.switches
 def test_users_photographs_are_graded_or_rejected_and_stay_out_of_the_results(tmp_path, split):
-    (photos := tmp_path / "photos").mkdir()
+    photos = tmp_path / "photos"
+    photos.mkdir()
     (photos / "Jane Doe.jpg").write_bytes(built_in_photograph())
     Image.new("RGB", (600, 600)).save(photos / "lens cap.png")
     settings = [*LIVE, f"cameras.ward.images={photos}", f"cameras.ward.split={split}", "duration=2s"]
@@ -120,17 +137,21 @@ def test_users_photographs_are_graded_or_rejected_and_stay_out_of_the_results(tm
     assert not any(b"Jane" in path.read_bytes() for path in (tmp_path / "out").rglob("*.*"))
 
 
+@pytest.mark.switches
 def test_real_photographs_are_all_answered(tmp_path, data):
     _, summary, rows = run(tmp_path, *LIVE, f"cameras.ward.images={data}/fundus/hrf/images")
     assert summary["requests"]["answered"] == len({row["risk"] for row in rows}) == 6
 
 
+@pytest.mark.switches
 def test_a_capture_on_a_link_holds_no_image_or_patient(tmp_path):
     _, _, rows = run(tmp_path, *LIVE, "cameras.ward.split=raw", "cameras.ward.count=1", "duration=2s", flags=["--pcap"])
     assert [row["status"] for row in rows] == ["answered"] * 2
     scenario = load(tmp_path / "out/scenario.yaml")
     frames = [frame for _, frame in read_capture(tmp_path / "out/captures/link-backhaul.pcap")]
-    assert {(frame[15] >> 2, frame[23]) for frame in frames} == {(1, 6)}  # all TCP, and all marked urgent
+    assert {(frame[15] >> 2, frame[23]) for frame in frames} == {
+        (1, 6)
+    }  # All are TCP, and have the urgent slice's DSCP.
     seen = b"".join(frame[34 + (frame[46] >> 4) * 4 :] for frame in frames)
     sent = [Workload(scenario).capture("ward1", request, "raw") for request in range(2)]
     assert seen.startswith(b"\x16\x03")  # a TLS handshake
@@ -145,13 +166,16 @@ def test_a_capture_on_a_link_holds_no_image_or_patient(tmp_path):
 
 
 def test_a_folder_that_holds_something_else_is_left_alone(tmp_path):
-    done = opticnerve("run", path := write(tmp_path), "--out", tmp_path)
+    path = write(tmp_path)
+    done = opticnerve("run", path, "--out", tmp_path)
     assert (done.returncode, list(tmp_path.iterdir())) == (2, [path])
     assert "holds something other than a run's results" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_report_shows_a_users_own_eye_only_when_asked(tmp_path):
-    (eye := tmp_path / "mine.jpg").write_bytes(built_in_photograph())
+    eye = tmp_path / "mine.jpg"
+    eye.write_bytes(built_in_photograph())
     table = write(tmp_path, "image,sbp\nmine.jpg,187", "patients.csv")
     settings = f"cameras.ward.images={eye}", f"cameras.ward.patients={table}"
     for asked in ([], ["--example-eye", eye]):
@@ -159,6 +183,7 @@ def test_a_report_shows_a_users_own_eye_only_when_asked(tmp_path):
         assert ("187 mmHg" in (tmp_path / "out/report.html").read_text()) == bool(asked)
 
 
+@pytest.mark.switches
 def test_live_nodes_that_share_one_core_each_take_what_a_core_of_their_own_would(tmp_path):
     settings = [*LIVE, "cameras.ward.count=24", "cameras.ward.arrivals.every=3s", "cells.town.bandwidth=40MHz"]
     _, summary, rows = run(tmp_path, *settings, prefix=["taskset", "--cpu-list", "0"], alone=True)
@@ -167,8 +192,10 @@ def test_live_nodes_that_share_one_core_each_take_what_a_core_of_their_own_would
     assert charged == pytest.approx(summary["fidelity"]["live_cpu_s"], rel=0.05)
 
 
+@pytest.mark.switches
 def test_a_camera_takes_its_time_over_an_image_that_it_rejects(tmp_path):
-    (photos := tmp_path / "photos").mkdir()
+    photos = tmp_path / "photos"
+    photos.mkdir()
     (photos / "eye.jpg").write_bytes(built_in_photograph())
     Image.new("RGB", (600, 600)).save(photos / "lens cap.png")
     settings = [f"cameras.ward.images={photos}", "cameras.ward.count=1", "cameras.ward.compute.fixed=300ms"]
@@ -177,7 +204,7 @@ def test_a_camera_takes_its_time_over_an_image_that_it_rejects(tmp_path):
     assert summary["slices"]["urgent"]["mean_stage_ms"]["edge"] > 400
 
 
-@pytest.mark.parametrize("backend", ["emulate", "simulate"])
+@pytest.mark.parametrize("backend", [pytest.param("emulate", marks=pytest.mark.switches), "simulate"])
 def test_traffic_counts_in_the_direction_that_it_takes(tmp_path, backend):
     traffic = (
         "traffic={video: {at: core, slice: public, to: phone, rate: 20Mbit/s},"

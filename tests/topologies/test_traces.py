@@ -129,6 +129,7 @@ def test_a_cqi_table_sets_the_modulation(tmp_path):
     assert rates == pytest.approx([18.01, 0, 4.79], rel=0.02, abs=0.02)
 
 
+@pytest.mark.slow
 def test_of_the_published_files_only_uplink_traces_load_and_they_replay_truly(data):
     loaded = []
     for path in sorted(path for path in (data / "network/traces").rglob("*") if path.is_file()):
