@@ -72,7 +72,7 @@ class _Recorder:
         elif answer.HasField("assessment"):
             request.risk = answer.assessment.risk if answer.assessment.HasField("risk") else None
             times = (answer.received_at, answer.started_at, answer.finished_at, event.at)
-            received, started, finished, at = (at - self.time_zero for at in times)
+            received, started, finished, at = (moment - self.time_zero for moment in times)
             request.mark_answered(received, started, finished, at, len(event.answer))
 
 

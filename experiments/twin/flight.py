@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 
+from ...dataplane.constants import FULL_FRAME
 from ...dataplane.mac_scheduler import AVERAGING_TIME
-from ...topologies.radio import FULL_FRAME
 from .clock import Clock
 from .lane import Hop
 from .path import Path

@@ -5,8 +5,8 @@ from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...dataplane.constants import FULL_FRAME
 from ...topologies.network import Endpoint
-from ...topologies.radio import FULL_FRAME
 from .connection import World
 from .lane import Hop, Lane
 from .path import Path

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from ...topologies.radio import FULL_FRAME
+from ...dataplane.constants import FULL_FRAME
 from .clock import Clock
 from .flight import SEGMENT, Flight
 from .path import Path

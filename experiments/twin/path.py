@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from ...controller.policy.routing import Demand
-from ...topologies.radio import FULL_FRAME
+from ...dataplane.constants import FULL_FRAME
 from .lane import Hop
 from .pipe import Pipe
 from .slots import Slots

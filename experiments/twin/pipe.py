@@ -5,7 +5,7 @@ from collections.abc import Callable
 from heapq import heapify, heappop, heappush
 from itertools import count
 
-from ...topologies.radio import SLOT
+from ...dataplane.constants import SLOT
 from ...topologies.schema import Medium, Slice
 from .clock import Clock
 from .lane import Hop, Lane, Sender, Transfer

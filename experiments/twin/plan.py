@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...topologies.radio import FULL_FRAME
+from ...dataplane.constants import FULL_FRAME
 from .lane import Hop
 from .path import Path
 from .window import BETA, Cubic

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 
+from ...dataplane.constants import FULL_FRAME, SLOT
 from ...dataplane.mac_scheduler import AVERAGING_TIME
 from ...dataplane.scheduling_policies import Scheduler
-from ...topologies.radio import FULL_FRAME, SLOT
 
 Want = tuple[int, float, float]  # priority, guarantee and demand, the last two as shares of the channel
 _TRIAL_SLOTS = 1500

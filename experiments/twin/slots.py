@@ -5,9 +5,9 @@ from collections.abc import Callable
 from itertools import accumulate
 from statistics import fmean
 
+from ...dataplane.constants import SLOT
 from ...dataplane.mac_scheduler import HARQ_ROUND_TRIP
 from ...topologies import radio
-from ...topologies.radio import SLOT
 from ...topologies.schema import Cell
 
 

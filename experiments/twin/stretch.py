@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ...topologies.radio import FULL_FRAME
+from ...dataplane.constants import FULL_FRAME
 from .clock import Clock
 from .flight import Flight
 from .lane import Hop

@@ -13,10 +13,11 @@ from pictures import EYE
 from support import twin
 
 from opticnerve.dataplane.capacity_trace import Trace
+from opticnerve.dataplane.constants import SLOT
 from opticnerve.dataplane.scheduling_policies import SCHEDULERS
 from opticnerve.experiments.twin.sharing import airtime_weights, share_out
 from opticnerve.experiments.twin.slots import Slots
-from opticnerve.topologies.radio import SLOT, SPECIAL_SLOT
+from opticnerve.topologies.radio import SPECIAL_SLOT
 from opticnerve.topologies.schema import Cell
 
 
