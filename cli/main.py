@@ -45,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         arguments = sys.argv[1:]
     words = arguments or ["--help"]
     _withdraw_earlier_verdict(words)
-    options = build_parser().parse_args(words)
+    options = build_parser(wanted=words).parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name that the locale cannot encode must not end a run.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -1,5 +1,5 @@
-"""One module for each command, with a `SUMMARY`, an `add_options(parser)`, and a `run(options)` that returns a status.
+"""One module for each command, with an `add_options(parser)` and a `run(options)` that returns the exit status.
 
-Every module here is imported to build the parser. Each therefore imports the rest of opticnerve only inside its
-functions, which keeps `--help` quick and lets slim node images lack the other commands' libraries.
+`parser.COMMANDS` lists them. A module is imported for its options, so it imports its libraries only inside its
+functions. That keeps `--help` quick, and lets slim node images lack what only the other commands need.
 """

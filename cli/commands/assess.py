@@ -9,8 +9,6 @@ from ..options import model_name_or_file
 from ..photographs import add_photograph_options, run_batch
 from ..startup import fast_imports
 
-SUMMARY = "write the explained risk or retinopathy grade of photographs"
-
 
 def _intervention(text: str) -> tuple[str, float]:
     name, _, value = text.partition("=")

@@ -8,8 +8,6 @@ from ..nodes import add_identity, add_state, state_folder
 from ..startup import fast_imports
 from ..status import FAILED, SUCCESS
 
-SUMMARY = "verify a cloud's audit log; exit with 1 if it is broken"
-
 
 def add_options(parser: ArgumentParser) -> None:
     add_identity(parser, "the cloud")

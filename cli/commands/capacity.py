@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from ...experiments.scenario.model import Scenario
     from ...experiments.sweeps.capacity import Capacity
 
-SUMMARY = "find the largest value of a key that meets every budget"
-
 
 class _Confirmation(TypedDict):
     """The emulator's verdict on the capacity that the twin found."""

@@ -12,8 +12,6 @@ from ..terminal import print_table
 if TYPE_CHECKING:
     from ...experiments.scenario.network_description import NetworkDescription
 
-SUMMARY = "validate a scenario and print what it would build"
-
 
 def add_options(parser: ArgumentParser) -> None:
     add_scenario(parser)

@@ -9,7 +9,6 @@ from ..options import add_device, existing_file, positive_int
 from ..startup import fast_imports
 from ..status import SUCCESS
 
-SUMMARY = "run a cloud that answers cameras and stores their results"
 _METRICS_PORT = 9464
 
 

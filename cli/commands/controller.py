@@ -9,7 +9,6 @@ from ..scenarios import add_scenario, load_scenario
 from ..startup import fast_imports
 from ..status import SUCCESS
 
-SUMMARY = "run the controller of a scenario's switches"
 _OPENFLOW_PORT = 6653
 
 
@@ -38,7 +37,9 @@ def run(options: Namespace) -> int:
     logging.getLogger("os_ken").setLevel(logging.WARNING)
     address = Address.parse(options.listen, _OPENFLOW_PORT)
     listener = address.listen("--listen")
-    state = State(scenario.network, scenario.controller, lambda decision: logging.info("it %s", decision.text))
+    state = State(
+        scenario.network, scenario.controller, lambda decision: logging.info("the controller %s", decision.text)
+    )
     loop = Loop(state)
     with suppress(KeyboardInterrupt):
         app.start(loop, scenario.network.switches, listener, identity)

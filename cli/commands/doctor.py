@@ -5,8 +5,6 @@ from argparse import ArgumentParser, Namespace
 from ..startup import fast_imports
 from ..status import NO_VERDICT, SUCCESS
 
-SUMMARY = "say what this host lacks for the emulator, and how to fix it"
-
 
 def add_options(parser: ArgumentParser) -> None:
     """Add nothing, as the command has no options."""

@@ -9,8 +9,6 @@ from ..nodes import add_clouds, add_identity, add_state
 from ..options import existing_file, positive_int, quantity
 from ..startup import fast_imports
 
-SUMMARY = "run a camera that sends each photograph that lands in a folder"
-
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(

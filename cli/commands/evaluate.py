@@ -19,7 +19,6 @@ from ..training import (
     require_module,
 )
 
-SUMMARY = "score a model on the test splits (needs the `train` extra)"
 _SUBJECTS = (
     *("segmenter", "biomarkers", "gradability", "risk", "explanations", "drift"),
     *(ALTERNET, CAPT_DR, "lime", "causes"),

@@ -10,8 +10,6 @@ from ..startup import fast_imports
 from ..status import SUCCESS
 from .schema import schema_text
 
-SUMMARY = "write a commented starter scenario"
-
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(

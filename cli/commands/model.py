@@ -15,8 +15,6 @@ from ..terminal import print_table
 if TYPE_CHECKING:
     from ...security.identity import Identity
 
-SUMMARY = "sign a model, and change the models that clouds serve"
-
 
 def add_options(parser: ArgumentParser) -> None:
     add_action = add_actions(parser)

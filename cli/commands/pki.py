@@ -15,7 +15,6 @@ from ..terminal import print_table
 if TYPE_CHECKING:
     from ...security.authority import Authority
 
-SUMMARY = "make a certificate authority, and issue, renew and revoke certificates"
 _BUILT_IN_5QI = {"urgent": 70, "screening": 6, "public": 9, "default": 9}  # These are the built-in scenarios' slices.
 
 
@@ -82,7 +81,7 @@ def _issue(authority: "Authority", options: Namespace) -> None:
     if not hosts and options.role in SERVERS:
         hosts = [options.name, "localhost", "127.0.0.1", "::1"]
     identity = authority.issue(principal, hosts, options.days)
-    print(f"Issued {identity.folder}. Copy that folder to its holder alone.")
+    print(f"Issued {identity.folder}. Copy that folder only to the node or person that it is for.")
 
 
 def _list(authority: "Authority") -> None:
@@ -120,10 +119,10 @@ def run(options: Namespace) -> int:
         _issue(authority, options)
     elif options.action == "renew":
         certificate_path = authority.renew(options.name, options.days)
-        print(f"Renewed {certificate_path}. Copy it to its holder, and restart that.")
+        print(f"Renewed {certificate_path}. Copy it into that identity's folder, and restart the node that uses it.")
     elif options.action == "revoke":
         authority.revoke(options.name)
-        print(f"Revoked {options.name}. Copy {options.dir / REVOKED} into every other holder's identity.")
+        print(f"Revoked {options.name}. Copy {options.dir / REVOKED} into the folder of every other identity.")
     elif options.action == "publish":
         authority.publish()
         print(f"Signed {options.dir / REVOKED} again. Copy it into the identity of a cloud that was restored.")

@@ -10,8 +10,6 @@ from ..startup import fast_imports
 from ..status import SUCCESS
 from ..terminal import print_table, progress_bar
 
-SUMMARY = "measure this machine's service times, for `compute:` to replay"
-
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("node", nargs="?", choices=["edge", "cloud"], help="the node to measure (default: both)")

@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from ...proto.wire_pb2 import Query
     from ...security.identity import Identity
 
-SUMMARY = "read or erase the results that clouds have stored"
-
 
 def _request_id(text: str) -> int:
     if not text.isdecimal() or int(text) >= 2**64:

@@ -11,7 +11,6 @@ from ..startup import fast_imports
 from ..status import NO_VERDICT, SUCCESS, status_of
 from ..terminal import print_table
 
-SUMMARY = "draw a report again, or compare runs"
 _CONCLUSIONS = {
     "pass": "No significant regression.",
     "fail": "A significant regression.",

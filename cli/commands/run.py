@@ -15,8 +15,6 @@ from ..startup import fast_imports
 from ..status import status_of
 from ..terminal import progress_bar
 
-SUMMARY = "run a scenario and judge its budgets (SLOs)"
-
 
 def add_options(parser: ArgumentParser) -> None:
     add_scenario(parser)

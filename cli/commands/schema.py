@@ -5,8 +5,6 @@ from argparse import ArgumentParser, Namespace
 from ..startup import fast_imports
 from ..status import SUCCESS
 
-SUMMARY = "print the JSON Schema of scenarios"
-
 
 def add_options(parser: ArgumentParser) -> None:
     """Add nothing, as the command has no options."""

@@ -5,7 +5,6 @@ from argparse import ArgumentParser, Namespace
 from ..photographs import add_photograph_options, run_batch
 from ..startup import fast_imports
 
-SUMMARY = "write the vessel masks and biomarkers of photographs"
 _COLUMNS = ("image", "avr", "crae", "crve", "density", "status")
 
 

@@ -10,8 +10,6 @@ from ..scenarios import add_emulator_options, add_scenario, emulator_options, lo
 from ..startup import fast_imports
 from ..status import SUCCESS
 
-SUMMARY = "bring a scenario's network up and give the Mininet prompt"
-
 
 def add_options(parser: ArgumentParser) -> None:
     add_scenario(parser)

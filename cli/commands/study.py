@@ -10,7 +10,6 @@ from ..startup import fast_imports
 from ..status import SUCCESS
 from ..terminal import print_table, progress_bar
 
-SUMMARY = "run a built-in study"
 # The help lists these without importing the studies. A test holds them to `experiments.studies`.
 STUDY_NAMES = ("splits", "accuracy", "slicing", "failover", "placement", "cameras")
 

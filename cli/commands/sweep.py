@@ -6,8 +6,6 @@ from ..grids import add_grid_options, run_grid
 from ..scenarios import add_scenario
 from ..startup import fast_imports
 
-SUMMARY = "run a grid of scenarios; run it again to resume"
-
 
 def add_options(parser: ArgumentParser) -> None:
     add_scenario(parser)

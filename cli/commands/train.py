@@ -17,7 +17,6 @@ from ..training import (
     require_module,
 )
 
-SUMMARY = "rebuild a shipped model (needs the `train` extra)"
 _DEFAULT_DEPTH = 18
 
 

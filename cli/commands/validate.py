@@ -8,8 +8,6 @@ from ..startup import fast_imports
 from ..status import status_of
 from ..terminal import print_table, progress_bar
 
-SUMMARY = "run a scenario on both backends and judge the gap between them"
-
 
 def add_options(parser: ArgumentParser) -> None:
     add_scenario(parser)

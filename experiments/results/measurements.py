@@ -125,7 +125,7 @@ class Run:
     dropped: dict[str, dict[str, int]]  # Dropped frames, by channel and cause.
     waits: dict[str, dict[str, float]]  # The mean queueing delay in seconds, by channel and slice.
     timeline: list[TimelineEntry]
-    fidelity: Fidelity | dict[str, Any]
+    fidelity: Fidelity
     downlink: dict[str, list[int]] = field(default_factory=dict)  # Like `delivered`, or empty if it is not known.
     unmarked: int = 0  # The delivered bytes that carried no slice's DSCP.
     example: dict[str, Any] | None = None  # The explained eye that the report shows.

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Sequence
 from importlib.metadata import version
 from importlib.resources import files
-from typing import cast
 
 import loky
 import numpy as np
@@ -22,7 +21,7 @@ from .budgets import judge
 from .confidence import bounds_ms, percentile_ms
 from .evidence import Evidence
 from .measurements import REAL, STAGES, Request, Run
-from .schema import FORMAT, Fidelity, Provenance, RequestCounts, ResourceLoad, SliceSummary, Summary
+from .schema import FORMAT, Provenance, RequestCounts, ResourceLoad, SliceSummary, Summary
 
 
 def _count(requests: Sequence[Request]) -> RequestCounts:
@@ -155,7 +154,7 @@ def summarise(scenario: Scenario, options: Options, run: Run) -> Summary:
         "timeline": [entry.summary() for entry in run.timeline],
         "unmarked_share": round(unmarked_share, 6),
         "notes": notes,
-        "fidelity": cast(Fidelity, run.fidelity),
+        "fidelity": run.fidelity,
         "provenance": _provenance(scenario, options, run),
         "network": network,
     }

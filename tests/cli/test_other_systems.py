@@ -24,6 +24,7 @@ def test_what_needs_posix_points_to_the_twin(tmp_path, words):
     assert "--backend simulate" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_twin_runs(tmp_path):
     done = without_fcntl(tmp_path, "run", write(tmp_path), "--backend", "simulate")
     assert done.returncode == 0, done.stderr

@@ -124,6 +124,7 @@ def test_overlapping_floods_add_up_and_each_ends_alone():
 
 
 @pytest.mark.parametrize("mistake", [["--set", "duraton=3s"], ["--plugin", "missing.py"], ["--pcap"]])
+@pytest.mark.slow
 def test_a_run_that_fails_leaves_no_earlier_test_report(tmp_path, mistake):
     arguments = ["run", write(tmp_path), "--backend", "simulate", "--out", tmp_path / "out"]
     assert opticnerve(*arguments).returncode == opticnerve(*arguments, "--help").returncode == 0
@@ -148,6 +149,7 @@ def test_anothers_test_report_is_left_alone(tmp_path):
         (TEN_A_SECOND | {"cameras.ward.count": 8}, TEN_A_SECOND | {"cameras.ward.count": 11}, 3),
     ],
 )
+@pytest.mark.slow
 def test_a_baseline_approves_nothing_that_it_could_not_judge(tmp_path, before, after, status):
     for name, changes in (("before", before), ("after", after)):
         run(small(changes), "simulate", tmp_path / name)
