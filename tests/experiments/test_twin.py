@@ -35,6 +35,7 @@ def large(tmp_path_factory):
     return {"cameras.ward.images": path, "cameras.ward.split": "raw"}
 
 
+@pytest.mark.slow
 def test_it_needs_nothing_of_linux_and_a_seed_gives_the_same_in_any_process(tmp_path):
     elsewhere = (
         "import os, sys; from opticnerve.cli.main import main; status = main(sys.argv[1:]);"
@@ -245,6 +246,7 @@ EVENTS = st.lists(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(
     st.fixed_dictionaries(
