@@ -67,7 +67,8 @@ def test_what_needs_real_packets_is_refused(tmp_path):
 @pytest.mark.switches
 def test_validate_gives_both_backends_the_same_work_and_they_agree(tmp_path):
     van = "{cell: town, slice: public, arrivals: {poisson: 1/s}, split: shrink, compute: live}"
-    changes = ["duration=6s", f"cameras.van={van}", "cameras.ward.count=4", "cameras.ward.compute=epyc-core"]
+    # The van needs a few dozen images, or a single one moves its median by more than the tolerance.
+    changes = ["duration=30s", f"cameras.van={van}", "cameras.ward.count=4", "cameras.ward.compute=epyc-core"]
 
     def attempt():
         done = opticnerve("validate", write(tmp_path), "--out", tmp_path / "out", *with_settings(changes))
