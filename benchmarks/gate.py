@@ -17,7 +17,7 @@ from opticnerve.experiments import change, load
 from opticnerve.experiments.backends import execute
 from opticnerve.experiments.results.budgets import judge
 from opticnerve.experiments.results.evidence import Evidence
-from opticnerve.experiments.run_options import Options
+from opticnerve.experiments.run_options import RunOptions
 
 SEEDS, CAMERAS, TRUTH_IMAGES = 200, 8, 300_000
 FACTORS = 1, 0.8, 1.5
@@ -32,7 +32,7 @@ BOTTLENECKS = {
 
 def run(scenario, **changes):
     scenario = change(scenario, changes)
-    return scenario, execute(scenario, "simulate", Options())
+    return scenario, execute(scenario, "simulate", RunOptions())
 
 
 def verdicts(scenario, duration, limits, seed):

@@ -22,16 +22,16 @@ from opticnerve.cloud.models.features import picture_pixels
 from opticnerve.cloud.models.gpu import load_network
 from opticnerve.cloud.models.resnet import ResNet
 from opticnerve.cloud.models.risk import Subject, network_inputs
-from opticnerve.edge.splits import read_by, submission_for
-from opticnerve.edge.spool import Note, Spool
+from opticnerve.edge.splits import submission_for, values_read_by
+from opticnerve.edge.spool import CaptureMetadata, Spool
 from opticnerve.edge.synthetic_patients import synthetic_patient
 from opticnerve.proto import MODELS, RISK, SPLITS
 from opticnerve.proto import wire_pb2 as wire
 from opticnerve.retina import files, photo
 from opticnerve.retina.biomarkers import biomarkers
-from opticnerve.retina.findings import examine
+from opticnerve.retina.findings import extract_findings
 from opticnerve.retina.graph import vessel_graph
-from opticnerve.retina.segmenter import THRESHOLD, at_standard_size, network_input, one_core_session
+from opticnerve.retina.segmenter import THRESHOLD, at_standard_size, network_input, single_thread_session
 from opticnerve.retina.tracing import Tracing
 from opticnerve.security.vault import Vault
 from opticnerve.training.export import export_float_segmenter
@@ -71,11 +71,11 @@ class Bench:
         # A float network takes as long whatever its weights are.
         self.unet, self.resnet, self.network = UNet().eval(), AlterNet(ResNet(18, True)).eval(), load_network()
         export_float_segmenter(self.unet, scratch / "float.onnx")
-        self.float_unet = one_core_session(scratch / "float.onnx")
+        self.float_unet = single_thread_session(scratch / "float.onnx")
 
     def edge_step(self, data):
         submission = submission_for(data, "segment", self.catalogue.segmenter).SerializeToString()
-        self.spool.put(next(self.numbers), submission, Note(0, "segment", len(submission)))
+        self.spool.put(next(self.numbers), submission, CaptureMetadata(0, "segment", len(submission)))
 
     def pvbm(self, planes):
         np.savez(masks := self.scratch / "masks.npz", masks=planes[1:3] > THRESHOLD, disc=Tracing(planes).disc)
@@ -99,19 +99,24 @@ class Bench:
 
     def cloud(self, data):
         sent = {split: submission_for(data, split, self.catalogue.segmenter) for split in SPLITS}
-        found, picture = examine(data, self.catalogue.segmenter), self.alternet.picture(sent["shrink"])[0][None]
+        found, picture = (
+            extract_findings(data, self.catalogue.segmenter),
+            self.alternet.picture(sent["shrink"])[0][None],
+        )
         inputs = network_inputs([Subject(picture_pixels(found.picture), found.graph, {})])
         tensors = {name: torch.from_numpy(array) for name, array in inputs.items()}
         redraw, lime = (wire.Submission(explain=True) for _ in range(2))
         redraw.MergeFrom(sent["segment"]), lime.MergeFrom(sent["shrink"])
-        with_values = wire.Submission(findings=sent["segment"].findings, patient=read_by(RISK, synthetic_patient("")))
+        with_values = wire.Submission(
+            findings=sent["segment"].findings, patient=values_read_by(RISK, synthetic_patient(""))
+        )
         steps = {
             "**Cloud step, `risk`**": lambda: self.risk(sent["segment"]),
             "**The step with all ten values, and their Shapley values**": lambda: self.risk(with_values),
             "Its network, in eager PyTorch": lambda: self.network(**tensors),
             "**The step with the counterfactual picture**": lambda: self.risk(redraw),
             "**Cloud step, `alternet`**": lambda: self.alternet(sent["shrink"]),
-            "**Its INT8 network**": lambda: self.alternet.chances_of(0, None, picture),
+            "**Its INT8 network**": lambda: self.alternet.grade_probabilities(0, None, picture),
             "That in eager PyTorch": lambda: self.resnet(torch.from_numpy(picture)),
             "**Cloud step, `capt-dr`**": lambda: self.capt_dr(sent["shrink"]),
         }

@@ -10,13 +10,13 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-import grpc
 from harness import COMMAND, cost, folder_of, header, photograph, row
 
-from opticnerve.cloud.catalogue import serving
+from opticnerve.cloud.catalogue import catalogue_for
 from opticnerve.edge.splits import submission_for
-from opticnerve.proto import calls
+from opticnerve.proto import channels
 from opticnerve.proto import wire_pb2 as wire
+from opticnerve.proto.wire_pb2_grpc import ScreeningStub
 from opticnerve.security.identity import Identity
 
 NUMBERS = count()
@@ -32,12 +32,12 @@ def median_ms(step):
 
 
 def over_grpc(address, folder):
-    catalogue = serving("risk")
+    catalogue = catalogue_for("risk")
     header("`Submit`", "kB", "Median ms", "The model alone, ms", "A second, from 8 callers")
-    with calls.open_channel(address, Identity(folder / "pki/camera"), grpc) as channel:
+    with channels.open_blocking_channel(address, Identity(folder / "pki/camera")) as channel:
 
         def submit(submission):
-            answer = calls.caller(channel, "Submit")(wire.Request(id=next(NUMBERS), submission=submission))
+            answer = ScreeningStub(channel).Submit(wire.Request(id=next(NUMBERS), submission=submission))
             assert answer.HasField("assessment"), answer
 
         for split, size in (("segment", (1108, 739)), ("raw", (1108, 739)), ("raw", (3504, 2336))):

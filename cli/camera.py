@@ -23,7 +23,7 @@ from ..edge.spool import Spool
 from ..edge.standalone.answers import Answers
 from ..edge.standalone.history import History
 from ..edge.standalone.service import Edge, clock
-from ..edge.standalone.sources import Preparer, Replaying, Watching
+from ..edge.standalone.sources import FolderSource, Preparer, SyntheticSource
 from ..edge.standalone.watched_folder import subfolders_with_photographs
 from ..proto import PORT, default_split
 from ..retina.segmenter import Segmenter
@@ -53,7 +53,7 @@ def _check_watched_folder(options: Namespace, state: Path, spool: Spool) -> list
         doubts.append(
             f"the photographs in {count} subfolders of {options.folder} are not sent, as only its own files are"
         )
-    has_work = spool.notes or spool.keepers() or any(map(is_photograph, options.folder.iterdir()))
+    has_work = spool.unanswered or spool.pending_withdrawals() or any(map(is_photograph, options.folder.iterdir()))
     if options.once and not has_work:
         raise InputError("; ".join([f"{options.folder} holds no photographs", *doubts]))
     for doubt in doubts:
@@ -85,7 +85,9 @@ def _final_doubts(options: Namespace, node: Edge, answers: Answers, measurement:
 
 
 def _print_outcome(options: Namespace, node: Edge, spool: Spool, doubts: list[str]) -> None:
-    print(f"{node.counts['assessment']} answered, {node.counts['rejected']} rejected, {len(spool.notes)} unanswered")
+    print(
+        f"{node.counts['assessment']} answered, {node.counts['rejected']} rejected, {len(spool.unanswered)} unanswered"
+    )
     for doubt in doubts:
         print(f"opticnerve: {doubt}", file=sys.stderr)
     if any(options.answers.glob("*.held")) and not options.rate:
@@ -93,7 +95,11 @@ def _print_outcome(options: Namespace, node: Edge, spool: Spool, doubts: list[st
 
 
 def _write_results(
-    options: Namespace, measurement: "Measurement", node: Edge, source: Replaying | Watching, doubts: list[str]
+    options: Namespace,
+    measurement: "Measurement",
+    node: Edge,
+    source: SyntheticSource | FolderSource,
+    doubts: list[str],
 ) -> int:
     """Write and print the results of the measurement, and return the exit status for its verdict."""
     from .summary import print_summary
@@ -130,16 +136,18 @@ def run_camera(options: Namespace) -> int:
         prepare = Preparer(identity, Segmenter(), options.model, options.octa)
         answers = Answers(options.answers)
         doubts: list[str] = []
-        source: Replaying | Watching
+        source: SyntheticSource | FolderSource
         if options.rate:
-            source = Replaying(options.folder, _capture_times(options, identity.principal.name), prepare, clock)
+            source = SyntheticSource(options.folder, _capture_times(options, identity.principal.name), prepare, clock)
         else:
             doubts += _check_watched_folder(options, state, spool)
             history = History(state, identity.vault("requests"))
-            source = Watching(options.folder, options.patients, options.once, prepare, spool, history, answers, clock)
+            source = FolderSource(
+                options.folder, options.patients, options.once, prepare, spool, history, answers, clock
+            )
         on_event = measurement.record if measurement else lambda _: None
         node = Edge(source, clouds, identity, spool, split, answers, on_event)
-        print(f"{identity.principal.name} is capturing, with {len(spool.notes)} in its spool", flush=True)
+        print(f"{identity.principal.name} is capturing, with {len(spool.unanswered)} in its spool", flush=True)
         asyncio.run(node.run(options.drain))
         doubts += _final_doubts(options, node, answers, measurement)
         _print_outcome(options, node, spool, doubts)

@@ -52,12 +52,12 @@ def run_grid(
     with fast_imports():
         from ..experiments.plugins import load_plugins
         from ..experiments.results.folders import output_folder
-        from ..experiments.run_options import Options
+        from ..experiments.run_options import RunOptions
         from ..experiments.sweeps.grid import points_of
         from ..experiments.sweeps.runner import SWEEP, run_sweep
 
     load_plugins(options.plugin)
-    run_options = Options(tuple(path.resolve() for path in options.plugin))
+    run_options = RunOptions(tuple(path.resolve() for path in options.plugin))
     points = points_of(scenario, settings, axes, options.seeds, options.backend, run_options)
     if description is None:
         description = {"title": f"Sweep of {points[0].scenario.name}"}

@@ -49,10 +49,10 @@ def start_node(options: Namespace, role: str) -> "Identity":
     """Set the process up as a standalone node, and return its identity, which must be current and have that role."""
     import logging
 
-    from ..security.identity import Identity, require_current
+    from ..security.identity import Identity, require_unexpired
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     sys.setswitchinterval(SWITCH_INTERVAL)
     identity = Identity(options.identity, role)
-    require_current(identity.certificate)
+    require_unexpired(identity.certificate)
     return identity

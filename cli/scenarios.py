@@ -10,7 +10,7 @@ from .terminal import Advance
 
 if TYPE_CHECKING:
     from ..experiments.backends import OnProgress
-    from ..experiments.run_options import Options
+    from ..experiments.run_options import RunOptions
     from ..experiments.scenario.model import Scenario
 
 # The help lists these without importing the loader. A test holds them to the files.
@@ -81,19 +81,19 @@ def load_scenario(options: Namespace) -> "Scenario":
     return load(options.scenario, options.set)
 
 
-def emulator_options(options: Namespace, captures: Path | None) -> "Options":
+def emulator_options(options: Namespace, captures: Path | None) -> "RunOptions":
     """Return the run options of a command that has `add_emulator_options`."""
-    from ..experiments.run_options import Options
+    from ..experiments.run_options import RunOptions
 
-    return Options(tuple(options.plugin), options.controller_app, options.controller_command, captures)
+    return RunOptions(tuple(options.plugin), options.controller_app, options.controller_command, captures)
 
 
 def progress_reporter(advance: Advance, scenario: "Scenario") -> "OnProgress":
     """Return a callback that shows a backend's progress on a progress bar."""
-    from ..experiments.results.measurements import Preparing, Progress
+    from ..experiments.results.measurements import PrecomputeProgress, Progress
 
-    def show(progress: Progress | Preparing) -> None:
-        if isinstance(progress, Preparing):
+    def show(progress: Progress | PrecomputeProgress) -> None:
+        if isinstance(progress, PrecomputeProgress):
             advance(progress.finished, progress.steps, "running the live nodes' models on every image")
             return
         note = f"{progress.finished} of {progress.images} images done"

@@ -6,7 +6,7 @@ from dataclasses import replace
 import cv2
 
 from ..proto import wire_pb2 as wire
-from ..retina.findings import examine
+from ..retina.findings import extract_findings
 from ..retina.graph import VesselGraph
 from ..retina.photo import UnusablePhotoError
 from ..retina.segmenter import Segmenter
@@ -47,7 +47,7 @@ class Assessor:
         if submission.HasField("findings"):
             graph = VesselGraph.from_columns(submission.findings.graph)
             return Subject(picture_pixels(submission.findings.picture), graph, patient), wire.Assessment()
-        findings = examine(submission.photograph, self.segmenter)
+        findings = extract_findings(submission.photograph, self.segmenter)
         graph_message = wire.VesselGraph(**findings.graph.columns())
         assessment = wire.Assessment(graph=graph_message, biomarkers=findings.biomarkers)
         return Subject(picture_pixels(findings.picture), findings.graph, patient), assessment

@@ -16,7 +16,7 @@ from grpc import StatusCode
 from ..proto import stream
 from ..security import SecurityError
 from ..security.identity import Identity, Principal
-from ..security.revocation import REVIEW_EVERY, CertificateVerifier
+from ..security.revocation import REVOCATION_CHECK_INTERVAL, CertificateVerifier
 from .metrics import Metrics
 from .store import Store, StoreError
 
@@ -53,7 +53,7 @@ class Authorizer:
     """The access control of one cloud, which every gRPC method goes through."""
 
     def __init__(self, identity: Identity, store: Store, metrics: Metrics) -> None:
-        self.keeper = CertificateVerifier(identity)
+        self.verifier = CertificateVerifier(identity)
         self._store = store
         self._metrics = metrics
         self._open_calls: dict[str, list[_OpenCall]] = defaultdict(list)
@@ -97,17 +97,17 @@ class Authorizer:
     async def recheck_open_calls(self) -> None:
         """End each call whose certificate expires or is revoked, until the task is cancelled."""
         while True:
-            await asyncio.sleep(REVIEW_EVERY)
-            self.keeper.refresh()
+            await asyncio.sleep(REVOCATION_CHECK_INTERVAL)
+            self.verifier.refresh()
             for call in chain.from_iterable(self._open_calls.values()):
                 try:
-                    self.keeper.require_standing(call.certificate)
+                    self.verifier.require_valid(call.certificate)
                 except SecurityError as error:
                     call.end(StatusCode.PERMISSION_DENIED, str(error))
 
     def _admit(self, certificate: x509.Certificate, *roles: str) -> Principal:
         try:
-            principal = self.keeper.admit(certificate, *roles)
+            principal = self.verifier.admit(certificate, *roles)
         except SecurityError as error:
             raise RefusalError(StatusCode.PERMISSION_DENIED, str(error)) from None
         self.count_message(principal)
@@ -121,5 +121,5 @@ class Authorizer:
             self._next_log_at[name, refusal.code] = now + _REFUSAL_LOG_INTERVAL
             log.warning("%s is refused: %s", name, refusal)
             with suppress(StoreError):
-                await asyncio.to_thread(self._store.note, name, "refused", str(refusal))
+                await asyncio.to_thread(self._store.append_audit, name, "refused", str(refusal))
         await context.abort(refusal.code, str(refusal))

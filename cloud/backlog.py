@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Service:
+class ServiceClass:
     """How urgently a cloud treats a camera's images.
 
     The lower priority level is served first. The deadline, in seconds after arrival, orders the images of one level.
@@ -51,7 +51,9 @@ class Backlog(Generic[T]):
     def __len__(self) -> int:
         return len(self._entries)
 
-    def add(self, item: T, size: int, service: Service, now: float, camera: Hashable, alone: bool = False) -> list[T]:
+    def add(
+        self, item: T, size: int, service: ServiceClass, now: float, camera: Hashable, alone: bool = False
+    ) -> list[T]:
         """Queue an image, and return the least urgent ones that no longer fit. They may include the new one."""
         over_share = self._waiting_by_camera[camera] >= FAIR_SHARE
         deadline = now + service.deadline

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from ..proto import CAPT_DR, MODELS, RISK, name_of
+from ..proto import CAPT_DR, MODELS, RISK, model_name_of
 from ..proto import wire_pb2 as wire
 from ..retina.segmenter import Segmenter
 from .assessor import Assessor, Outcome
@@ -61,7 +61,7 @@ class Catalogue:
         """Serve a shipped model or an ONNX file, read by `check`. Its version is the start of its SHA-256."""
         path = SHIPPED[model] if isinstance(model, str) else model
         onnx = check(path)
-        name = name_of(model)
+        name = model_name_of(model)
         try:
             entry = Entry(self.build(name, onnx), hashlib.sha256(onnx).hexdigest()[:8])
         except ModelError as error:
@@ -97,7 +97,7 @@ class Catalogue:
         return answers
 
 
-def changed_at(model: str | Path) -> int:
+def model_mtime_ns(model: str | Path) -> int:
     """Return a model file's modification time in nanoseconds, or 0 for a shipped model."""
     return 0 if isinstance(model, str) else model.stat().st_mtime_ns
 
@@ -109,6 +109,6 @@ def _cached_catalogue(model: str | Path, modified_ns: int) -> Catalogue:
     return catalogue
 
 
-def serving(model: str | Path) -> Catalogue:
+def catalogue_for(model: str | Path) -> Catalogue:
     """Return a catalogue of this model alone, on the CPU. It is cached until the model's file changes."""
-    return _cached_catalogue(model, changed_at(model))
+    return _cached_catalogue(model, model_mtime_ns(model))

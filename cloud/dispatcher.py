@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
 from ..proto import RISK
-from .backlog import Backlog, Service
+from .backlog import Backlog, ServiceClass
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ class Dispatcher(Generic[T]):
         return self.idle_workers < self._workers
 
     def add(
-        self, item: T, size: int, service: Service, now: float, camera: Hashable, alone: bool
+        self, item: T, size: int, service: ServiceClass, now: float, camera: Hashable, alone: bool
     ) -> tuple[list[T], list[T]]:
         """Admit an image. Return the batch to start, which is empty if no worker is idle, and the images to shed."""
         if self.idle_workers:  # Nothing waits while a worker is idle, so this image is the most urgent.

@@ -14,7 +14,7 @@ from ..retina import files, photo
 from ..retina.photo import Array, UnusablePhotoError
 from ..retina.preprocessing import STEPS, grader_picture, preprocessed
 from ..retina.quality import require_gradable
-from ..retina.segmenter import Segmenter, at_standard_size, one_core_session
+from ..retina.segmenter import Segmenter, at_standard_size, single_thread_session
 from .assessor import Outcome, validated_patient
 from .models import ModelError, lime
 from .models.causal import REFERENCE_VALUES, CausalLayer
@@ -31,7 +31,7 @@ class Grader:
     INPUTS: tuple[str, ...] = ("picture",)
 
     def __init__(self, onnx: bytes, segmenter: Segmenter) -> None:
-        self._session = one_core_session(onnx)
+        self._session = single_thread_session(onnx)
         self._segmenter = segmenter
         self._metadata = self._session.get_modelmeta().custom_metadata_map
         self.steps = self._metadata.get("preprocess", "").replace(",", " ").split()
@@ -64,7 +64,7 @@ class Grader:
             raise ModelError("its `probabilities` do not add up to 1; is a softmax missing?")
         return outputs
 
-    def chances_of(self, grade: int, submission: wire.Submission, pictures: Array) -> Array:
+    def grade_probabilities(self, grade: int, submission: wire.Submission, pictures: Array) -> Array:
         """Return the probability of one grade for each of the pictures."""
         groups = [pictures] if self._accepts_batches else pictures[:, None]
         return np.concatenate([self._run(group, submission)["probabilities"][:, grade] for group in groups])
@@ -99,7 +99,7 @@ class Grader:
         grading = wire.Grading(grade=grade, probabilities=probabilities.tolist(), referable=referable)
         self._add_details(grading, outputs, connectivity, submission)
         if submission.explain:
-            regions, weights = lime.explain(picture, partial(self.chances_of, grade, submission))
+            regions, weights = lime.explain(picture, partial(self.grade_probabilities, grade, submission))
             grading.lime.MergeFrom(wire.Lime(regions=cv2.imencode(".png", regions)[1].tobytes(), weights=weights))
         return wire.Assessment(grading=grading)
 

@@ -8,17 +8,17 @@ from typing import Any
 
 from grpc import StatusCode
 
-from ..proto import calls, stream
+from ..proto import stream
 from ..proto import wire_pb2 as wire
 from ..proto.wire_pb2_grpc import ModelsServicer
 from ..retina import segmenter
 from ..security import SecurityError
-from ..security.private_files import is_vacant, read_marker, write_marker, write_private
+from ..security.private_files import create_and_check_empty, read_marker, write_marker, write_private
 from . import signing
 from .authorizer import Authorizer, RefusalError
 from .catalogue import SHIPPED, Catalogue, Entry, Model
 from .models import WEIGHTS, ModelError
-from .models.risk import redrawer_beside
+from .models.risk import generator_path
 from .store import Store
 
 FORMAT = 1
@@ -40,10 +40,10 @@ class Registry(ModelsServicer):
         self._store = store
         self._validate = validate
         self._change_lock = asyncio.Lock()
-        for path in (segmenter.WEIGHTS, redrawer_beside(WEIGHTS)):  # These are read only to check their digests.
-            signing.shipped(path)
-        self._shipped = {name: catalogue.load(name, signing.shipped) for name in SHIPPED}
-        if is_vacant(folder):
+        for path in (segmenter.WEIGHTS, generator_path(WEIGHTS)):  # These are read only to check their digests.
+            signing.read_shipped(path)
+        self._shipped = {name: catalogue.load(name, signing.read_shipped) for name in SHIPPED}
+        if create_and_check_empty(folder):
             write_marker(folder, "models", FORMAT, versions={})
         # This has the installed versions of each model. The last one is served.
         self._versions: dict[str, list[str]] = read_marker(folder, "models", FORMAT)["versions"]
@@ -53,7 +53,6 @@ class Registry(ModelsServicer):
             except ModelError as error:  # Another version must not answer in its place.
                 self._serve(name, None)
                 log.error("%s is not served until it is rolled back or replaced: %s", name, error)
-        self.handlers = calls.handlers({"List": self.List, "Install": self.Install, "RollBack": self.RollBack})
 
     async def List(self, request: wire.ModelName, context: Any) -> wire.Served:
         """Return the models that are served."""
@@ -90,8 +89,8 @@ class Registry(ModelsServicer):
         return self._describe_served()
 
     def _install(self, actor: str, data: bytes) -> None:
-        model, signer = signing.verify(data, self._authorizer.keeper)
-        self._authorizer.keeper.require_standing(signer)
+        model, signer = signing.verify(data, self._authorizer.verifier)
+        self._authorizer.verifier.require_valid(signer)
         name = model.name
         version = model.version
         path = self._path(name, version)
@@ -102,7 +101,7 @@ class Registry(ModelsServicer):
         candidate = self._catalogue.build(name, model.onnx)
         verdict = self._validate(name, candidate, self._shipped)
         write_private(path, data)
-        self._store.note(actor, "install", f"{name}@{version}: {verdict}")
+        self._store.append_audit(actor, "install", f"{name}@{version}: {verdict}")
         earlier = [other for other in self._versions.get(name, []) if other != version]
         self._save_and_serve(name, [*earlier, version], Entry(candidate, version))
 
@@ -117,7 +116,7 @@ class Registry(ModelsServicer):
                 break
             except ModelError as error:
                 log.error("the rollback skips a version that cannot be loaded: %s", error)
-        self._store.note(actor, "roll back", f"{name} to {entry.version if entry else 'none'}")
+        self._store.append_audit(actor, "roll back", f"{name} to {entry.version if entry else 'none'}")
         self._save_and_serve(name, versions, entry)
 
     def _path(self, name: str, version: str) -> Path:
@@ -129,7 +128,7 @@ class Registry(ModelsServicer):
             return self._shipped.get(name)
         path = self._path(name, versions[-1])
         try:
-            model, _ = signing.verify(path.read_bytes(), self._authorizer.keeper)
+            model, _ = signing.verify(path.read_bytes(), self._authorizer.verifier)
             if (model.name, model.version) != (name, versions[-1]):
                 raise ModelError("the model was signed under another name")
             return Entry(self._catalogue.build(name, model.onnx), model.version)

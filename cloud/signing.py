@@ -69,7 +69,7 @@ def verify(data: bytes, verifier: CertificateVerifier) -> tuple[wire.SignedModel
     return model, signer
 
 
-def shipped(path: Path) -> bytes:
+def read_shipped(path: Path) -> bytes:
     """Return a weights file of this package. Raise ModelError unless its digest is in the SHA256SUMS beside it."""
     data = path.read_bytes()
     expected_line = f"{hashlib.sha256(data).hexdigest()}  {path.name}"

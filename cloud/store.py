@@ -16,7 +16,7 @@ from ..security.identity import Identity, Principal
 from . import audit
 
 FORMAT = 1
-FILE = "store.db"
+STORE_FILE = "store.db"
 _APPLICATION_ID = 0x4F505443
 _RECORDS_PER_PAGE = 200
 _CHECKSUM_BYTES = 4  # A sealed result is the submission's checksum followed by the serialised answer.
@@ -174,7 +174,7 @@ class Store:
             rows = self._database.execute("SELECT camera, request FROM results WHERE sealed NOT NULL")
             return [(camera, int(request)) for camera, request in rows]
 
-    def note(self, actor: str, action: str, subject: str) -> None:
+    def append_audit(self, actor: str, action: str, subject: str) -> None:
         """Add an entry to the audit log."""
         with self._transaction():
             self._audit(actor, action, subject)
@@ -184,7 +184,7 @@ class Store:
         with self._locked():
             return audit.head(self._database)
 
-    def audited(self) -> Iterator[audit.Entry]:
+    def audit_entries(self) -> Iterator[audit.Entry]:
         """Yield the audit log's entries. Raise BrokenChainError where the log has been tampered with."""
         with self._locked():
             yield from audit.verified_entries(self._database, self._audit_vault)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..proto import RISK
 from ..proto import wire_pb2 as wire
-from .backlog import Service
+from .backlog import ServiceClass
 from .dispatcher import Dispatcher, is_batchable
 from .store import Job, Store, StoreError
 
@@ -67,7 +67,7 @@ class Workers:
     def add(self, job: Job, size: int, reply: Callable[[wire.Answer], None], is_abandoned: Callable[[], bool]) -> None:
         """Queue a job, and later call `reply` with its answer, unless it `is_abandoned` when its turn comes."""
         pending = _PendingJob(job, reply, is_abandoned)
-        service = Service(job.camera.priority, job.camera.deadline)
+        service = ServiceClass(job.camera.priority, job.camera.deadline)
         alone = is_served_alone(job.submission)
         batch, shed = self.dispatcher.add(pending, size, service, job.received_at, job.camera.name, alone)
         for dropped in shed:

@@ -9,7 +9,7 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 log = logging.getLogger(__name__)
 
 
-def until_told_to_stop() -> asyncio.Future[None]:
+def stop_signal() -> asyncio.Future[None]:
     """Return a future that completes on SIGTERM or SIGINT.
 
     A second signal ends the process at once, which loses no data either.

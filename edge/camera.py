@@ -16,7 +16,7 @@ from ..retina.photo import UnusablePhotoError
 from ..security.identity import Identity
 from .client import Client
 from .split_chooser import SplitChooser
-from .spool import Note, Spool
+from .spool import CaptureMetadata, Spool
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Spooled:
 
     request: int
     at: float
-    note: Note
+    metadata: CaptureMetadata
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Finished:
 
     request: int
     at: float
-    note: Note
+    metadata: CaptureMetadata
     answer: bytes  # This is a serialised Answer.
 
 
@@ -68,9 +68,9 @@ class Camera:
         self._split = split
         self._clock = clock
         self._sent_at: dict[int, float] = {}
-        for metadata in list(spool.notes.values()):  # The previous run may have ended before it could do this.
+        for metadata in list(spool.unanswered.values()):  # The previous run may have ended before it could do this.
             self._retract_replaced(metadata)
-        for request, metadata in spool.notes.items():
+        for request, metadata in spool.unanswered.items():
             on_event(Spooled(request, clock(), metadata))
 
     async def stream(self) -> None:
@@ -97,7 +97,7 @@ class Camera:
                 request = capture.request
                 started = self._clock()
                 split = self._choose_split()
-                unsent = Note(capture.due, split, 0, capture.name, capture.replaces)
+                unsent = CaptureMetadata(capture.due, split, 0, capture.name, capture.replaces)
                 try:
                     with step(capture, split):
                         submission = capture.prepare(split).SerializeToString(deterministic=True)
@@ -121,11 +121,11 @@ class Camera:
         self._split.rtt = self.client.rtt
         return self._split.choose()
 
-    def _retract_replaced(self, metadata: Note) -> None:
+    def _retract_replaced(self, metadata: CaptureMetadata) -> None:
         for request in metadata.replaces:
             self.client.retract(request)
 
-    def _send(self, request: int, submission: bytes, metadata: Note, edge_seconds: float) -> None:
+    def _send(self, request: int, submission: bytes, metadata: CaptureMetadata, edge_seconds: float) -> None:
         if isinstance(self._split, SplitChooser):
             self._split.observe_preparation(metadata.split, edge_seconds, metadata.size)
         now = self._clock()
@@ -134,13 +134,13 @@ class Camera:
         self.client.submit(request, submission)
         self._on_event(Spooled(request, now, metadata))
 
-    def _report_finished(self, answer: wire.Answer, metadata: Note) -> None:
+    def _report_finished(self, answer: wire.Answer, metadata: CaptureMetadata) -> None:
         self._on_event(Finished(answer.id, self._clock(), metadata, answer.SerializeToString()))
         if answer.rejected:
             log.warning("image %d: %s", answer.id, answer.rejected)
 
     def _handle_answer(self, answer: wire.Answer) -> None:
-        metadata = self._spool.notes[answer.id]
+        metadata = self._spool.unanswered[answer.id]
         sent_at = self._sent_at.pop(answer.id, None)
         self._report_finished(answer, metadata)
         if sent_at and isinstance(self._split, SplitChooser) and answer.HasField("assessment"):
@@ -153,7 +153,7 @@ class Camera:
                 cloud_seconds=answer.finished_at - answer.started_at,
             )
 
-    def _answer_locally(self, answer: wire.Answer, metadata: Note) -> None:
+    def _answer_locally(self, answer: wire.Answer, metadata: CaptureMetadata) -> None:
         """Finish a capture that was never sent. A rejection is final, but a shed capture may be taken again."""
         try:
             self._report_finished(answer, metadata)
@@ -162,4 +162,4 @@ class Camera:
             return
         if answer.rejected:
             self._retract_replaced(metadata)
-            self._spool.settle(answer.id)
+            self._spool.mark_answered(answer.id)

@@ -12,7 +12,7 @@ from ..security.identity import Identity
 from . import retry
 from .cloud_stream import CloudStream
 from .failover import Command, Failover
-from .spool import NO_KEEPER, Spool
+from .spool import NO_OWNER, Spool
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +33,8 @@ class Client:
         self.streams = [self._make_stream(cloud, target, identity) for cloud, target in enumerate(targets)]
         self._latest: dict[int, bytes] = {}  # Keeping the latest submission saves a read when the camera keeps up.
         # For each pending withdrawal, this names the cloud that keeps the record.
-        self._owners = spool.keepers()
-        for request in spool.notes:
+        self._owners = spool.pending_withdrawals()
+        for request in spool.unanswered:
             self.failover.restore_request(request)
         clouds_by_name = {stream.name: cloud for cloud, stream in enumerate(self.streams)}
         for request, owner in self._owners.items():
@@ -72,7 +72,7 @@ class Client:
 
     def retract(self, request: int) -> None:
         """Stop sending a request, and have every cloud withdraw any record of it."""
-        self._owners[request] = NO_KEEPER
+        self._owners[request] = NO_OWNER
         self._execute(self.failover.retract(request))
         try:
             self._spool.retract(request)
@@ -133,10 +133,10 @@ class Client:
             return
         if others := self.failover.accept_answer(cloud, request):
             self._owners[request] = self.streams[cloud].name
-            self._spool.settle(request, self._owners[request])
+            self._spool.mark_answered(request, self._owners[request])
             self._execute(self.failover.withdraw(others, request))
         else:
-            self._spool.settle(request)
+            self._spool.mark_answered(request)
 
     def _back_off(self, request: int, reason: str) -> None:
         backoff = self.failover.back_off(request)

@@ -90,7 +90,7 @@ class CloudStream:
         self.name = quote(target, safe="")  # The spool uses this in file names.
         self.healthy = False
         self.rtt = 0.0  # This is the time that the stream took to open, once the channel was ready.
-        self.trouble = ""  # This says why the stream is unhealthy.
+        self.last_error = ""  # This says why the stream is unhealthy.
         self._identity = identity
         self._load = load
         self._on_answer = on_answer
@@ -155,11 +155,11 @@ class CloudStream:
             await _wait_for_first(self._read(call), self._write(call), self._detect_silence())
 
     def _set_health(self, healthy: bool, reason: str = "") -> None:
-        if reason != self.trouble:
+        if reason != self.last_error:
             level = logging.INFO if healthy else logging.WARNING
             log.log(level, "%s: %s", self.target, reason or "the cloud is responding again")
         self.healthy = healthy
-        self.trouble = reason
+        self.last_error = reason
         self._on_health()
 
     def _may_write(self) -> bool:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from ..retina import files
-from ..retina.findings import jpeg
+from ..retina.findings import encode_jpeg
 from ..retina.photo import UnusablePhotoError
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".ppm", ".dcm")
@@ -33,7 +33,7 @@ def is_photograph(path: Path) -> bool:
     return False
 
 
-def listing(path: Path) -> list[Path]:
+def list_photographs(path: Path) -> list[Path]:
     """Return the photographs that are directly in a folder, sorted, or else the path itself."""
     if not path.is_dir():
         return [path]
@@ -43,8 +43,8 @@ def listing(path: Path) -> list[Path]:
 
 
 def photographs_in(path: Path) -> list[Path]:
-    """Return what `listing` does, after opening each file, so that a bad one is reported before a run."""
-    found = listing(path)
+    """Return what `list_photographs` does, after opening each file, so that a bad one is reported before a run."""
+    found = list_photographs(path)
     for file in found:
         if not file.exists():
             raise UnusablePhotoError(f"{file} does not exist")
@@ -78,5 +78,5 @@ def built_in_variants(seed: int, count: int) -> list[bytes]:
         gamma = rng.uniform(0.85, 1.2)
         gain = rng.uniform(0.8, 1)
         tone_curve = 255 * np.linspace(0, 1, 256) ** gamma * gain
-        variants.append(jpeg(cv2.LUT(rotated, tone_curve.astype(np.uint8)), 95))
+        variants.append(encode_jpeg(cv2.LUT(rotated, tone_curve.astype(np.uint8)), 95))
     return variants

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ..proto import CAPT_DR, RISK
 from ..proto import wire_pb2 as wire
-from ..retina.findings import examine, shrink
+from ..retina.findings import extract_findings, shrink
 from ..retina.metadata import without_metadata
 from ..retina.segmenter import Segmenter
 
@@ -13,7 +13,7 @@ def submission_for(photograph: bytes, split: str, segmenter: Segmenter, model: s
     """Do the camera's part of a split on a photograph, and return the submission, which has no patient yet."""
     model_field = None if model == RISK else model  # On the wire, an empty model means the risk model.
     if split == "segment":
-        found = examine(photograph, segmenter)
+        found = extract_findings(photograph, segmenter)
         findings = wire.Findings(
             graph=wire.VesselGraph(**found.graph.columns()),
             picture=found.picture,
@@ -33,7 +33,7 @@ def split_of(submission: wire.Submission) -> str:
     return "shrink" if submission.shrunk else "raw"
 
 
-def read_by(model: str, patient: Mapping[str, float]) -> dict[str, float]:
+def values_read_by(model: str, patient: Mapping[str, float]) -> dict[str, float]:
     """Return the patient's values that a model reads. The others never leave the camera."""
     if model == RISK:
         return {name: value for name, value in patient.items() if name != "diabetes_years"}

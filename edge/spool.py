@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..security import SecurityError
-from ..security.private_files import UNFINISHED, is_vacant, lock, read_marker, write_marker, write_private
+from ..security.private_files import UNFINISHED, create_and_check_empty, lock, read_marker, write_marker, write_private
 from ..security.vault import Vault
 
-# Format 2 adds `Note.replaces` and a standalone camera's history. What format 1 wrote is read as it is.
+# Format 2 adds `CaptureMetadata.replaces` and a standalone camera's history. What format 1 wrote is read as it is.
 FORMAT = 2
-NO_KEEPER = "none"  # This stands for a cloud's name when every cloud must withdraw the record.
+NO_OWNER = "none"  # This stands for a cloud's name when every cloud must withdraw the record.
 _ID_DIGITS = 16  # A request id is written as this many hexadecimal digits.
 _LENGTH_BYTES = 4  # A capture's file holds the length of the sealed metadata, that metadata, and the sealed submission.
 _MAX_METADATA_BYTES = 2**16
@@ -27,7 +27,7 @@ _SUBMISSION_LABEL = "capture"
 log = logging.getLogger(__name__)
 
 
-class Note(NamedTuple):
+class CaptureMetadata(NamedTuple):
     """What the camera knows about a capture. It is stored beside the submission, and never sent."""
 
     due: float
@@ -53,7 +53,7 @@ class Spool:
     """
 
     def __init__(self, folder: Path, vault: Vault, max_bytes: int) -> None:
-        if is_vacant(folder):
+        if create_and_check_empty(folder):
             write_marker(folder, "spool", FORMAT, key=vault.fingerprint, made=time.time())
         marker = read_marker(folder, "spool", FORMAT)
         if marker.get("key") != vault.fingerprint:
@@ -61,18 +61,18 @@ class Spool:
         self._folder = folder
         self._vault = vault
         self._max_bytes = max_bytes
-        self.made = float(marker["made"])
+        self.created_at = float(marker["made"])
         self._folder_lock = lock(folder, "camera")
         if marker["format"] != FORMAT:  # An older camera would give other ids to the photographs that this one sends.
-            write_marker(folder, "spool", FORMAT, key=vault.fingerprint, made=self.made)
+            write_marker(folder, "spool", FORMAT, key=vault.fingerprint, made=self.created_at)
         answered_path = folder / "answered.txt"
         self._answered_log = os.open(answered_path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         for path in folder.glob(f"{UNFINISHED}*"):
             path.unlink()
         self.answered = {int(word, 16) for word in answered_path.read_bytes().split() if len(word) == _ID_DIGITS}
         self.lost: set[int] = set()  # The captures of these requests could not be read back.
-        self.notes = self._read_metadata()  # This has an entry for each unanswered capture, oldest first.
-        self._used_bytes = sum(metadata.size for metadata in self.notes.values())
+        self.unanswered = self._read_metadata()  # This has an entry for each unanswered capture, oldest first.
+        self._used_bytes = sum(metadata.size for metadata in self.unanswered.values())
         self._used_bytes_lock = threading.Lock()
 
     def close(self) -> None:
@@ -81,9 +81,9 @@ class Spool:
 
     def __contains__(self, request: int) -> bool:
         """Return whether the request is waiting in the spool or has been answered."""
-        return request in self.notes or request in self.answered
+        return request in self.unanswered or request in self.answered
 
-    def put(self, request: int, submission: bytes, metadata: Note) -> None:
+    def put(self, request: int, submission: bytes, metadata: CaptureMetadata) -> None:
         """Store a capture durably. If this raises OSError, the spool is unchanged."""
         self._reserve(metadata.size)
         try:
@@ -93,7 +93,7 @@ class Spool:
         except OSError:
             self._free(metadata.size)
             raise
-        self.notes[request] = metadata
+        self.unanswered[request] = metadata
 
     def get(self, request: int) -> bytes:
         """Return a capture's serialised submission. Raise SecurityError if it is damaged."""
@@ -104,11 +104,11 @@ class Spool:
 
     def forget(self, request: int) -> None:
         """Stop counting a capture as waiting, without touching its file."""
-        if metadata := self.notes.get(request):
+        if metadata := self.unanswered.get(request):
             self._free(metadata.size)
-            del self.notes[request]
+            del self.unanswered[request]
 
-    def settle(self, request: int, owner: str | None = None) -> None:
+    def mark_answered(self, request: int, owner: str | None = None) -> None:
         """Remove an answered capture. With `owner`, record that every cloud but that one must withdraw it."""
         self.answered.add(request)
         with suppress(OSError):  # On a full disk the photograph may be taken again, and then gets the stored answer.
@@ -123,13 +123,13 @@ class Spool:
 
     def retract(self, request: int) -> None:
         """Remove a capture that was replaced, and record that every cloud must withdraw it."""
-        marker = self._withdrawal_path(request, NO_KEEPER)
-        self.settle(request)
+        marker = self._withdrawal_path(request, NO_OWNER)
+        self.mark_answered(request)
         for path in self._folder.glob(f"{_hex_id(request)}.*.kept"):
             path.replace(marker)
         write_private(marker)
 
-    def keepers(self) -> dict[int, str]:
+    def pending_withdrawals(self) -> dict[int, str]:
         """Return the requests with a pending withdrawal, each with the name of the cloud that keeps its record."""
         return {int(path.name[:_ID_DIGITS], 16): path.stem[_ID_DIGITS + 1 :] for path in self._folder.glob("*.kept")}
 
@@ -143,14 +143,14 @@ class Spool:
     def _withdrawal_path(self, request: int, owner: str) -> Path:
         return self._path(request, f"{owner}.kept")
 
-    def _read_metadata(self) -> dict[int, Note]:
+    def _read_metadata(self) -> dict[int, CaptureMetadata]:
         found = {}
         for path in self._folder.glob("*.capture"):
             request = int(path.stem, 16)
             with suppress(SecurityError), path.open("rb") as file:
                 header_bytes = int.from_bytes(file.read(_LENGTH_BYTES))
                 header = file.read(min(header_bytes, _MAX_METADATA_BYTES))
-                found[request] = Note(*json.loads(self._unseal(header, request, _METADATA_LABEL)))
+                found[request] = CaptureMetadata(*json.loads(self._unseal(header, request, _METADATA_LABEL)))
         return dict(sorted(found.items(), key=lambda entry: entry[1].due))
 
     def _unseal(self, sealed: bytes, request: int, label: str) -> bytes:

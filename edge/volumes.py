@@ -8,9 +8,9 @@ from PIL import Image, ImageSequence
 
 from ..proto import MAX_VOLUME_BYTES
 from ..proto import wire_pb2 as wire
-from ..retina.files import reading
+from ..retina.files import translate_image_errors
 from ..retina.photo import Array, UnusablePhotoError
-from ..retina.pixels import eight_bits
+from ..retina.pixels import to_uint8
 
 SUFFIXES = (".npy", ".tif", ".tiff")
 SIDE = 304  # A usual scan is this many voxels high and wide.
@@ -30,7 +30,7 @@ def _read_voxels(path: Path) -> Array:
 def read_volume(path: Path) -> Array:
     """Read a NumPy array or a multi-page TIFF, and return its 8-bit voxels by depth, height and width."""
     try:
-        with reading():
+        with translate_image_errors():
             voxels = _read_voxels(path)
         if voxels.ndim != 3 or not voxels.size or voxels.dtype.kind not in "ui":
             raise UnusablePhotoError("it must have three dimensions, and whole numbers")
@@ -38,7 +38,7 @@ def read_volume(path: Path) -> Array:
             raise UnusablePhotoError(_TOO_LARGE)
     except UnusablePhotoError as error:
         raise UnusablePhotoError(f"its OCTA volume cannot be used: {error}") from None
-    return eight_bits(voxels)
+    return to_uint8(voxels)
 
 
 def path_for(photograph: Path, folder: Path) -> Path | None:
@@ -77,6 +77,6 @@ def simulated_volume(seed: int, depth: int, dropout: float = 0.1, side: int = SI
     return volume
 
 
-def as_fields(volume: Array) -> wire.Submission:
+def as_submission(volume: Array) -> wire.Submission:
     """Return a submission that holds only this volume, to be merged into another."""
     return wire.Submission(octa=volume.tobytes(), octa_shape=volume.shape)

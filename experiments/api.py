@@ -10,7 +10,7 @@ from .backends import execute, store
 from .plugins import load_plugins
 from .results.folders import output_folder
 from .results.reader import Results, read
-from .run_options import Options
+from .run_options import RunOptions
 from .scenario import loader
 from .scenario.model import Scenario
 
@@ -44,7 +44,7 @@ def run(
     scenario: Scenario, backend: str = "emulate", out: str | Path | None = None, plugins: Iterable[str | Path] = ()
 ) -> Results:
     """Run a scenario and return its results. With `out`, they are also written to that folder, with their report."""
-    options = Options(tuple(map(Path, plugins)))
+    options = RunOptions(tuple(map(Path, plugins)))
     load_plugins(options.plugins)
     with tempfile.TemporaryDirectory() as scratch, output_folder(Path(out or scratch), scenario.name) as folder:
         measured = execute(scenario, backend, options)

@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..common.errors import InputError, unknown
-from .results.measurements import REAL, Preparing, Progress, Run
+from .results.measurements import REAL_BACKEND, PrecomputeProgress, Progress, Run
 from .results.schema import Summary
 from .results.writer import write_results
-from .run_options import Options
+from .run_options import RunOptions
 from .scenario.model import Scenario
 
 BACKENDS = ("emulate", "simulate")
 _GC_THRESHOLD = 3_000_000  # The number of new objects between two garbage collections.
 
-OnProgress = Callable[[Progress | Preparing], None]
+OnProgress = Callable[[Progress | PrecomputeProgress], None]
 
 
 @contextmanager
@@ -34,7 +34,7 @@ def _rare_garbage_collection() -> Iterator[None]:
 def execute(
     scenario: Scenario,
     backend: str,
-    options: Options,
+    options: RunOptions,
     on_progress: OnProgress = lambda _: None,
     measured: Run | None = None,
 ) -> Run:
@@ -49,7 +49,7 @@ def execute(
         from .emulator.emulate import emulate
 
         return emulate(scenario, options, on_progress)
-    if not options.own_controller or options.captures:
+    if not options.uses_built_in_controller or options.captures:
         raise InputError("a third-party controller and --pcap need real packets: use the backend `emulate`")
     from .twin.simulate import simulate
 
@@ -58,12 +58,17 @@ def execute(
 
 @_rare_garbage_collection()
 def store(
-    folder: Path, scenario: Scenario, options: Options, run: Run, with_report: bool = True, figures: Iterable[str] = ()
+    folder: Path,
+    scenario: Scenario,
+    options: RunOptions,
+    run: Run,
+    with_report: bool = True,
+    figures: Iterable[str] = (),
 ) -> Summary:
     """Write a run's results and return its summary. `figures` are the formats in which each plot is also saved."""
     from .results.summary import summarise
 
-    if with_report and scenario.cameras and run.backend != REAL and not run.example:
+    if with_report and scenario.cameras and run.backend != REAL_BACKEND and not run.example:
         from .payloads import explained_eye
 
         run = replace(run, example=explained_eye(scenario))

@@ -12,11 +12,11 @@ from typing import Any
 import cv2
 
 from ..cloud.catalogue import Catalogue
-from ..cloud.store import FILE, Job, Store
+from ..cloud.store import STORE_FILE, Job, Store
 from ..cloud.workers import answer_once, is_served_alone
 from ..edge.images import built_in_variants, photographs_in
-from ..edge.splits import read_by, submission_for
-from ..edge.spool import Note, Spool
+from ..edge.splits import submission_for, values_read_by
+from ..edge.spool import CaptureMetadata, Spool
 from ..edge.synthetic_patients import synthetic_patient
 from ..proto import SPLITS
 from ..proto import wire_pb2 as wire
@@ -27,7 +27,7 @@ from ..security.authority import Authority
 from ..security.identity import Identity, Principal
 from .cpu_time import Usage, UsageTimer
 from .host_info import processor
-from .scenario.compute import Measured, Node, work_of
+from .scenario.compute import Measured, Node, profile_key
 
 _MAX_PHOTOGRAPHS = 16
 _MIN_LARGEST_BATCH = 4  # Batches of up to this size are timed on any runtime, to show what batching would bring.
@@ -63,14 +63,14 @@ def _edge_cases(photographs: Sequence[bytes], segmenter: Segmenter, camera: Iden
     def capture(source: Iterator[bytes], split: str) -> None:
         submission = submission_for(next(source), split, segmenter).SerializeToString()
         number = next(numbers)
-        spool.put(number, submission, Note(0, split, len(submission)))
-        spool.settle(number)
+        spool.put(number, submission, CaptureMetadata(0, split, len(submission)))
+        spool.mark_answered(number)
 
     return {("edge", split, 1): partial(capture, cycle(photographs), split) for split in SPLITS}
 
 
 def _cloud_cases(photographs: Sequence[bytes], catalogue: Catalogue, cloud: Identity) -> Cases:
-    store = Store(cloud.folder / FILE, cloud)
+    store = Store(cloud.folder / STORE_FILE, cloud)
     numbers = count()
     cases: Cases = {}
 
@@ -81,10 +81,10 @@ def _cloud_cases(photographs: Sequence[bytes], catalogue: Catalogue, cloud: Iden
     for model, split in product(catalogue.entries, SPLITS):
         submissions = [submission_for(data, split, catalogue.segmenter, model) for data in photographs]
         for number, submission in enumerate(submissions):
-            submission.patient.update(read_by(model, synthetic_patient(str(number))))
+            submission.patient.update(values_read_by(model, synthetic_patient(str(number))))
         largest = 1 if is_served_alone(submissions[0]) else max(catalogue.runtime.largest_batch, _MIN_LARGEST_BATCH)
         for power in range(largest.bit_length()):
-            cases["cloud", work_of(model, split), 2**power] = partial(serve, cycle(submissions), 2**power)
+            cases["cloud", profile_key(model, split), 2**power] = partial(serve, cycle(submissions), 2**power)
     return cases
 
 

@@ -15,10 +15,10 @@ from ..proto import MODELS
 from ..proto import wire_pb2 as wire
 from ..security.identity import Principal
 from .backends import store
-from .results.measurements import REAL, Request, Run, bins_for
+from .results.measurements import REAL_BACKEND, Request, Run, count_time_bins
 from .results.schema import Summary
 from .results.summary import summarise
-from .run_options import Options
+from .run_options import RunOptions
 from .scenario.loader import with_budgets
 
 _GROUP = "camera"
@@ -49,7 +49,7 @@ def _outline_scenario(camera: Principal, split: str, model: str) -> dict[str, An
 
 def _delivered_bytes(requests: Iterable[Request], duration: float) -> list[int]:
     """Return the bytes of the answered submissions, in the time bins in which they reached the cloud."""
-    bins = [0] * bins_for(duration)
+    bins = [0] * count_time_bins(duration)
     for request in requests:
         if request.status == "answered":
             index = int(request.stage_ends[1] / duration * len(bins))
@@ -84,17 +84,17 @@ class Measurement:
 
     def record(self, event: Spooled | Finished) -> None:
         """Record that an image was spooled, or that it got its answer."""
-        row = self._row(event.request, event.note.due)
+        row = self._row(event.request, event.metadata.due)
         if event.at < row.captured:
             self._clock_was_stepped = True
             row.captured = event.at
-        for request in event.note.replaces:
+        for request in event.metadata.replaces:
             if request in self._rows and self._rows[request].status != "answered":
                 del self._rows[request]
         if isinstance(event, Spooled):
-            row.mark_spooled(event.at, event.note.split, event.note.size)
+            row.mark_spooled(event.at, event.metadata.split, event.metadata.size)
             return
-        row.split = event.note.split
+        row.split = event.metadata.split
         answer = wire.Answer.FromString(event.answer)
         if answer.HasField("assessment"):
             # The cloud's clock is its own, so only its durations can be used.
@@ -124,7 +124,7 @@ class Measurement:
             row.stage_ends = [end - zero for end in row.stage_ends]
         delivered = _delivered_bytes(rows, duration)
         run = Run(
-            backend=REAL,
+            backend=REAL_BACKEND,
             requests=rows,
             delivered={self._slice: delivered},
             delivered_by={_CAMERA: sum(delivered)},
@@ -138,8 +138,8 @@ class Measurement:
         )
         scenario = with_budgets(self._outline | {"duration": f"{duration:.3f}s"}, self._budgets, self._slice)
         # A doubt makes a pass inconclusive, but it does not excuse a broken budget.
-        if doubts and summarise(scenario, Options(), run)["verdict"] != "fail":
+        if doubts and summarise(scenario, RunOptions(), run)["verdict"] != "fail":
             # `real_time_priority` is left out, as a real network needs none and the summary must not advise it.
             run = replace(run, fidelity={"trustworthy": False, "reasons": list(doubts)})
         can_draw = bool(find_spec("matplotlib"))  # Slim node images lack it.
-        return store(folder, scenario, Options(), run, with_report=can_draw)
+        return store(folder, scenario, RunOptions(), run, with_report=can_draw)

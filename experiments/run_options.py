@@ -12,7 +12,7 @@ def _sha256(path: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Options:
+class RunOptions:
     """A run's plugins, its third-party controller if it has one, and where its packet captures go."""
 
     plugins: tuple[Path, ...] = ()
@@ -21,7 +21,7 @@ class Options:
     captures: Path | None = None  # The folder for packet captures.
 
     @property
-    def own_controller(self) -> bool:
+    def uses_built_in_controller(self) -> bool:
         """Whether opticnerve's controller runs the switches, and not a third-party one."""
         return not (self.controller_app or self.controller_command)
 

@@ -13,10 +13,11 @@ from .reports.tables import Table, interval
 from .results.confidence import Sample, percentile_ms, worst_of
 from .results.evidence import Evidence
 from .results.folders import VALIDATION
-from .results.measurements import STAGES, Run
+from .results.measurements import Run
 from .results.reader import read, read_versioned, require_structure
 from .results.schema import Verdict
 from .results.summary import mean_mbps
+from .scenario.stages import STAGES
 
 FORMAT = 2
 TOLERANCES = {"p50": 0.05, "p95": 0.1}

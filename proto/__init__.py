@@ -16,7 +16,7 @@ MAX_VOLUME_BYTES = 128 * 2**20
 SWITCH_INTERVAL = 0.0005
 
 
-def name_of(model: str | Path) -> str:
+def model_name_of(model: str | Path) -> str:
     """Return the name of a model that is given as a shipped model's name or as the path of an ONNX file."""
     return model if isinstance(model, str) else model.stem
 

@@ -8,7 +8,7 @@ from google.protobuf.json_format import MessageToDict
 from . import wire_pb2 as wire
 
 
-def plain_answer(answer: wire.Answer) -> dict[str, Any]:
+def answer_to_dict(answer: wire.Answer) -> dict[str, Any]:
     """Return what `MessageToDict` would, but faster.
 
     That function finds each float's shortest digits by trial, and an answer has a thousand scores.
@@ -25,11 +25,11 @@ def plain_answer(answer: wire.Answer) -> dict[str, Any]:
     return fields
 
 
-def plain_record(record: wire.Record) -> dict[str, Any]:
+def record_to_dict(record: wire.Record) -> dict[str, Any]:
     """Return a stored record, with its answer, as a dictionary for JSON."""
     without_answer = wire.Record()
     without_answer.CopyFrom(record)
     without_answer.ClearField("answer")
     fields = MessageToDict(without_answer, preserving_proto_field_name=True)
-    fields["answer"] = plain_answer(record.answer)
+    fields["answer"] = answer_to_dict(record.answer)
     return fields

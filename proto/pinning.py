@@ -33,5 +33,5 @@ async def certificate_to_pin(target: str, identity: Identity, revocations: Revoc
     der = transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
     certificate = x509.load_der_x509_certificate(der)
     transport.abort()
-    revocations.require_standing(certificate)
+    revocations.require_valid(certificate)
     return certificate

@@ -18,7 +18,7 @@ from pydicom.pixels.utils import get_expected_length
 
 from . import codestreams
 from .photo import Array, UnusablePhotoError
-from .pixels import MAX_FILE_BYTES, check_pixel_limit, decode_jpeg, eight_bits
+from .pixels import MAX_FILE_BYTES, check_pixel_limit, decode_jpeg, to_uint8
 from .unfinished import ends_in_zeros, require_fully_written
 
 _PIXEL_KEYWORDS = (
@@ -181,7 +181,7 @@ def decode_dicom(data: bytes, at_least: int) -> tuple[Array, tuple[int, ...]]:
         else:
             samples, label = _decode_samples(dataset, frame)
             grey = samples.ndim == 2
-            rgb = eight_bits(samples)
+            rgb = to_uint8(samples)
             if grey:
                 rgb = np.dstack([rgb] * 3)
             shape = rgb.shape[:2]

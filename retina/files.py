@@ -16,8 +16,15 @@ from PIL.TiffImagePlugin import TiffImageFile
 
 from .codestreams import TRUNCATED, png_chunks, strip_png
 from .photo import Array, UnusablePhotoError
-from .pixels import MAX_FILE_BYTES, TOO_MANY_PIXELS, check_pixel_limit, composite_on_black, decode_jpeg, pillow_pixels
-from .pixels import eight_bits as eight_bits
+from .pixels import (
+    MAX_FILE_BYTES,
+    TOO_MANY_PIXELS,
+    check_pixel_limit,
+    composite_on_black,
+    decode_jpeg,
+    pillow_pixels,
+    to_uint8,
+)
 from .tiff import split_planes
 from .unfinished import ends_in_zeros, require_fully_written
 
@@ -55,7 +62,7 @@ def is_dicom(file: BinaryIO) -> bool:
 
 
 @contextmanager
-def reading() -> Iterator[None]:
+def translate_image_errors() -> Iterator[None]:
     """Turn the errors that Pillow and OpenCV raise within the block into UnusablePhotoError."""
     try:
         yield
@@ -75,7 +82,7 @@ def open_photo(file: BinaryIO) -> Image.Image | None:
         raise UnusablePhotoError(f"the file is larger than {MAX_FILE_BYTES // 2**20} MiB")
     if is_dicom(file):
         return None
-    with reading():
+    with translate_image_errors():
         try:
             image = Image.open(file, formats=_FORMATS)
         except UnidentifiedImageError:
@@ -133,7 +140,7 @@ def _high_bit_depth_pixels(image: Image.Image, data: bytes) -> Array:
     colours = samples[..., :3] if samples.shape[2] >= 3 else samples[..., :1]
     if samples.shape[2] in (2, 4) and image.has_transparency_data:
         colours = composite_on_black(colours, samples[..., -1])
-    rgb = eight_bits(colours)
+    rgb = to_uint8(colours)
     if isinstance(image, TiffImageFile) and image.tag_v2.get(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO:
         rgb = 255 - rgb
     if rgb.shape[2] == 1:
@@ -156,7 +163,7 @@ def decode_with_shape(data: bytes, at_least: int = _DECODE_AT_LEAST) -> tuple[Ar
         from .dicom import decode_dicom  # slow to import
 
         return decode_dicom(data, at_least)
-    with reading():
+    with translate_image_errors():
         if isinstance(image, JpegImageFile):
             if data.rfind(b"\xff\xd9", file.tell()) < 0:  # libjpeg could take zeros in place of the end for pixels
                 raise ValueError(TRUNCATED)

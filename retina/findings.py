@@ -27,7 +27,7 @@ class Findings:
     whole_disc: Array  # the graph's disc, but empty if the edge of the field of view cuts it
 
 
-def jpeg(rgb: Array, quality: int) -> bytes:
+def encode_jpeg(rgb: Array, quality: int) -> bytes:
     """Encode RGB pixels as a JPEG file."""
     options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
     return cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), options)[1].tobytes()
@@ -35,13 +35,13 @@ def jpeg(rgb: Array, quality: int) -> bytes:
 
 def shrink(data: bytes) -> bytes:
     """Return a JPEG of a photograph's field of view alone, at the segmenter's scale."""
-    return jpeg(photo.crop(files.decode(data)).masked(), 90)
+    return encode_jpeg(photo.crop(files.decode(data)).masked(), 90)
 
 
 def small_picture(eye: Eye) -> bytes:
     """Return a JPEG of the eye, PICTURE_SIZE wide, at the best quality that fits the upload."""
     small = photo.resize(eye.masked(), PICTURE_SIZE, PICTURE_SIZE)
-    pictures = (jpeg(small, quality) for quality in (88, 70, 40, 10, 1))
+    pictures = (encode_jpeg(small, quality) for quality in (88, 70, 40, 10, 1))
     return next(picture for picture in pictures if len(picture) <= _MAX_PICTURE_BYTES)
 
 
@@ -58,7 +58,7 @@ def measure(eye: Eye, probabilities: Array) -> Findings:
     return Findings(vessel_graph(tracing), small_picture(eye), measures, connectivity, tracing.whole_disc(field))
 
 
-def examine(data: bytes, segmenter: Segmenter) -> Findings:
+def extract_findings(data: bytes, segmenter: Segmenter) -> Findings:
     """Decode, crop, segment and measure a photograph."""
     eye = photo.crop(files.decode(data))
     return measure(eye, segmenter(eye))

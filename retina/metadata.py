@@ -12,7 +12,7 @@ from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import TiffImageFile
 
 from .codestreams import TRUNCATED, strip_jpeg, strip_png
-from .files import decode, open_photo, orientation, reading
+from .files import decode, open_photo, orientation, translate_image_errors
 from .tiff import strip_tiff
 from .unfinished import ends_in_zeros
 
@@ -76,7 +76,7 @@ def without_metadata(data: bytes) -> bytes:
         from .dicom import strip_dicom  # slow to import
 
         return strip_dicom(data)
-    with reading():
+    with translate_image_errors():
         if isinstance(image, TiffImageFile):
             return strip_tiff(data, image.tag_v2)
         if image.format == "BMP":

@@ -24,7 +24,7 @@ def check_pixel_limit(width: int, height: int) -> None:
         raise UnusablePhotoError(TOO_MANY_PIXELS)
 
 
-def eight_bits(pixels: Array) -> Array:
+def to_uint8(pixels: Array) -> Array:
     """Return the top eight of the bits that an image uses, as uint8.
 
     Cameras keep 10, 12 or 14 bits in 16 without saying so, and the top eight of all 16 would be nearly black.

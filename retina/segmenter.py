@@ -14,7 +14,7 @@ _STRIDE = 32
 WEIGHTS = Path(__file__).parent / "weights" / "segmenter.onnx"
 
 
-def one_core_session(model: Path | bytes) -> onnxruntime.InferenceSession:
+def single_thread_session(model: Path | bytes) -> onnxruntime.InferenceSession:
     """Return a single-threaded ONNX Runtime session. A spinning thread pool would starve the emulated network."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -51,7 +51,7 @@ class Segmenter:
     """The segmentation network, with the shipped weights unless others are given."""
 
     def __init__(self, weights: Path | None = None) -> None:
-        self.session = one_core_session(weights or WEIGHTS)
+        self.session = single_thread_session(weights or WEIGHTS)
 
     def __call__(self, eye: Eye) -> Array:
         """Return a probability map for each of LAYERS, which is zero outside the field of view."""

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..cloud.catalogue import serving
+from ..cloud.catalogue import catalogue_for
 from ..cloud.models.causal import REFERENCE_VALUES
 from ..common.errors import InputError
 from ..edge import volumes
 from ..edge.patient_table import read_patients
 from ..edge.patient_values import parse
-from ..edge.splits import read_by, submission_for
-from ..proto import CAPT_DR, MODELS, RISK, SPLITS, default_split, name_of
+from ..edge.splits import submission_for, values_read_by
+from ..proto import CAPT_DR, MODELS, RISK, SPLITS, default_split, model_name_of
 from ..proto import wire_pb2 as wire
 from ..retina import files
 from ..retina.biomarkers import BIOMARKERS
@@ -114,16 +114,16 @@ class _AssessTask:
     do: dict[str, float]
 
     def _assess(self, item: BatchItem, data: bytes) -> tuple[wire.Submission, wire.Answer]:
-        catalogue = serving(self.model)
-        name = name_of(self.model)
+        catalogue = catalogue_for(self.model)
+        name = model_name_of(self.model)
         submission = submission_for(data, self.split, catalogue.segmenter, name)
-        submission.patient.update(read_by(name, item.patient or {}))
+        submission.patient.update(values_read_by(name, item.patient or {}))
         submission.interventions.update(self.do)
         submission.explain = self.folder is not None and (self.lime or name == RISK)
         if self.octa:
             volume = volumes.volume_for(item.path, self.octa)
             if volume is not None:
-                submission.MergeFrom(volumes.as_fields(volume))
+                submission.MergeFrom(volumes.as_submission(volume))
         (answer,) = catalogue([submission])
         if answer.rejected:
             raise UnusablePhotoError(answer.rejected)
@@ -131,7 +131,7 @@ class _AssessTask:
 
     def _grade_page(self, item: BatchItem, reason: str = "", **explained: object) -> str:
         page = PAGES.get_template("grade.html")
-        return page.render(title=item.label, model=name_of(self.model), reason=reason, **explained)
+        return page.render(title=item.label, model=model_name_of(self.model), reason=reason, **explained)
 
     def _rejection_page(self, item: BatchItem, reason: str) -> str:
         if self.model == RISK:
@@ -190,9 +190,9 @@ def assess(
     items = find_items(images, folder)
     if patients is not None:
         items = _with_patients(patients, items)
-    serving(model)  # a model that cannot be used is refused before anything is written
+    catalogue_for(model)  # a model that cannot be used is refused before anything is written
     octa_folder = Path(octa) if octa else None
-    task = _AssessTask(model, split or default_split(name_of(model)), folder, lime, octa_folder, interventions)
+    task = _AssessTask(model, split or default_split(model_name_of(model)), folder, lime, octa_folder, interventions)
     rows = process(items, task, _columns(model), folder, on_row)
     if patients is not None and model in (RISK, CAPT_DR):
         for item, row in zip(items, rows, strict=True):

@@ -13,7 +13,7 @@ import loky
 
 from ..common.cores import processes
 from ..common.tables import csv_writer, spreadsheet_cell
-from ..edge.images import listing
+from ..edge.images import list_photographs
 from ..edge.patient_table import Patient
 from ..retina.photo import UnusablePhotoError
 from .output_folder import OutputFolder
@@ -48,7 +48,7 @@ def find_items(images: PathLike | Iterable[PathLike], out: OutputFolder | None) 
     Stems are chosen so that no output has the name of another output, even ignoring case, or of a user's file.
     """
     given = [images] if isinstance(images, str | os.PathLike) else images
-    paths = list(dict.fromkeys(path for location in given for path in listing(Path(location))))
+    paths = list(dict.fromkeys(path for location in given for path in list_photographs(Path(location))))
     names = Counter(path.name for path in paths)
     taken = out.names_in_use(out.earlier_results(paths)) if out else set()
     suffixes = out.suffixes if out else ("",)

@@ -11,7 +11,7 @@ import numpy as np
 from ..cloud.models.features import picture_pixels
 from ..proto import wire_pb2 as wire
 from ..retina import files, photo
-from ..retina.findings import jpeg, small_picture
+from ..retina.findings import encode_jpeg, small_picture
 from ..retina.graph import ATTRIBUTES, VesselGraph
 from .contributions import chart
 from .wording import EYE_TELLS_LITTLE, INTERVAL_MEANING, NO_RETINOPATHY, what_was_used
@@ -23,7 +23,7 @@ PAGES = jinja2.Environment(loader=jinja2.FileSystemLoader(TEMPLATES), autoescape
 
 def base64_jpeg(rgb: photo.Array) -> str:
     """Return RGB pixels as a base64-encoded JPEG, for a data URL."""
-    return base64.b64encode(jpeg(rgb, 90)).decode()
+    return base64.b64encode(encode_jpeg(rgb, 90)).decode()
 
 
 def _redrawing(eye: photo.Eye, redrawing: wire.Redrawing) -> dict[str, Any]:

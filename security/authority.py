@@ -30,7 +30,7 @@ from .identity import (
     read_certificate,
     read_private_key,
 )
-from .private_files import is_vacant, read_marker, write_marker, write_private
+from .private_files import create_and_check_empty, read_marker, write_marker, write_private
 from .revocation import read_revoked_serials
 
 SERVERS = ("cloud", "controller")
@@ -105,7 +105,7 @@ class Authority:
     @classmethod
     def create(cls, folder: Path) -> Self:
         """Create a self-signed CA, with an empty CRL, in an empty folder."""
-        if not is_vacant(folder):
+        if not create_and_check_empty(folder):
             raise SecurityError(f"{folder} is not empty; an authority needs a folder of its own")
         key = _new_key(folder / CA_KEY)
         name = f"opticnerve authority {os.urandom(4).hex()}"
@@ -162,7 +162,7 @@ class Authority:
         for name in (principal.name, principal.slice):
             if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
                 raise SecurityError(
-                    f"{name!r} is no valid name: use a letter, then up to 63 letters, digits, '-' or '_'"
+                    f"{name!r} is not a valid name: use a letter, then up to 63 letters, digits, '-' or '_'"
                 )
         folder = self.folder / principal.name
         earlier = self._read_issued(f"*.{principal.name}.pem")

@@ -62,7 +62,7 @@ def principal_of(certificate: x509.Certificate) -> Principal:
         raise SecurityError("the certificate carries no role") from None
 
 
-def require_current(certificate: x509.Certificate) -> None:
+def require_unexpired(certificate: x509.Certificate) -> None:
     """Raise SecurityError if the certificate has expired."""
     not_after = certificate.not_valid_after_utc
     if not_after < datetime.datetime.now(datetime.UTC):

@@ -58,7 +58,7 @@ def lock(folder: Path, user: str, wait: bool = False) -> int:
     return descriptor
 
 
-def is_vacant(folder: Path) -> bool:
+def create_and_check_empty(folder: Path) -> bool:
     """Create the folder if it is missing, and return whether it is empty.
 
     A new disk's `lost+found` does not count, and nor does a file that a crash left unfinished.

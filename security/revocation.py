@@ -17,11 +17,11 @@ from .identity import (
     Principal,
     principal_of,
     read_certificate,
-    require_current,
+    require_unexpired,
 )
 from .private_files import write_private
 
-REVIEW_EVERY = 0.25  # Open connections are checked again at this interval, in seconds.
+REVOCATION_CHECK_INTERVAL = 0.25  # Open connections are checked again at this interval, in seconds.
 
 log = logging.getLogger(__name__)
 
@@ -96,11 +96,11 @@ class RevocationList:
             except (SecurityError, OSError) as error:
                 log.error("the previous certificate revocation list stays in force: %s", error)
 
-    def require_standing(self, certificate: x509.Certificate) -> None:
+    def require_valid(self, certificate: x509.Certificate) -> None:
         """Raise SecurityError if the certificate is revoked or has expired."""
         if certificate.serial_number in self.revoked:
             raise SecurityError(f"the certificate of {principal_of(certificate).name} was revoked")
-        require_current(certificate)
+        require_unexpired(certificate)
 
 
 class CertificateVerifier(RevocationList):
@@ -114,16 +114,16 @@ class CertificateVerifier(RevocationList):
         self._own_certificate = identity.certificate
         self.admit(identity.certificate)
 
-    def require_standing(self, certificate: x509.Certificate) -> None:
+    def require_valid(self, certificate: x509.Certificate) -> None:
         """Also refuse everyone if the server's own certificate is revoked, as its clients may have an older CRL."""
         if self._own_certificate.serial_number in self.revoked:
             raise SecurityError(f"the certificate of {principal_of(self._own_certificate).name} was revoked")
-        super().require_standing(certificate)
+        super().require_valid(certificate)
 
     def admit(self, certificate: x509.Certificate, *roles: str) -> Principal:
         """Return the subject of a valid certificate. If `roles` are given, it must have one of them."""
         self.refresh()
-        self.require_standing(certificate)
+        self.require_valid(certificate)
         principal = principal_of(certificate)
         if roles and principal.role not in roles:
             raise SecurityError(f"{principal.name} has the role {principal.role}, and this needs {' or '.join(roles)}")

@@ -8,7 +8,7 @@ from retries import sharing_the_machine
 from opticnerve.cloud.assessor import Assessor
 from opticnerve.cloud.models.risk import RiskModel
 from opticnerve.edge.images import built_in_photograph
-from opticnerve.retina.findings import examine
+from opticnerve.retina.findings import extract_findings
 from opticnerve.retina.segmenter import Segmenter
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -47,4 +47,4 @@ def assessor(segmenter, model):
 
 @pytest.fixture(scope="session")
 def findings(segmenter):
-    return examine(built_in_photograph(), segmenter)
+    return extract_findings(built_in_photograph(), segmenter)

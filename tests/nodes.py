@@ -10,7 +10,7 @@ from opticnerve.cloud.server import Cloud
 from opticnerve.cloud.store import Store
 from opticnerve.cloud.workers import Workers
 from opticnerve.edge.client import Client
-from opticnerve.edge.spool import Note, Spool
+from opticnerve.edge.spool import CaptureMetadata, Spool
 from opticnerve.proto import channels
 from opticnerve.proto import wire_pb2 as wire
 from opticnerve.proto.wire_pb2_grpc import ScreeningStub
@@ -86,7 +86,7 @@ class Site:
 
         def send(request, data=b"eye"):
             submission = photograph(data).SerializeToString()
-            spool.put(request, submission, Note(request, "raw", len(submission)))
+            spool.put(request, submission, CaptureMetadata(request, "raw", len(submission)))
             client.submit(request, submission)
 
         client.send = send

@@ -1,12 +1,12 @@
 import ast
 import os
-import re
 import shutil
 import subprocess
 import sys
 import tomllib
 from functools import cache
 from itertools import permutations
+from unittest.mock import Mock
 
 import networkx
 import pytest
@@ -14,11 +14,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from grpc_tools import protoc
 from support import ROOT, read_results, write
 
-from opticnerve.cli import arguments, parsing
-from opticnerve.experiments.scenario.loader import BUILT_IN
-from opticnerve.experiments.studies.grids import STUDIES
-from opticnerve.proto import wire_pb2
-from opticnerve.retina.preprocessing import STEPS
+from opticnerve.proto import wire_pb2, wire_pb2_grpc
 
 NODES = {"security", "proto", "retina"}
 MAY_IMPORT = {  # besides `common`
@@ -88,7 +84,9 @@ def test_the_parts_of_experiments_import_each_other_one_way():
     assert list(networkx.simple_cycles(graph)) == []
 
 
-@pytest.mark.parametrize("core", ["dataplane", "controller.policy", "edge.failover", "cloud.dispatcher"])
+@pytest.mark.parametrize(
+    "core", ["dataplane", "controller.policy", "edge.failover", "cloud.dispatcher", "cloud.backlog"]
+)
 def test_a_core_does_no_io_and_reads_no_clock(core):
     used = {name.partition(".")[0] for name in imported_by(core)}
     assert not used & {"asyncio", "grpc", "os", "os_ken", "pathlib", "simpy", "socket", "threading", "time"}
@@ -97,12 +95,6 @@ def test_a_core_does_no_io_and_reads_no_clock(core):
 def test_every_package_is_installed():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     assert set(listed) == {f"opticnerve.{name}" for name, path in MODULES.items() if path.name == "__init__.py"}
-
-
-def test_the_names_that_help_lists_without_importing_them_are_the_real_ones():
-    assert set(arguments._STEPS) == {*STEPS, "none"}
-    assert set(arguments._STUDIES) == {*STUDIES, "accuracy"}
-    assert set(re.split(", | or ", parsing._BUILT_IN)) == {path.stem for path in BUILT_IN.glob("*.yaml")}
 
 
 def test_generated_stubs_match_the_contract(tmp_path):
@@ -114,6 +106,9 @@ def test_generated_stubs_match_the_contract(tmp_path):
         return [(kind.name, f.name, f.number, f.type, f.label) for kind in file.message_type for f in kind.field]
 
     assert fields(written) == fields(generated), "run `make proto`"
+    for service in written.service:
+        stub = getattr(wire_pb2_grpc, f"{service.name}Stub")(Mock())
+        assert set(vars(stub)) == {method.name for method in service.method}, "run `make proto`"
 
 
 @pytest.mark.parametrize("module", ["retina.segmenter", "training.export"])
@@ -131,12 +126,15 @@ def test_onnx_runtime_is_told_not_to_phone_home_before_it_loads(module):
 @pytest.mark.switches
 def test_the_wheel_runs_the_main_job_elsewhere_without_torch(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "results", "build", "*.egg-info"))
+    for name in (*MAY_IMPORT, "cli"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, source], check=True)
     shutil.rmtree(source)
     (site / "torch.py").write_text("raise ImportError('a plain install has no torch')")
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "capture_output": True, "text": True}
-    where = "import opticnerve.cloud.models.risk as risk; print(risk.WEIGHTS)"
+    where = "import opticnerve.cloud.models as models; print(models.WEIGHTS)"
     assert subprocess.run([sys.executable, "-c", where], **options).stdout.startswith(str(site))
     write(tmp_path, "raise SystemExit('a file of the user was imported')", "grpc.py")
     run = [site / "bin" / "opticnerve", "run", "rural-clinic", "--set", "duration=3s", "--out", "out"]

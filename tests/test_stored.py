@@ -6,7 +6,7 @@ import pytest
 from support import ROOT, opticnerve
 
 from opticnerve.cloud import signing
-from opticnerve.cloud.store import FILE, Store
+from opticnerve.cloud.store import STORE_FILE, Store
 from opticnerve.edge.spool import Spool
 from opticnerve.experiments import read
 from opticnerve.proto import wire_pb2 as wire
@@ -36,6 +36,7 @@ def test_results_of_format_1_are_migrated_and_serve_as_a_baseline(old):
     assert (urgent["downlink_mbps"], urgent["requests"]["answered"]) == (None, 8)
     for folder, changes, status in (("same", [], 0), ("slow", ["--set", "topology.links.0.delay=100ms"], 1)):
         arguments = ["validation/simulate/scenario.yaml", "--backend", "simulate", "--out", folder, *changes]
+        arguments += ["--set", "duration=10s"]
         assert opticnerve("run", *arguments, cwd=old).returncode == 0
         assert opticnerve("report", folder, "--baseline", "validation/simulate", cwd=old).returncode == status
 
@@ -49,11 +50,11 @@ def test_an_authority_still_lists_and_renews(old):
 def test_a_spool_a_store_and_a_signed_model_are_whole(old):
     camera, cloud, doctor = (Identity(old / "pki" / name) for name in ("ward1", "region", "doctor"))
     spool = Spool(old / "spool", camera.vault("spool"), 2**20)
-    assert (spool.answered, spool.notes[2].name) == ({1}, "2.jpg")
-    assert read_marker(old / "spool", "spool", 2)["made"] == spool.made
+    assert (spool.answered, spool.unanswered[2].name) == ({1}, "2.jpg")
+    assert read_marker(old / "spool", "spool", 2)["made"] == spool.created_at
     assert wire.Submission.FromString(spool.get(2)).photograph == b"eye 2"
-    store = Store(old / "region" / FILE, cloud)
-    assert [entry.action for entry in store.audited()] == ["create", "submit"]
+    store = Store(old / "region" / STORE_FILE, cloud)
+    assert [entry.action for entry in store.audit_entries()] == ["create", "submit"]
     ((record,),) = store.read("doctor", wire.Query(pseudonym=doctor.pseudonym("mrn-1")))
     assert (record.camera, record.answer.assessment.risk) == ("ward1", 0.25)
     assert read_marker(old / "region/models", "models", 1)["versions"] == {"mine": ["1"]}

@@ -51,7 +51,7 @@ def registered(what: str, registry: Collection[str]) -> AfterValidator:
 def _check_name(text: str) -> str:
     # Names become file names, certificate subjects, CSV cells and words at the Mininet prompt.
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,39}", text):
-        raise ValueError(f"{text!r} is no valid name: use a letter, then up to 39 letters, digits, '-' or '_'")
+        raise ValueError(f"{text!r} is not a valid name: use a letter, then up to 39 letters, digits, '-' or '_'")
     return text
 
 

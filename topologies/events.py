@@ -7,8 +7,8 @@ from typing import Annotated, NamedTuple, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from .base_model import Name, Spec, SpecError
-from .changes import Change as Change
 from .changes import (
+    Change,
     ControllerKill,
     ControllerRestart,
     FloodEnd,

@@ -28,19 +28,19 @@ class Link:
     ends: tuple[Port, Port]
     bfd: bool
 
-    def end_at(self, switch: str) -> Port:
+    def port_at(self, switch: str) -> Port:
         """Return the link's port on that switch."""
         first, second = self.ends
         return second if second.switch == switch else first
 
-    def beyond(self, port: Port) -> Port:
+    def peer_port(self, port: Port) -> Port:
         """Return the port at the other end of the link."""
         first, second = self.ends
         return second if port == first else first
 
     def channel(self, near: Port) -> str:
         """Return the name of the direction of the link that leaves by that port."""
-        far = self.beyond(near)
+        far = self.peer_port(near)
         return f"{near.switch}:{near.number} to {far.switch}:{far.number}"
 
 

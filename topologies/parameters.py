@@ -30,8 +30,8 @@ def cell_parameters(cell: Cell, direction: radio.Direction) -> CellParameters:
         prbs=radio.prbs(cell.bandwidth),
         symbols=tuple(radio.symbols(direction, cell.tdd)),
         peak_rates=cell.peak_rates(direction),
-        trace=cell.supply.get(direction),
-        bler=cell.block_errors(direction),
+        trace=cell.rate_traces.get(direction),
+        bler=cell.bler(direction),
         request_delay=cell.request_delay if direction == "U" else 0,
         scheduler=SCHEDULERS[cell.scheduler],
     )

@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from ..dataplane.constants import FULL_FRAME as FULL_FRAME
 from ..dataplane.constants import SLOT
 
 # TS 38.101-1 table 5.3.2-1 gives the physical resource blocks (PRBs) of each channel bandwidth in MHz.

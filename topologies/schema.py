@@ -77,7 +77,7 @@ class Topology(Spec):
     def all_switches(self) -> tuple[str, ...]:
         return (*self.switches, *(self.file.switches if self.file else ()))
 
-    def fillers(self) -> tuple[float, float]:
+    def file_link_defaults(self) -> tuple[float, float]:
         """Return the rate and the delay for those of the file's links that give none."""
         rate = self.rate or ASSUMED_RATE
         if self.delay is not None:
@@ -89,7 +89,7 @@ class Topology(Spec):
     def all_links(self) -> tuple[LinkSpec, ...]:
         if not self.file:
             return self.links
-        rate, delay = self.fillers()
+        rate, delay = self.file_link_defaults()
         return self.links + tuple(
             LinkSpec.model_construct(
                 between=edge.between, rate=edge.rate or rate, delay=delay if edge.delay is None else edge.delay
@@ -159,7 +159,7 @@ class Cell(Medium):
         return tuple(self.peak(direction, cqi) for cqi in range(len(radio.CQI_EFFICIENCY)))
 
     @cached_property
-    def supply(self) -> dict[radio.Direction, Trace]:
+    def rate_traces(self) -> dict[radio.Direction, Trace]:
         """Return the trace of each direction in which all UEs have one given rate, and not that of their own CQI."""
         traces: dict[radio.Direction, Trace] = {}
         if self.trace and self.trace.holds_cqi:
@@ -172,16 +172,16 @@ class Cell(Medium):
             traces["D"] = Trace.of_steps([(1, self.downlink)])
         return traces
 
-    def block_errors(self, direction: radio.Direction) -> float:
+    def bler(self, direction: radio.Direction) -> float:
         """Return the BLER, which is 0 for a measured or given rate, as that already allows for retransmissions."""
         rate_is_given = self.downlink if direction == "D" else self.trace and not self.trace.holds_cqi
         return 0 if rate_is_given else self.retransmit
 
     def capacity(self, direction: radio.Direction, cqi: int) -> float:
         """Return the long-run bit/s of a UE that is alone in the cell, after retransmissions."""
-        trace = self.supply.get(direction)
+        trace = self.rate_traces.get(direction)
         rate = trace.mean if trace else self.peak(direction, cqi)
-        return rate * (1 - self.block_errors(direction))
+        return rate * (1 - self.bler(direction))
 
 
 def _parse_sd(given: object) -> int | None:

@@ -19,7 +19,7 @@ class Unit:
     example: str
     scales: dict[str, float]  # The size of each unit, with the largest last.
     other_spellings: dict[str, str]
-    most: float
+    maximum: float
 
     def parse(self, text: object) -> float:
         """Return the value of a text such as `20ms` in the base unit, or raise `ValueError`."""
@@ -29,8 +29,8 @@ class Unit:
         unit = self.other_spellings.get(match[2], match[2])
         require_known("unit", unit, self.scales)
         value = float(Decimal(match[1]) * Decimal(str(self.scales[unit])))  # This makes 99.9% exactly 0.999.
-        if not 0 <= value <= self.most:
-            raise ValueError(f"{text} is out of range: from 0 to {self.write(self.most)}")
+        if not 0 <= value <= self.maximum:
+            raise ValueError(f"{text} is out of range: from 0 to {self.write(self.maximum)}")
         return value
 
     def validator(self) -> BeforeValidator:

@@ -12,7 +12,7 @@ from onnxruntime import quantization
 from ..cloud.models.classifiers import GradingNetwork
 from ..cloud.models.gpu import HALF_SUFFIX
 from ..cloud.models.network import RiskNetwork
-from ..cloud.models.risk import Subject, network_inputs, redrawer_beside
+from ..cloud.models.risk import Subject, generator_path, network_inputs
 from ..cloud.models.sccim import CounterfactualGenerator
 from ..retina import photo
 from ..retina.findings import PICTURE_SIZE
@@ -168,4 +168,4 @@ def export_redrawer(redrawer: CounterfactualGenerator, risk_path: Path) -> None:
         torch.zeros(1, PICTURE_SIZE, PICTURE_SIZE, 3, dtype=torch.uint8),
         torch.zeros(1, 1, PICTURE_SIZE, PICTURE_SIZE),
     )
-    _save(torch.onnx.export(redrawer.eval(), example, verbose=False), redrawer_beside(risk_path), half=True)
+    _save(torch.onnx.export(redrawer.eval(), example, verbose=False), generator_path(risk_path), half=True)

@@ -16,7 +16,7 @@ from ..cloud.models.pillars import CaptDr
 from ..cloud.models.resnet import ResNet
 from ..retina.photo import Array, UnusablePhotoError
 from ..retina.quality import require_gradable
-from ..retina.segmenter import Segmenter, at_standard_size, one_core_session
+from ..retina.segmenter import Segmenter, at_standard_size, single_thread_session
 from . import causes, export, grader
 from .grader_data import GradedDataset
 from .train_loop import OnStep
@@ -35,7 +35,7 @@ def _inputs(network: GradingNetwork, dataset: GradedDataset, index: int) -> dict
 
 def _reference(network: CaptDr, out: Path, dataset: GradedDataset) -> InstabilityReference:
     """Measure the instability index's features on every other eye, with the exported network."""
-    session = one_core_session(out)
+    session = single_thread_session(out)
     segmenter = Segmenter()
     features = []
     for index, source in list(enumerate(dataset.sources))[::2]:

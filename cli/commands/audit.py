@@ -23,16 +23,16 @@ def run(options: Namespace) -> int:
         import json
 
         from ...cloud.audit import BrokenChainError
-        from ...cloud.store import FILE, Store
+        from ...cloud.store import STORE_FILE, Store
         from ...security.identity import Identity
 
     identity = Identity(options.identity, "cloud")
-    path = state_folder(options, identity) / FILE
+    path = state_folder(options, identity) / STORE_FILE
     if not path.is_file():
         raise InputError(f"{path}: no such store; give the cloud's --state")
     holds_hash = False
     try:
-        for entry in Store(path, identity).audited():
+        for entry in Store(path, identity).audit_entries():
             if entry.hash == options.since:
                 holds_hash = True
             if options.show:

@@ -11,7 +11,7 @@ from ..terminal import Advance, print_table, progress_bar
 
 if TYPE_CHECKING:
     from ...experiments.results.schema import BudgetSummary, Verdict
-    from ...experiments.run_options import Options
+    from ...experiments.run_options import RunOptions
     from ...experiments.scenario.model import Scenario
     from ...experiments.sweeps.capacity import Capacity
 
@@ -32,7 +32,7 @@ def add_options(parser: ArgumentParser) -> None:
     add_json(parser)
 
 
-def _confirm(scenario: "Scenario", found: "Capacity", run_options: "Options", advance: Advance) -> _Confirmation:
+def _confirm(scenario: "Scenario", found: "Capacity", run_options: "RunOptions", advance: Advance) -> _Confirmation:
     from ...experiments.backends import execute
     from ...experiments.results.budgets import judge
     from ...experiments.results.evidence import Evidence
@@ -82,11 +82,11 @@ def run(options: Namespace) -> int:
         import json
         from dataclasses import asdict
 
-        from ...experiments.run_options import Options
+        from ...experiments.run_options import RunOptions
         from ...experiments.sweeps.capacity import find_capacity
 
     scenario = load_scenario(options)
-    run_options = Options(tuple(options.plugin))
+    run_options = RunOptions(tuple(options.plugin))
     confirmation = None
     with progress_bar("searching") as advance:
         found = find_capacity(

@@ -29,18 +29,18 @@ def run(options: Namespace) -> int:
 
         from ...common.addresses import Address
         from ...controller.openflow import app
-        from ...controller.openflow.event_loop import Loop
-        from ...controller.policy.state import State
+        from ...controller.openflow.event_loop import ControlLoop
+        from ...controller.policy.state import ControllerState
 
     scenario = load_scenario(options)
     identity = start_node(options, "controller")
     logging.getLogger("os_ken").setLevel(logging.WARNING)
     address = Address.parse(options.listen, _OPENFLOW_PORT)
     listener = address.listen("--listen")
-    state = State(
+    state = ControllerState(
         scenario.network, scenario.controller, lambda decision: logging.info("the controller %s", decision.text)
     )
-    loop = Loop(state)
+    loop = ControlLoop(state)
     with suppress(KeyboardInterrupt):
         app.start(loop, scenario.network.switches, listener, identity)
         bound = address._replace(port=listener.getsockname()[1])  # Port 0 asks the kernel to choose one.

@@ -47,8 +47,8 @@ def _scores(options: Namespace, data: Path) -> Iterable[Any]:
 
     steps = preprocessing_steps(options)
     if options.model == "lime":
-        return retinopathy.deletion_scores(data, retinopathy.grader_of(ALTERNET, options.weights, steps))
-    grader = retinopathy.grader_of(options.model, options.weights, steps)
+        return retinopathy.deletion_scores(data, retinopathy.load_grader(ALTERNET, options.weights, steps))
+    grader = retinopathy.load_grader(options.model, options.weights, steps)
     return retinopathy.scores(data, grader, options.split or "shrink")
 
 

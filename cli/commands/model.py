@@ -38,10 +38,10 @@ def _sign(options: Namespace, identity: "Identity") -> None:
     from ...cloud.catalogue import Catalogue
     from ...cloud.models import ModelError
     from ...cloud.signing import sign
-    from ...security.identity import require_current
+    from ...security.identity import require_unexpired
 
     require_writable(options.out)
-    require_current(identity.certificate)
+    require_unexpired(identity.certificate)
     if options.out.exists():
         raise InputError(f"{options.out} exists already")
     onnx = options.file.read_bytes()
@@ -68,13 +68,13 @@ def run(options: Namespace) -> int:
         _sign(options, identity)
         return SUCCESS
     for target in cloud_targets(options):
-        with connect(target, identity) as call:
+        with connect(target, identity) as cloud:
             if options.action == "install":
-                served = call("Install")(stream.chunks(0, options.file.read_bytes()))
+                served = cloud.models.Install(stream.chunks(0, options.file.read_bytes()))
             elif options.action == "rollback":
-                served = call("RollBack")(wire.ModelName(name=options.name))
+                served = cloud.models.RollBack(wire.ModelName(name=options.name))
             else:
-                served = call("List")(wire.ModelName())
+                served = cloud.models.List(wire.ModelName())
         rows = ([target, model.name, model.version, ", ".join(model.earlier)] for model in served.models)
         print_table(["cloud", "model", "version", "rolls back to"], rows)
     return SUCCESS

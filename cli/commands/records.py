@@ -77,8 +77,8 @@ def _count(query: "Query", targets: Sequence[str], identity: "Identity") -> Coun
 
     counts = Counter[str]()
     for target in targets:
-        with connect(target, identity) as call:
-            counts.update(dict(call("Count")(query).by_camera))
+        with connect(target, identity) as cloud:
+            counts.update(dict(cloud.screening.Count(query).by_camera))
     return counts
 
 
@@ -111,11 +111,11 @@ def _erase(options: Namespace, queries: Sequence["Query"], targets: Sequence[str
     total = 0
     for target in targets:
         erased = 0
-        with connect(target, identity) as call:
+        with connect(target, identity) as cloud:
             for query in queries:
                 if options.older_than is not None:  # Records that came of age during the question were not counted.
                     query.older_than = options.older_than + max(time.time() - started, 0)
-                erased += call("Erase")(query).records
+                erased += cloud.screening.Erase(query).records
         print(f"{target}: erased {erased} records", flush=True)
         total += erased
     if options.patient is not None and options.older_than is None and not total:
@@ -128,7 +128,7 @@ def run(options: Namespace) -> int:
     with fast_imports():
         import json
 
-        from ...proto.json_format import plain_record
+        from ...proto.json_format import record_to_dict
         from ...security.identity import Identity
         from ..cloud_client import connect
 
@@ -141,8 +141,8 @@ def run(options: Namespace) -> int:
     if options.action == "erase":
         return _erase(options, queries, targets, identity)
     for target in targets:
-        with connect(target, identity) as call:
+        with connect(target, identity) as cloud:
             for query in queries:
-                for record in call("Read")(query):
-                    print(json.dumps(plain_record(record)))
+                for record in cloud.screening.Read(query):
+                    print(json.dumps(record_to_dict(record)))
     return SUCCESS

@@ -41,7 +41,7 @@ def _redraw(folder: Path, formats: Sequence[str]) -> int:
     with fast_imports():
         from ...experiments.reports.report import write_report
         from ...experiments.results.folders import VALIDATION
-        from ...experiments.results.measurements import REAL
+        from ...experiments.results.measurements import REAL_BACKEND
         from ...experiments.results.reader import read_summary
         from ...experiments.sweeps.report import report_sweep
         from ...experiments.sweeps.runner import SWEEP
@@ -59,7 +59,7 @@ def _redraw(folder: Path, formats: Sequence[str]) -> int:
         write_report(folder, formats)
         summary = read_summary(folder)
         print_summary(summary)
-        if summary["backend"] == REAL:  # Nobody may have seen the exit status of a standalone camera.
+        if summary["backend"] == REAL_BACKEND:  # Nobody may have seen the exit status of a standalone camera.
             status = status_of({summary["verdict"]})
     print(f"Report: {folder / 'report.html'}")
     return status

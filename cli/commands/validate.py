@@ -20,12 +20,12 @@ def run(options: Namespace) -> int:
         from ...experiments.backends import execute, store
         from ...experiments.results.evidence import Evidence
         from ...experiments.results.folders import VALIDATION, output_folder
-        from ...experiments.run_options import Options
+        from ...experiments.run_options import RunOptions
         from ...experiments.sweeps.executors import emulation_lock
         from ...experiments.validation import report_validation, write_validation
         from ..summary import print_budgets, print_if_untrustworthy
 
-    run_options = Options(tuple(options.plugin))
+    run_options = RunOptions(tuple(options.plugin))
     with (
         output_folder(options.out, f"{scenario.name}-validation", VALIDATION) as folder,
         progress_bar("starting the network") as advance,

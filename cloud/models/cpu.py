@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ...retina.photo import Array
-from ...retina.segmenter import one_core_session
+from ...retina.segmenter import single_thread_session
 from . import WEIGHTS
 from .interval import METADATA_KEY, Calibration
 from .probe import probe_inputs
@@ -25,7 +25,7 @@ class CpuRuntime:
     largest_batch = 1  # a batch is no cheaper for each image here, and its first image would wait for its last
 
     def __init__(self, weights: Path | bytes = WEIGHTS) -> None:
-        self._session = one_core_session(weights)
+        self._session = single_thread_session(weights)
         self.input_names = [node.name for node in self._session.get_inputs()]
         self.calibration = self._valid_calibration()
 

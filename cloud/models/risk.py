@@ -40,7 +40,7 @@ class Estimate:
     contributions: dict[str, float]  # the Shapley values that lead from there to `risk`
 
 
-def redrawer_beside(weights: Path) -> Path:
+def generator_path(weights: Path) -> Path:
     """Return the path of the SCCIM generator that belongs to these risk weights."""
     return weights.with_suffix(".sccim.onnx")
 
@@ -73,7 +73,7 @@ class RiskModel:
 
     @cached_property
     def _redrawer(self) -> Runtime:
-        return CpuRuntime(redrawer_beside(self._weights))
+        return CpuRuntime(generator_path(self._weights))
 
     def _estimate(self, subject: Subject, outputs: Sequence[Array]) -> Estimate:
         risk, retina_risks, age, confidence, scores, _, *coalition_risks = outputs

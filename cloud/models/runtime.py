@@ -8,7 +8,6 @@ from typing import Protocol
 
 from ...common.errors import InputError
 from ...retina.photo import Array
-from . import WEIGHTS as WEIGHTS
 from .interval import Calibration
 
 _DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/dxg"))  # Linux's, and WSL's

@@ -11,7 +11,7 @@ from ...common.errors import InputError
 from ...common.inputs import read_bytes
 from ...common.tables import find_sheet, normalise_column_name
 from ...edge.images import built_in_variants
-from ...edge.splits import read_by, submission_for
+from ...edge.splits import submission_for, values_read_by
 from ...edge.synthetic_patients import synthetic_patient
 from ...proto import ALTERNET, RISK
 from ...proto import wire_pb2 as wire
@@ -70,7 +70,7 @@ class Examiner:
         """Framingham's equation is the risk model's label, so invented patients have a known answer."""
         eyes, cases = [submission_for(data, "segment", self._segmenter) for data in built_in_variants(0, 4)], []
         for number, eye in zip(range(_PATIENTS), cycle(eyes)):
-            patient = read_by(RISK, synthetic_patient(f"validation {number}"))
+            patient = values_read_by(RISK, synthetic_patient(f"validation {number}"))
             cases.append((wire.Submission(findings=eye.findings, patient=patient), framingham(patient) or 0))
         return cases
 

@@ -12,7 +12,7 @@ from os_ken.ofproto import ofproto_v1_3 as ofproto
 
 from ...security.identity import Identity
 from ...topologies.network import Port
-from .event_loop import Loop, PortStatus, SwitchConnected, SwitchDisconnected
+from .event_loop import ControlLoop, PortStatus, SwitchConnected, SwitchDisconnected
 from .listener import Listener
 from .switch import Switch
 
@@ -41,7 +41,7 @@ class SliceController(app_manager.OSKenApp):  # type: ignore[misc]
 
     OFP_VERSIONS = (ofproto.OFP_VERSION,)
 
-    def __init__(self, *_: object, loop: Loop, switches: Mapping[str, int]) -> None:
+    def __init__(self, *_: object, loop: ControlLoop, switches: Mapping[str, int]) -> None:
         super().__init__()
         self._inbox = loop.inbox
         self._name_by_dpid = {dpid: name for name, dpid in switches.items()}
@@ -99,7 +99,7 @@ def start_apps(module: str, **arguments: object) -> list[Any]:
     return threads
 
 
-def start(loop: Loop, switches: Mapping[str, int], server_socket: socket.socket, identity: Identity) -> None:
+def start(loop: ControlLoop, switches: Mapping[str, int], server_socket: socket.socket, identity: Identity) -> None:
     """Accept the switches over TLS in background threads, and pass their events to the loop."""
     listener = Listener(server_socket, identity, switches)
     ofp_handler.OpenFlowController = lambda: listener.serve  # OS-Ken's own would listen in plain TCP.

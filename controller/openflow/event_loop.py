@@ -14,9 +14,9 @@ from typing import Any
 
 from ...topologies.network import Port
 from ..policy.flow_tables import FlowTables
-from ..policy.guard import Counts
+from ..policy.guard import CameraCounters
 from ..policy.rules import PushLabel, SwapLabel
-from ..policy.state import POLL, State
+from ..policy.state import POLL_INTERVAL, ControllerState
 from .messages import COOKIE_KIND_MASK, GUARD_COOKIE_BIT, CookieKind, add_rule, make_cookie, needs_group, split_cookie
 from .switch import Reply, Switch
 
@@ -62,23 +62,23 @@ def _await_replies(replies: Mapping[str, Reply]) -> dict[str, list[Any]]:
     return {name: reply.result() for name, reply in replies.items() if reply.done() and not reply.exception()}
 
 
-def _camera_counts(entries: Iterable[Any]) -> dict[str, Counts]:
+def _camera_counts(entries: Iterable[Any]) -> dict[str, CameraCounters]:
     """Sum the counters of the guard's flow entries for each camera's address."""
-    counts: dict[str, Counts] = {}
+    counts: dict[str, CameraCounters] = {}
     for entry in entries:
         kind, number = split_cookie(entry.cookie)
         address = str(IPv4Address(number))
-        byte_count, probe_count = counts.get(address, Counts(0, 0))
+        byte_count, probe_count = counts.get(address, CameraCounters(0, 0))
         if kind == CookieKind.PROBES:
             probe_count += entry.packet_count
-        counts[address] = Counts(byte_count + entry.byte_count, probe_count)
+        counts[address] = CameraCounters(byte_count + entry.byte_count, probe_count)
     return counts
 
 
-class Loop:
+class ControlLoop:
     """Applies the policy's decisions to the switches. Other threads put their events in `inbox`."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: ControllerState) -> None:
         self.inbox: SimpleQueue[Event] = SimpleQueue()
         self._state = state
         self._switches: dict[str, Switch] = {}
@@ -187,7 +187,7 @@ class Loop:
                 self._installed = tables
             self._remove_stale_at = time.monotonic() + _STALE_RULE_DELAY
             # Switches stay in this list, because a link that traffic has left must be seen to be idle.
-            self._port_stats_switches = sorted(self._state.worth_reading().union(self._port_stats_switches))
+            self._port_stats_switches = sorted(self._state.switches_to_poll().union(self._port_stats_switches))
         # A disconnected switch still sends packets with the old labels, so those stay until it is back.
         elif time.monotonic() > self._remove_stale_at and not self._disconnected:
             self._remove_stale_at = math.inf
@@ -236,15 +236,15 @@ class Loop:
             for rule in filterfalse(needs_group, rules):
                 add_rule(rule, None)
         while not self._all_have_connected():
-            self._handle_events(time.monotonic() + POLL)
+            self._handle_events(time.monotonic() + POLL_INTERVAL)
         bfd_deadline = time.monotonic() + _BFD_START_TIMEOUT
         while waits_for_bfd and self._state.down and time.monotonic() < bfd_deadline:
             self._handle_events(bfd_deadline)
         self._update_switches()
         while self._installed is None or self._disconnected - self._confirmed.keys():
-            self._handle_events(time.monotonic() + POLL)
+            self._handle_events(time.monotonic() + POLL_INTERVAL)
             self._update_switches()
-        self._poll_guard(POLL)
+        self._poll_guard(POLL_INTERVAL)
 
     def run(self, on_ready: Callable[[], None], first: bool) -> None:
         """Control the network until the process ends, and call `on_ready` once every switch has its rules.
@@ -254,9 +254,9 @@ class Loop:
         self._start(waits_for_bfd=first)
         on_ready()
         while True:
-            self._handle_events(self._polled_at + POLL)
+            self._handle_events(self._polled_at + POLL_INTERVAL)
             interval = time.monotonic() - self._polled_at
-            if interval >= POLL:
+            if interval >= POLL_INTERVAL:
                 self._polled_at += interval
                 self._poll_guard(interval)
                 if self._port_stats_switches:

@@ -17,12 +17,12 @@ from os_ken.controller.controller import Datapath
 
 from ...security import SecurityError
 from ...security.identity import Identity
-from ...security.revocation import REVIEW_EVERY, CertificateVerifier
+from ...security.revocation import REVOCATION_CHECK_INTERVAL, CertificateVerifier
 
 # These times are in seconds.
 _ECHO_INTERVAL = 1.0
 _IDLE_TIMEOUT = 3.0  # A connection is closed if its switch sends nothing for this long.
-_CERTIFICATE_CHECK_INTERVAL = 4 * REVIEW_EVERY
+_CERTIFICATE_CHECK_INTERVAL = 4 * REVOCATION_CHECK_INTERVAL
 
 _MAX_UNANSWERED_ECHOES = 60  # A busy switch answers late. OS-Ken sends no echo requests at all unless this is set.
 

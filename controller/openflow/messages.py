@@ -12,7 +12,7 @@ from os_ken.ofproto import ofproto_v1_3 as ofproto
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 from os_ken.ofproto.ofproto_protocol import ProtocolDesc
 
-from ...topologies.radio import FULL_FRAME
+from ...dataplane.constants import FULL_FRAME
 from ..policy.rules import EXPLICIT_NULL, Admit, Drop, Meter, PopLabel, PushLabel, Rule, SwapLabel, Transit
 
 # A packet goes through these flow tables in order.

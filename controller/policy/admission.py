@@ -41,7 +41,7 @@ def _cell_capacities(network: Network) -> _Capacities:
         cell = network.cells[cell_name]
         for direction, direction_name in DIRECTIONS.items():
             has_fixed_rate = direction == "D" and cell.downlink
-            if cell.trace and direction in cell.supply and not has_fixed_rate:
+            if cell.trace and direction in cell.rate_traces and not has_fixed_rate:
                 continue  # A trace guarantees no capacity.
             by_slice = capacities[f"the {direction_name} of cell {cell_name}"]
             capacity = cell.capacity(direction, cqi)

@@ -57,7 +57,7 @@ class _LspBuilder:
         key = (path, protected._replace(source="") if protected else None)
         swap = self._swaps.get(key)
         if not swap:
-            next_label = self.add(path[1:], protected, self._router.beyond(port).number)
+            next_label = self.add(path[1:], protected, self._router.peer_port(port).number)
             next_hops = [NextHop(port.number, next_label)]
             detour = self._router.detour(protected, port, self._down) if protected else None
             if detour:

@@ -15,7 +15,7 @@ _PROBE_BURST = 15
 _MAX_PROBE_BYTES = 200
 
 
-class Counts(NamedTuple):
+class CameraCounters(NamedTuple):
     """A camera's counters since its rules were installed."""
 
     byte_count: int  # This counts all that it sent except images.
@@ -55,7 +55,7 @@ class Guard:
         )
         self._probes: dict[str, _LeakyBucket] = defaultdict(lambda: _LeakyBucket(_PROBES_PER_SECOND, _PROBE_BURST))
 
-    def review(self, now: float, interval: float, counts: Mapping[str, Counts]) -> dict[str, str]:
+    def review(self, now: float, interval: float, counts: Mapping[str, CameraCounters]) -> dict[str, str]:
         """Return the cameras to quarantine, each with its attack. A camera's first counts only set its baseline."""
         attacks = {}
         for camera, (byte_count, probe_count) in counts.items():

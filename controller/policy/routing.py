@@ -91,7 +91,7 @@ class Router:
                 raise ValueError(f"the graph that it was given has no link {gaps[0]}")
         except Exception as error:
             raise InputError(f"routing policy {self._policy!r} failed for {demand}: {error!r}") from None
-        return tuple(graph[here][there]["link"].end_at(here) for here, there in pairwise(switches))
+        return tuple(graph[here][there]["link"].port_at(here) for here, there in pairwise(switches))
 
     def detour(self, demand: Demand, port: Port, down: LinkSet) -> Path | None:
         """Return the fast-reroute path to the demand's target that the port's switch uses when the port is down."""
@@ -100,12 +100,12 @@ class Router:
     def links(self, path: Path) -> list[Link]:
         return [self.link_at[port] for port in path]
 
-    def beyond(self, port: Port) -> Port:
+    def peer_port(self, port: Port) -> Port:
         """Return the port at the other end of this port's link."""
-        return self.link_at[port].beyond(port)
+        return self.link_at[port].peer_port(port)
 
     def reverse(self, path: Path) -> Path:
-        return tuple(map(self.beyond, reversed(path)))
+        return tuple(map(self.peer_port, reversed(path)))
 
     def delay(self, path: Path) -> float:
         return sum(link.spec.delay for link in self.links(path))

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from ...topologies.network import Endpoint, Link, Network, Port
 from .flow_tables import FlowTableCompiler, FlowTables
-from .guard import Counts, Guard
+from .guard import CameraCounters, Guard
 from .rebalancing import LOW_WATERMARK, Balancer
 from .routing import Demand, Router
 from .settings import Settings
 
-POLL = 0.25  # The counters are polled at this interval, in seconds.
+POLL_INTERVAL = 0.25  # The counters are polled at this interval, in seconds.
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Decision:
     text: str
 
 
-class State:
+class ControllerState:
     """The controller's view of the network. Each decision is passed to `announce`."""
 
     def __init__(self, network: Network, settings: Settings, announce: Callable[[Decision], None]) -> None:
@@ -118,15 +118,15 @@ class State:
         self.moved[self.network.endpoints[device]] = self.network.cell_ports[cell]
         self.decide(now, "path_switch", device, f"sends the traffic for {device} to cell {cell}")
 
-    def review_cameras(self, now: float, interval: float, counts: Mapping[str, Counts]) -> None:
+    def review_cameras(self, now: float, interval: float, counts: Mapping[str, CameraCounters]) -> None:
         """Quarantine the cameras that flood or scan. `counts` are by address, and grew in the last `interval`."""
         for address, attack in self._guard.review(now, interval, counts).items():
             camera = self.compiler.guarded_cameras[address]
             if camera not in self.quarantined:
                 self.quarantined.add(camera)
-                self.decide(now, "confine", camera.name, f"confines {camera.name} for {attack}")
+                self.decide(now, "confine", camera.name, f"quarantines {camera.name} for {attack}")
 
-    def worth_reading(self) -> set[str]:
+    def switches_to_poll(self) -> set[str]:
         """Return the switches whose port counters the balancer needs.
 
         These are the ends of the links that carry a path. There are none if no movable demand has another path.
@@ -144,7 +144,7 @@ class State:
 
     def watched(self) -> list[Demand]:
         """Return the demands that may have to move soon, and whose own counters the balancer therefore needs."""
-        busy_links = {self.router.link_at[port] for port in self.balancer.congested_ports(LOW_WATERMARK, POLL)}
+        busy_links = {self.router.link_at[port] for port in self.balancer.congested_ports(LOW_WATERMARK, POLL_INTERVAL)}
         if not busy_links and not self.balancer.diverted:
             return []
         return [

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...proto import wire_pb2 as wire
-from ...proto.json_format import plain_answer
+from ...proto.json_format import answer_to_dict
 from ...security.private_files import write_private
 
 _MAX_NAME_BYTES = 240  # A longer name would leave no space for a suffix, so its hash is used.
@@ -47,7 +47,7 @@ class Answers:
 
     def save(self, name: str, answer: wire.Answer) -> None:
         """Write an answer, unless it is for an earlier photograph of that name. Answers come in any order."""
-        fields = {key: value for key, value in plain_answer(answer).items() if not key.endswith("_at")}
+        fields = {key: value for key, value in answer_to_dict(answer).items() if not key.endswith("_at")}
         text = json.dumps({"image": os.fsencode(name).decode(errors="replace")} | fields)
         with self._lock:
             if self._expected.get(name, answer.id) == answer.id:

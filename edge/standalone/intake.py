@@ -80,9 +80,9 @@ class Intake:
         self._table = table
         self._model = model
         self._octa = octa
-        for note in spool.notes.values():
-            if entries := history.with_name(note.name):
-                answers.expect(note.name, entries[-1].request)
+        for metadata in spool.unanswered.values():
+            if entries := history.with_name(metadata.name):
+                answers.expect(metadata.name, entries[-1].request)
 
     def _offered(self, file: _File) -> tuple[list[Row], list[Cells]]:
         """Return the rows that fit the file's name, and the cells of each."""

@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 
 import loky
 
-from ...common.signals import until_told_to_stop
+from ...common.signals import stop_signal
 from ...proto import wire_pb2 as wire
 from ...security.identity import Identity
 from ..camera import Camera, Finished, Spooled
-from ..spool import NO_KEEPER, Spool
+from ..spool import NO_OWNER, Spool
 from .answers import Answers
-from .sources import Replaying, Watching
+from .sources import FolderSource, SyntheticSource
 
 _CONNECT_TIMEOUT = 5  # After this many seconds a schedule starts even with no connection.
 _BOOT_TIME = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
@@ -32,7 +32,7 @@ class Edge:
 
     def __init__(
         self,
-        source: Watching | Replaying,
+        source: FolderSource | SyntheticSource,
         clouds: Sequence[str],
         identity: Identity,
         spool: Spool,
@@ -57,12 +57,14 @@ class Edge:
         else:
             answer = wire.Answer.FromString(event.answer)
             self._source.prepared(event.request, refused=bool(answer.shed))
-            if event.note.name and not answer.shed:
-                self._answers.save(event.note.name, answer)
-                log.info("image %d is answered after %.0f ms", event.request, 1000 * max(event.at - event.note.due, 0))
+            if event.metadata.name and not answer.shed:
+                self._answers.save(event.metadata.name, answer)
+                log.info(
+                    "image %d is answered after %.0f ms", event.request, 1000 * max(event.at - event.metadata.due, 0)
+                )
             self._outcomes[event.request] = str(answer.WhichOneof("outcome"))
             self._last_answer_at = event.at
-        for request in event.note.replaces:  # A file that was rejected while it was half written does not count.
+        for request in event.metadata.replaces:  # A file that was rejected while it was half written does not count.
             self._outcomes.pop(request, None)
         self._on_event(event)
 
@@ -76,16 +78,16 @@ class Edge:
         unsent = self._source.unsent()
         reasons = Counter(image.reason for image in unsent)
         errors = self._stream_errors() or "see the log"
-        reasons[f"no cloud has answered: {errors}"] = len(self._spool.notes)
+        reasons[f"no cloud has answered: {errors}"] = len(self._spool.unanswered)
         lost = self._spool.lost - {image.request for image in unsent}
         reasons["it could not be read back from the spool"] = sum(request not in self._spool for request in lost)
-        replaced = sum(keeper == NO_KEEPER for keeper in self._spool.keepers().values())
+        replaced = sum(owner == NO_OWNER for owner in self._spool.pending_withdrawals().values())
         reasons[f"it was corrected, but a cloud may still have its old record: {errors}"] = replaced
         return Counter({reason: count for reason, count in reasons.items() if count})
 
     def _stream_errors(self) -> str:
         streams = self._camera.client.streams
-        return "; ".join(f"{stream.target}: {stream.trouble}" for stream in streams if stream.trouble)
+        return "; ".join(f"{stream.target}: {stream.last_error}" for stream in streams if stream.last_error)
 
     async def _wait_until(self, condition: Callable[[], bool], timeout: float) -> None:
         """Wait for the condition or the timeout. Each answer restarts the timeout, unless the camera is stopping."""
@@ -100,10 +102,10 @@ class Edge:
         client = self._camera.client
         source = self._source
         streaming = asyncio.create_task(self._camera.stream())
-        stopping = until_told_to_stop()
+        stopping = stop_signal()
         stopping.add_done_callback(lambda _: source.stopping.set())
         try:
-            if isinstance(source, Replaying):
+            if isinstance(source, SyntheticSource):
                 await self._wait_until(lambda: client.connected, _CONNECT_TIMEOUT)
                 self.began = clock()
                 source.started_at = self.began

@@ -21,7 +21,7 @@ from .. import volumes
 from ..camera import Capture
 from ..images import built_in_variants, photographs_in
 from ..patient_table import Patient
-from ..splits import read_by, submission_for
+from ..splits import submission_for, values_read_by
 from ..spool import Spool
 from ..synthetic_patients import synthetic_patient
 from .answers import Answers
@@ -59,12 +59,12 @@ class Preparer:
             submission = submission_for(data, split, self.segmenter, self.model)
             volume = volumes.volume_for(path, self.octa) if self.octa and path else None
             if volume is not None:
-                submission.MergeFrom(volumes.as_fields(volume))
+                submission.MergeFrom(volumes.as_submission(volume))
         except (UnusablePhotoError, OSError):
             raise
         except Exception as error:  # Otherwise one odd file would stop the camera at every start.
             raise UnusablePhotoError(f"the camera failed on it with {type(error).__name__}") from None
-        submission.patient.update(read_by(self.model, patient))
+        submission.patient.update(values_read_by(self.model, patient))
         return submission
 
     def real(self, path: Path, dispatch: Dispatch, split: str) -> wire.Submission:
@@ -88,7 +88,7 @@ class Preparer:
         return submission
 
 
-class Watching:
+class FolderSource:
     """Takes captures from a watched folder. With `once`, it ends when it has taken what is there."""
 
     def __init__(
@@ -102,7 +102,7 @@ class Watching:
         answers: Answers,
         clock: Callable[[], float],
     ) -> None:
-        self._folder = WatchedFolder(folder, clock, spool.made)
+        self._folder = WatchedFolder(folder, clock, spool.created_at)
         self._table = WatchedTable(patients, clock) if patients else None
         self._intake = Intake(history, spool, answers, self._table, preparer.model, preparer.octa)
         self._once = once
@@ -233,7 +233,7 @@ class Watching:
         return list(unsent.values())
 
 
-class Replaying:
+class SyntheticSource:
     """Makes captures at scheduled times, by cycling through the photographs with invented patients."""
 
     def __init__(

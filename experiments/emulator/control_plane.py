@@ -14,14 +14,14 @@ from pathlib import Path
 
 from ...common.errors import HostError, InputError
 from ...controller.policy.settings import Settings
-from ...controller.policy.state import Decision, State
+from ...controller.policy.state import ControllerState, Decision
 from ...security.identity import Identity
 from ...topologies.changes import Change, ControllerKill, ControllerRestart, Handover
 from ...topologies.emulation.child_process import ChildProcess
 from ...topologies.emulation.control_channel import CONTROL_HOST, CONTROL_PORT
 from ...topologies.emulation.engine import BlockUe
 from ...topologies.network import Network
-from ..run_options import Options
+from ..run_options import RunOptions
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class ControlPlane:
 
     network: Network
     settings: Settings
-    options: Options
+    options: RunOptions
     logs: Path
     engine: Connection
     identity: Identity | None  # The built-in controller has one, and a third-party controller does not.
@@ -51,7 +51,7 @@ class ControlPlane:
 
     def _run_built_in(self, parent: Connection, identity: Identity) -> None:
         from ...controller.openflow import app
-        from ...controller.openflow.event_loop import HandedOver, Loop
+        from ...controller.openflow.event_loop import ControlLoop, HandedOver
 
         def announce(decision: Decision) -> None:
             log.info("%s", decision.text)
@@ -63,11 +63,11 @@ class ControlPlane:
                 time.sleep(max(arrives_at - time.monotonic(), 0))
                 loop.inbox.put(HandedOver(ue, cell))
 
-        state = State(self.network, self.settings, announce)
+        state = ControllerState(self.network, self.settings, announce)
         state.moved = {
             self.network.endpoints[name]: self.network.cell_ports[cell] for name, cell in self._serving_cells.items()
         }
-        loop = Loop(state)
+        loop = ControlLoop(state)
         app.start(loop, self.network.switches, socket.create_server((CONTROL_HOST, CONTROL_PORT)), identity)
         threading.Thread(target=receive_handovers, daemon=True).start()
         loop.run(lambda: parent.send("ready"), first=not self._started)
@@ -90,7 +90,7 @@ class ControlPlane:
         match change:
             case Handover():
                 self._serving_cells[change.name] = change.cell
-                if self._controller and self.options.own_controller:
+                if self._controller and self.options.uses_built_in_controller:
                     self._controller.send((change.name, change.cell, time.monotonic() + self.settings.delay))
             case ControllerRestart():
                 self._start_controller()
@@ -102,7 +102,7 @@ class ControlPlane:
         try:
             message = controller.receive()
         except HostError as error:
-            if self.options.own_controller:
+            if self.options.uses_built_in_controller:
                 raise
             raise InputError(f"your {error}") from None
         if isinstance(message, Decision):

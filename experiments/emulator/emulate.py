@@ -7,16 +7,16 @@ from pathlib import Path
 from ...common.errors import HostError
 from ...topologies.emulation.host_check import require_host
 from ...topologies.emulation.sandbox import Notify, in_sandbox
-from ..results.measurements import Preparing, Progress, Run
+from ..results.measurements import PrecomputeProgress, Progress, Run
 from ..results.schema import Fidelity
-from ..run_options import Options
+from ..run_options import RunOptions
 from ..scenario.model import Scenario
 from .fidelity import judge_fidelity
 
 MAX_NODES = 600  # Each takes a namespace, a shell and a pseudo-terminal.
 
 
-def _run(scenario: Scenario, options: Options, scratch: Path, notify: Notify) -> Run:
+def _run(scenario: Scenario, options: RunOptions, scratch: Path, notify: Notify) -> Run:
     from .testbed import Testbed
 
     testbed = Testbed(scenario, options, scratch)
@@ -26,7 +26,7 @@ def _run(scenario: Scenario, options: Options, scratch: Path, notify: Notify) ->
     return run_scenario(scenario, testbed, notify)
 
 
-def _shell(scenario: Scenario, options: Options, scratch: Path, _: Notify) -> Fidelity:
+def _shell(scenario: Scenario, options: RunOptions, scratch: Path, _: Notify) -> Fidelity:
     from .testbed import Testbed
 
     testbed = Testbed(scenario, options, scratch)
@@ -46,14 +46,16 @@ def _check_can_emulate(scenario: Scenario) -> None:
 
 
 def emulate(
-    scenario: Scenario, options: Options, on_progress: Callable[[Progress | Preparing], None] = lambda _: None
+    scenario: Scenario,
+    options: RunOptions,
+    on_progress: Callable[[Progress | PrecomputeProgress], None] = lambda _: None,
 ) -> Run:
     """Run a scenario with real packets, and return its measurements."""
     _check_can_emulate(scenario)
     return in_sandbox(partial(_run, scenario, options), on_progress)
 
 
-def open_shell(scenario: Scenario, options: Options) -> Fidelity:
+def open_shell(scenario: Scenario, options: RunOptions) -> Fidelity:
     """Run the Mininet prompt on standard input and output, and return the session's fidelity."""
     _check_can_emulate(scenario)
     return in_sandbox(partial(_shell, scenario, options))

@@ -6,8 +6,8 @@ from collections import Counter, deque
 from collections.abc import Callable
 from functools import partial
 
-from ...cloud.backlog import Service
-from ...cloud.store import FILE, Store
+from ...cloud.backlog import ServiceClass
+from ...cloud.store import STORE_FILE, Store
 from ...proto import PORT
 from ...security.identity import Identity, Principal
 from ...topologies.changes import FloodStart, NodeKill, NodeRestart, ScanStart
@@ -79,7 +79,7 @@ class NodeProcesses:
         scenario = self._scenario
         services = scenario.services()
         for name, spec in scenario.each_camera():
-            service = services.get(name, Service())
+            service = services.get(name, ServiceClass())
             identity = self._authority.issue(Principal(name, "camera", spec.slice or DEFAULT_SLICE, **vars(service)))
             targets = [f"{self._addresses[cloud]}:{PORT}" for cloud in scenario.clouds_of(spec)]
             camera = EmulatedCamera(targets, identity, spec, scenario.seed, schedules[name], workload, precomputed)
@@ -119,7 +119,7 @@ class NodeProcesses:
         """Return the number of clouds that have stored each request, by camera and request number."""
         copies = Counter[tuple[str, int]]()
         for identity in self._cloud_identities:
-            copies.update(Store(identity.folder / FILE, identity).keys())
+            copies.update(Store(identity.folder / STORE_FILE, identity).keys())
         return copies
 
     def apply_due_changes(self, elapsed: float, on_unread: Callable[[str, object], None]) -> float:

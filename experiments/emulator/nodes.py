@@ -19,7 +19,7 @@ from ...cloud.assessor import Assessor
 from ...cloud.models import WEIGHTS
 from ...cloud.models.runtime import gpu_runtime
 from ...cloud.server import Cloud
-from ...cloud.store import FILE, Job, Store
+from ...cloud.store import STORE_FILE, Job, Store
 from ...cloud.workers import Workers
 from ...edge import SCENARIO_SPOOL_BYTES
 from ...edge.camera import Camera, Capture, Finished, Spooled
@@ -30,7 +30,7 @@ from ...proto import RISK, SWITCH_INTERVAL
 from ...proto import wire_pb2 as wire
 from ...security.identity import Identity
 from ..payloads import Workload, catalogue
-from ..scenario.compute import work_of
+from ..scenario.compute import profile_key
 from ..scenario.model import Scenario
 from ..scenario.workload import Cameras
 from .precompute import Precomputed
@@ -77,12 +77,12 @@ def run_cloud(
     stopwatch = Stopwatch(report)
     on_gpu = compute == "live" and _move_risk_model_to_gpu()
     runtime = catalogue().runtime
-    store = Store(identity.folder / FILE, identity)
+    store = Store(identity.folder / STORE_FILE, identity)
     loop_delay = LoopDelay()
 
     def step(jobs: Sequence[Job]) -> AbstractContextManager[None]:
         images = [(job.camera.name, job.request) for job in jobs]
-        work = [work_of(job.submission.model or RISK, split_of(job.submission)) for job in jobs]
+        work = [profile_key(job.submission.model or RISK, split_of(job.submission)) for job in jobs]
         planned = None if compute == "live" else compute.seconds("cloud", work, scenario.seed, *images[0])
         report(HostDelay(*images[0], loop_delay.since_last_call()))
         return stopwatch.step(images, max(job.received_at for job in jobs), planned)

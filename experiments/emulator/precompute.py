@@ -17,7 +17,7 @@ from ...edge.splits import split_of
 from ...proto import wire_pb2 as wire
 from ...retina.photo import UnusablePhotoError
 from ..payloads import Workload, catalogue
-from ..results.measurements import Preparing
+from ..results.measurements import PrecomputeProgress
 from ..scenario.model import Scenario
 
 
@@ -80,7 +80,7 @@ class Precomputed:
         scenario: Scenario,
         workload: Workload,
         captures: Mapping[str, int],
-        on_progress: Callable[[Preparing], None],
+        on_progress: Callable[[PrecomputeProgress], None],
     ) -> None:
         self._workload = workload
         self._at_cameras: dict[tuple[str, int, str], _Result] = {}
@@ -100,7 +100,9 @@ class Precomputed:
         if tasks:
             self._run(tasks, list(warm_up.values()), on_progress)
 
-    def _run(self, tasks: Sequence[_Task], warm_up: Sequence[_Task], on_progress: Callable[[Preparing], None]) -> None:
+    def _run(
+        self, tasks: Sequence[_Task], warm_up: Sequence[_Task], on_progress: Callable[[PrecomputeProgress], None]
+    ) -> None:
         cores = min(loky.cpu_count(only_physical_cores=True), len(tasks))  # Two threads of one core slow each other.
         distinct: dict[bytes, bytes] = {}  # Cameras cycle through their photographs, so most payloads repeat.
         fork = multiprocessing.get_context("fork")
@@ -112,7 +114,7 @@ class Precomputed:
                     self._at_cameras[task.camera, task.request, task.split] = at_camera._replace(message=message)
                 if at_cloud:
                     self._at_clouds[pseudonym, task.split] = at_cloud
-                on_progress(Preparing(done, len(tasks)))
+                on_progress(PrecomputeProgress(done, len(tasks)))
 
     def capture(self, camera: str, request: int, charge: Callable[[float], None], split: str) -> wire.Submission:
         """Return a camera's submission, and call `charge` with the CPU time that was spent on it beforehand."""

@@ -12,7 +12,7 @@ from ...proto import wire_pb2 as wire
 from ...topologies.emulation.child_process import ChildProcess
 from ...topologies.emulation.sandbox import Notify, run_command
 from ..payloads import Workload
-from ..results.measurements import Progress, Request, Run, bins_for
+from ..results.measurements import Progress, Request, Run, count_time_bins, requests_of
 from ..scenario.model import Scenario
 from .fidelity import judge_fidelity
 from .node_processes import NodeProcesses
@@ -52,7 +52,7 @@ class _Recorder:
             # A camera that was killed may report either of these again.
             case Spooled() if not self.requests[node][event.request].stage_ends:
                 request = self.requests[node][event.request]
-                request.mark_spooled(event.at - self.time_zero, event.note.split, event.note.size)
+                request.mark_spooled(event.at - self.time_zero, event.metadata.split, event.metadata.size)
             case Finished() if event.at <= deadline and (node, event.request) not in self._closed:
                 self._closed.add((node, event.request))
                 self._close(self.requests[node][event.request], event)
@@ -109,8 +109,8 @@ def run_scenario(scenario: Scenario, testbed: Testbed, notify: Notify) -> Run:
     emulation = testbed.emulation
     network = testbed.network
     workload = Workload(scenario)
-    requests = scenario.requests()
-    bins = bins_for(scenario.duration)
+    requests = requests_of(scenario)
+    bins = count_time_bins(scenario.duration)
     schedules = {camera: [row.captured for row in rows] for camera, rows in requests.items()}
     precomputed = Precomputed(scenario, workload, {camera: len(rows) for camera, rows in requests.items()}, notify)
     nodes = NodeProcesses(scenario, testbed, workload, precomputed, schedules)

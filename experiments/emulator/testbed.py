@@ -15,7 +15,7 @@ from ...topologies.emulation.control_channel import CONTROL_HOST, CONTROL_PORT, 
 from ...topologies.emulation.engine_stats import MeasurementWindow
 from ..plugins import load_plugins
 from ..results.measurements import TimelineEntry, timeline_of
-from ..run_options import Options
+from ..run_options import RunOptions
 from ..scenario.model import Scenario
 from .control_plane import ControlPlane
 
@@ -27,14 +27,14 @@ _COMMON_TDD_PERIOD = 0.005  # This is a multiple of the length of every TDD patt
 class Testbed:
     """A running network with its control plane, but with no workload."""
 
-    def __init__(self, scenario: Scenario, options: Options, scratch: Path) -> None:
+    def __init__(self, scenario: Scenario, options: RunOptions, scratch: Path) -> None:
         """Start the network, and return once every switch has its rules."""
         load_plugins(options.plugins)
         self.network = scenario.network
         self.logs = scratch / "logs"
         self.logs.mkdir()
         self.authority = Authority.create(scratch / "pki")
-        self._identities = self._issue_identities() if options.own_controller else {}
+        self._identities = self._issue_identities() if options.uses_built_in_controller else {}
         from_control_plane, to_engine = multiprocessing.Pipe(duplex=False)
         control_plane = ControlPlane(
             self.network, scenario.controller, options, self.logs, to_engine, self._identities.get("controller")
@@ -44,9 +44,11 @@ class Testbed:
         from ...topologies.emulation.emulated_network import Emulation
 
         self.emulation = Emulation(self.network, scenario.tcp, scratch, self.logs)
-        self.emulation.start_engines(scenario.seed, from_control_plane, options.own_controller, options.captures)
+        self.emulation.start_engines(
+            scenario.seed, from_control_plane, options.uses_built_in_controller, options.captures
+        )
         self.emulation.start_switches(scenario.controller.delay, self._switch_tls())
-        if options.own_controller:
+        if options.uses_built_in_controller:
             self.control.receive()
         else:
             self._await_third_party_controller(scenario.controller.delay)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..results.measurements import STAGES
 from ..results.reader import Results
 from ..results.schema import Summary, TimelineSummary
+from ..scenario.stages import STAGES
 from .diagram import draw_network
 from .plotting import MAX_VECTOR_POINTS, Plot, colour, draw_latency_cdf
 

@@ -10,8 +10,9 @@ from ...topologies.changes import LinkBlackhole, LinkChange, LinkFailure, LinkRe
 from ...topologies.network import Network
 from ..scenario.model import Scenario
 from ..scenario.paths import Hop
+from ..scenario.stages import STAGES
 from .evidence import Evidence
-from .measurements import REAL, STAGES, Request, Run
+from .measurements import REAL_BACKEND, Request, Run
 
 _NETWORK_STAGES = ("uplink", "downlink")
 _REROUTING_KINDS = (LinkFailure.kind, LinkBlackhole.kind, "rebalance")  # These timeline entries move traffic.
@@ -224,7 +225,7 @@ def find_bottleneck(
     if stage not in _NETWORK_STAGES:
         place, phrase = _node_bottleneck(stage, late, scenario)
         return Bottleneck(stage, place, f"{text}, at {phrase}")
-    if run.backend == REAL:
+    if run.backend == REAL_BACKEND:
         return Bottleneck(stage, None, f"{text}, which here is the network both ways")
     link, detail = _network_bottleneck(late, initial_hops, evidence, means[stage], waits_only)
     return Bottleneck(stage, link, f"{text}, {detail}")

@@ -254,7 +254,8 @@ class _BudgetJudge:
 
     def judgements(self) -> Iterator[Judgement]:
         """Yield a judgement for each limit. None passes if the run left out events or many images."""
-        doubts = missed_events(self._scenario, self._evidence.run)
+        played = {entry.at_s for entry in self._evidence.run.timeline if entry.source == "event"}
+        doubts = missed_events(self._scenario, played)
         if self._hides_rejections():
             counts = f"{self._rejected} of {self._captured} images were rejected, and are left out"
             doubts.append(f"{counts}: if that is expected, give the budget a `rejected` share")

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from ..scenario.model import Scenario
 from ..scenario.paths import Paths
+from ..scenario.stages import STAGES
 from .confidence import Sample, SharedQueue
-from .measurements import STAGES, Request, Run
+from .measurements import Request, Run
 from .overload import backlog_growth
 from .utilisation import Resource, resources_of
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ...controller.policy.state import Decision
-from ...topologies.events import Change
+from ...topologies.changes import Change
+from ..scenario.model import DEFAULT_SLICE, Scenario
 from .schema import Fidelity, TimelineSummary
 
-STAGES = ("edge", "uplink", "queue", "cloud", "downlink")
-REAL = "real"  # The name of the backend in a standalone camera's results.
+REAL_BACKEND = "real"  # The name of the backend in a standalone camera's results.
 
 _BINS_PER_SECOND = 2
 _MAX_BINS = 600
@@ -70,6 +70,17 @@ class Request:
         return [end - start for start, end in zip([self.captured, *self.stage_ends], self.stage_ends, strict=False)]
 
 
+def requests_of(scenario: Scenario) -> dict[str, list[Request]]:
+    """Return a new row for each capture that a scenario schedules, by camera."""
+    return {
+        name: [
+            Request(name, number, spec.slice or DEFAULT_SLICE, due)
+            for number, due in enumerate(spec.arrivals.times(scenario.duration, f"{scenario.seed} {name} arrivals"))
+        ]
+        for name, spec in scenario.each_camera()
+    }
+
+
 @dataclass(frozen=True)
 class TimelineEntry:
     """One event of the scenario, or one decision of the controller."""
@@ -109,7 +120,7 @@ def timeline_of(
     return sorted(entries, key=lambda entry: entry.at_s)
 
 
-def bins_for(duration: float) -> int:
+def count_time_bins(duration: float) -> int:
     """Return the number of equal time bins in which a run counts its delivered traffic."""
     return min(max(round(duration * _BINS_PER_SECOND), 1), _MAX_BINS)
 
@@ -146,7 +157,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Preparing:
+class PrecomputeProgress:
     """How far the emulator has come with running the live nodes' models, before the clock starts."""
 
     finished: int

@@ -12,8 +12,8 @@ from pydantic import TypeAdapter, ValidationError
 from ...common.errors import InputError
 from ...common.formats import require_format
 from ...common.inputs import read_bytes
+from ..scenario.stages import STAGES
 from .folders import RUN, FolderKind
-from .measurements import STAGES
 from .schema import FORMAT, Summary
 
 if TYPE_CHECKING:

@@ -12,15 +12,16 @@ import loky
 import numpy as np
 
 from ..host_info import processor
-from ..run_options import Options
+from ..run_options import RunOptions
 from ..scenario import compute
-from ..scenario.assumptions import notes_on_foreign_controller
+from ..scenario.assumptions import notes_on_third_party_controller
 from ..scenario.describe import describe
 from ..scenario.model import Scenario
+from ..scenario.stages import STAGES
 from .budgets import judge
 from .confidence import bounds_ms, percentile_ms
 from .evidence import Evidence
-from .measurements import REAL, STAGES, Request, Run
+from .measurements import REAL_BACKEND, Request, Run
 from .schema import FORMAT, Provenance, RequestCounts, ResourceLoad, SliceSummary, Summary
 
 
@@ -85,7 +86,7 @@ def _summarise_slice(name: str, evidence: Evidence) -> SliceSummary:
 
 def _model_digests(scenario: Scenario, run: Run) -> dict[str, str]:
     weights = {"segmenter": files("opticnerve.retina") / "weights" / "segmenter.onnx"}
-    if run.backend != REAL:  # A standalone camera cannot see its cloud's weights.
+    if run.backend != REAL_BACKEND:  # A standalone camera cannot see its cloud's weights.
         for spec in scenario.cameras.values():
             if isinstance(spec.model, str):
                 weights[spec.model_name] = files("opticnerve.cloud.models") / "weights" / f"{spec.model}.onnx"
@@ -94,7 +95,7 @@ def _model_digests(scenario: Scenario, run: Run) -> dict[str, str]:
     return {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in weights.items()}
 
 
-def _provenance(scenario: Scenario, options: Options, run: Run) -> Provenance:
+def _provenance(scenario: Scenario, options: RunOptions, run: Run) -> Provenance:
     return {
         "finished": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "seed": scenario.seed,
@@ -122,7 +123,7 @@ def _provenance(scenario: Scenario, options: Options, run: Run) -> Provenance:
     }
 
 
-def summarise(scenario: Scenario, options: Options, run: Run) -> Summary:
+def summarise(scenario: Scenario, options: RunOptions, run: Run) -> Summary:
     """Judge a run's budgets, and return its summary."""
     evidence = Evidence(scenario, run)
     verdict, judgements = judge(evidence)
@@ -130,11 +131,11 @@ def summarise(scenario: Scenario, options: Options, run: Run) -> Summary:
     delivered_bytes = sum(sum(bins) for bins in (*run.delivered.values(), *run.downlink.values()))
     unmarked_share = run.unmarked / max(delivered_bytes, 1)
     notes = network["notes"] + run.notes
-    if not options.own_controller:  # The paths that a third-party controller chose are not known.
+    if not options.uses_built_in_controller:  # The paths that a third-party controller chose are not known.
         network["paths"] = []
         for link in network["links"]:
             link["slices"] = []
-        notes += notes_on_foreign_controller(scenario.network, unmarked_share)
+        notes += notes_on_third_party_controller(scenario.network, unmarked_share)
     return {
         "format": FORMAT,
         "name": scenario.name,

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...dataplane.constants import FULL_FRAME
 from ...topologies.network import Network
-from ...topologies.radio import FULL_FRAME
 from ..scenario.model import DEFAULT_SLICE, Scenario
 from ..scenario.paths import Hop, Paths
 from ..scenario.workload import Traffic
-from .measurements import REAL, Request, Run
+from .measurements import REAL_BACKEND, Request, Run
 from .queueing import QueueModel
 
 _WIRE_BITS_PER_BYTE = 8 * FULL_FRAME / 1448  # This includes the headers of full TCP segments.
@@ -203,6 +203,6 @@ class _LoadEstimator:
 
 def resources_of(scenario: Scenario, run: Run, paths: Paths, rows: Mapping[str, Sequence[Request]]) -> list[Resource]:
     """Return each resource of a run with its load. `rows` are the run's images, by group of cameras."""
-    if run.backend == REAL:  # A standalone camera knows nothing of its network's load.
+    if run.backend == REAL_BACKEND:  # A standalone camera knows nothing of its network's load.
         return []
     return _LoadEstimator(scenario, run, paths, rows).resources()

@@ -9,8 +9,9 @@ from xml.etree import ElementTree
 from ...common.tables import csv_writer
 from ..scenario.loader import dump
 from ..scenario.model import Scenario
+from ..scenario.stages import STAGES
 from .folders import RUN
-from .measurements import STAGES, Request, Run
+from .measurements import Request, Run
 from .schema import Summary, Verdict
 
 _COLUMNS = (

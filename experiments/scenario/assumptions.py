@@ -1,15 +1,14 @@
 """Writes the notes on a scenario that its reader needs: what was assumed, and what will not hold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import networkx
 
 from ...topologies.events import Event
-from ...topologies.formats.graph_files import listed
+from ...topologies.formats.graph_files import join_names
 from ...topologies.network import Network
 from ...topologies.schema import Topology
 from ...topologies.units import RATE, TIME
-from ..results.measurements import Run
 from .compute import SHIPPED, Profile
 from .model import Scenario
 
@@ -25,13 +24,13 @@ def _topology_notes(topology: Topology, network: Network) -> Iterator[str]:
     if not file:
         return
     yield from (f"{file.path.name}: {text}" for text in file.assumed)
-    for key, unit, default in zip(("rate", "delay"), (RATE, TIME), topology.fillers(), strict=True):
+    for key, unit, default in zip(("rate", "delay"), (RATE, TIME), topology.file_link_defaults(), strict=True):
         if missing := sum(getattr(edge, key) is None for edge in file.edges):
             share = f"{missing} of {len(file.edges)} links"
             yield f"{file.path.name}: {share} give no {key}, and get {unit.write(default, 4)} (topology.{key})"
     components = sorted(networkx.connected_components(_graph(network)), key=len)
     if len(components) > 1:
-        cut_off = listed(sorted(switch for component in components[:-1] for switch in component))
+        cut_off = join_names(sorted(switch for component in components[:-1] for switch in component))
         yield f"{file.path.name}: it is {len(components)} islands, and no link leads from the largest to {cut_off}"
 
 
@@ -39,7 +38,7 @@ def _trace_notes(network: Network) -> Iterator[str]:
     for name, cell in network.cells.items():
         if not cell.trace:
             continue
-        trace = cell.supply["U"]
+        trace = cell.rate_traces["U"]
         mean = RATE.write(cell.capacity("U", 0), 4)
         length = TIME.write(trace.length, 4)
         source = f"the {cell.trace.kind} {cell.trace.path.name}"
@@ -48,7 +47,7 @@ def _trace_notes(network: Network) -> Iterator[str]:
         total_gfbr = sum(spec.guaranteed for key, spec in network.slices.items() if key in slices_in_cell)
         if total_gfbr and network.slicing:
             seconds = trace.each_second()
-            seconds_short = sum(bits * (1 - cell.block_errors("U")) < total_gfbr for bits in seconds)
+            seconds_short = sum(bits * (1 - cell.bler("U")) < total_gfbr for bits in seconds)
             yield (
                 f"cell {name}: guarantees of {RATE.write(total_gfbr)} hold only as far as the trace allows, "
                 f"which it does not in {seconds_short} of its {len(seconds)} seconds"
@@ -58,7 +57,7 @@ def _trace_notes(network: Network) -> Iterator[str]:
 def note_on_other_photographs(groups: Sequence[str]) -> str:
     """Return the warning for camera groups whose compute times were measured on another photograph."""
     return (
-        f"cameras {listed(groups)} send your photographs, but take as long as the built-in one did; "
+        f"cameras {join_names(groups)} send your photographs, but take as long as the built-in one did; "
         "`opticnerve profile --images` times yours"
     )
 
@@ -96,9 +95,8 @@ def _late_traffic_notes(scenario: Scenario) -> list[str]:
     ]
 
 
-def missed_events(scenario: Scenario, run: Run) -> list[str]:
-    """Return what the scenario asked for that the run ended too soon to try."""
-    played = {moment.at_s for moment in run.timeline if moment.source == "event"}
+def missed_events(scenario: Scenario, played: Container[float]) -> list[str]:
+    """Return what the run ended too soon to try. `played` holds the times of the events that did happen."""
     late = [event for event in scenario.events if event.at >= scenario.duration and event.at not in played]
     reasons = _late_traffic_notes(scenario)
     if missed := [event for event in late if not event.restore_link]:
@@ -108,7 +106,7 @@ def missed_events(scenario: Scenario, run: Run) -> list[str]:
     return reasons
 
 
-def notes_on_foreign_controller(network: Network, unmarked_share: float) -> list[str]:
+def notes_on_third_party_controller(network: Network, unmarked_share: float) -> list[str]:
     """Return the notes for a run under a third-party controller. `unmarked_share` is the traffic with no DSCP."""
     notes = [
         "a third-party controller ran the switches: paths, failover and guarding were its own, "

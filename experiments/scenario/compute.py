@@ -28,7 +28,7 @@ _Milliseconds = Annotated[Sequence[Annotated[float, Field(ge=0, le=3.6e6)]], Fie
 _ByBatch = Mapping[Annotated[int, Field(ge=1)], _Milliseconds]
 
 
-def work_of(model: str, split: str) -> str:
+def profile_key(model: str, split: str) -> str:
     """Return the key under which a profile lists a cloud's times."""
     return split if model == RISK else f"{model}/{split}"
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from ...cloud.backlog import Service
+from ...cloud.backlog import ServiceClass
 from ...controller.policy.admission import admit
 from ...controller.policy.settings import Settings
 from ...proto import PORT, RISK
@@ -19,8 +19,8 @@ from ...topologies.events import CONTROLLER, Event, changes_in_order
 from ...topologies.network import MAX_SLICES, Network, lay_out
 from ...topologies.schema import Cell, Device, Slice, Topology
 from ...topologies.units import POSITIVE, Time
-from ..results.measurements import Request
-from .compute import Profile, work_of
+from .compute import Profile, profile_key
+from .format_version import format_up_to
 from .workload import MAX_DEVICES, Budget, Cameras, Cloud, Traffic
 
 DEFAULT_SLICE = "default"
@@ -43,7 +43,7 @@ def members(group: str, count: int) -> list[str]:
 class Scenario(Spec):
     """A whole scenario, which has been checked and admitted."""
 
-    version: Annotated[int, one_of("version", 1)]
+    version: Annotated[int, format_up_to(1, "the scenario")]
     name: Annotated[str, AfterValidator(_check_title)] = "scenario"
     seed: int = Field(default=1, ge=0)
     duration: Annotated[Time, POSITIVE]
@@ -91,20 +91,10 @@ class Scenario(Spec):
         """Return the groups of cameras whose images a budget judges."""
         return [budget.cameras] if budget.cameras else self.groups_in(str(budget.slice))
 
-    def requests(self) -> dict[str, list[Request]]:
-        """Return a new row for each capture, by camera."""
-        return {
-            name: [
-                Request(name, number, spec.slice or DEFAULT_SLICE, due)
-                for number, due in enumerate(spec.arrivals.times(self.duration, f"{self.seed} {name} arrivals"))
-            ]
-            for name, spec in self.each_camera()
-        }
-
     def models(self) -> set[str | Path]:
         return {spec.model for spec in self.cameras.values()}
 
-    def services(self) -> dict[str, Service]:
+    def services(self) -> dict[str, ServiceClass]:
         """Return the priority and deadline at which clouds serve each camera.
 
         Without slicing there are none, and clouds serve in order of arrival.
@@ -113,7 +103,7 @@ class Scenario(Spec):
             return {}
         default = Slice()
         slices = {name: self.slices.get(spec.slice or DEFAULT_SLICE, default) for name, spec in self.each_camera()}
-        return {name: Service(spec.quality.priority, spec.deadline) for name, spec in slices.items()}
+        return {name: ServiceClass(spec.quality.priority, spec.deadline) for name, spec in slices.items()}
 
     def groups(self) -> Iterator[tuple[tuple[Key, ...], list[str], Device]]:
         """Yield each group of devices: its path in the scenario, its members' names, and their specification."""
@@ -184,7 +174,7 @@ class Scenario(Spec):
             stages.append(("cloud", self.clouds[cloud].compute, cameras.model_name, ("clouds", cloud)))
         for node, compute, model, where in stages:
             for split in cameras.splits:
-                if isinstance(compute, Profile) and work_of(model, split) not in getattr(compute.measured, node):
+                if isinstance(compute, Profile) and profile_key(model, split) not in getattr(compute.measured, node):
                     wanted = f"`split: {split}`"
                     if model != RISK:
                         wanted += f" with `model: {model}`"

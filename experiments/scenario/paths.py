@@ -64,7 +64,7 @@ class Paths:
         hops = {self._cell_hop(cell, direction, client) for cell in client.cells for direction in DIRECTIONS}
         for client_port in client.ports:
             for port in self._ports(client.slice, client_port, server.port):
-                hops |= {self.link_hop(port), self.link_hop(self._router.beyond(port))}
+                hops |= {self.link_hop(port), self.link_hop(self._router.peer_port(port))}
         return hops
 
     @cached_property

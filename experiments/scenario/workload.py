@@ -10,12 +10,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, Pl
 
 from ...edge import arrivals
 from ...edge.patient_table import PatientTable, read_patients
-from ...proto import CAPT_DR, MAX_VOLUME_BYTES, MODELS, RISK, SPLITS, default_split, name_of
+from ...proto import CAPT_DR, MAX_VOLUME_BYTES, MODELS, RISK, SPLITS, default_split, model_name_of
 from ...topologies.base_model import Name, Spec, SpecError, one_of, require_known
 from ...topologies.schema import AS_PATH, Device, from_file
 from ...topologies.units import POSITIVE, Frequency, Rate, Share, Time
-from ..results.measurements import STAGES
 from .compute import Compute
+from .stages import STAGES
 
 MAX_DEVICES = 50_000
 
@@ -127,7 +127,7 @@ class Cameras(Device):
 
     @property
     def model_name(self) -> str:
-        return name_of(self.model)
+        return model_name_of(self.model)
 
     @property
     def splits(self) -> tuple[str, ...]:
@@ -140,9 +140,9 @@ class Cameras(Device):
     @model_validator(mode="after")
     def _every_image_has_a_patient(self) -> Self:
         if self.patients and self.images:
-            from ...edge.images import listing
+            from ...edge.images import list_photographs
 
-            images = listing(self.images)
+            images = list_photographs(self.images)
             for image, patient in zip(images, self.patients.match(images), strict=True):
                 if patient is None:
                     raise SpecError(f"{self.patients.path.name} has no row for {image.name}", "patients")

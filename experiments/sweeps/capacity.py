@@ -12,7 +12,7 @@ from ..results.budgets import Judgement, judge
 from ..results.confidence import fewest_to_pass
 from ..results.evidence import Evidence
 from ..results.schema import Verdict
-from ..run_options import Options
+from ..run_options import RunOptions
 from ..scenario.loader import changed, value_at
 from ..scenario.model import Scenario
 from ..scenario.workload import Budget
@@ -61,7 +61,7 @@ def _has_few_images(budget: Budget, evidence: Evidence) -> bool:
     return len(evidence.graded(evidence.scenario.groups_under(budget))) < enough
 
 
-def _run_and_judge(scenario: Scenario, options: Options) -> tuple[Evidence, Verdict, list[Judgement]]:
+def _run_and_judge(scenario: Scenario, options: RunOptions) -> tuple[Evidence, Verdict, list[Judgement]]:
     """Run the twin and judge it, and gather more images for as long as too few may be why it is undecided."""
     evidence = Evidence(scenario, execute(scenario, "simulate", options))
     verdict, judgements = judge(evidence)
@@ -102,7 +102,7 @@ def _exhausted_resource(evidence: Evidence, missed: Judgement) -> tuple[str | No
     return bottleneck.stage, bottleneck.place
 
 
-def _run_trial(scenario: Scenario, key: str, value: float, unit: str, options: Options) -> Trial:
+def _run_trial(scenario: Scenario, key: str, value: float, unit: str, options: RunOptions) -> Trial:
     try:
         scenario = changed(scenario, [f"{key}={value:.12g}{unit}"])
     except InputError as error:
@@ -126,7 +126,7 @@ def _starting_value(scenario: Scenario, key: str) -> tuple[float, str]:
 
 
 def find_capacity(
-    scenario: Scenario, key: str, options: Options, on_trial: Callable[[Trial], None] = lambda _: None
+    scenario: Scenario, key: str, options: RunOptions, on_trial: Callable[[Trial], None] = lambda _: None
 ) -> Capacity:
     """Double the key's value until a budget breaks, and then bisect.
 

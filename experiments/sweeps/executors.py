@@ -16,7 +16,7 @@ from ...common.cores import processes
 from ...common.errors import HostError, InputError
 from ..backends import execute, store
 from ..plugins import load_plugins
-from ..run_options import Options
+from ..run_options import RunOptions
 from ..scenario.model import Scenario
 
 Files = dict[str, bytes]  # The contents of a run's files, by their paths within its folder.
@@ -42,7 +42,7 @@ def emulation_lock() -> Iterator[None]:
         yield
 
 
-def _run(scenario: Scenario, backend: str, options: Options, release: str) -> Files:
+def _run(scenario: Scenario, backend: str, options: RunOptions, release: str) -> Files:
     """Run one scenario, perhaps in a worker, and return its files. `release` is the version that asked for it."""
     installed = version("opticnerve")
     if installed != release:
@@ -56,7 +56,7 @@ def _run(scenario: Scenario, backend: str, options: Options, release: str) -> Fi
 
 
 def _run_locally(
-    scenarios: Mapping[str, Scenario], backend: str, options: Options, jobs: int | None
+    scenarios: Mapping[str, Scenario], backend: str, options: RunOptions, jobs: int | None
 ) -> Iterator[tuple[str, Files]]:
     release = version("opticnerve")
     workers = min(jobs or loky.cpu_count(), len(scenarios))
@@ -71,7 +71,7 @@ def _run_locally(
 
 
 def _run_on_cluster(
-    scenarios: Mapping[str, Scenario], backend: str, options: Options, address: str
+    scenarios: Mapping[str, Scenario], backend: str, options: RunOptions, address: str
 ) -> Iterator[tuple[str, Files]]:
     """Run the scenarios on a Dask cluster, which gives the runs of a worker that dies to the other workers."""
     try:
@@ -96,7 +96,7 @@ def _run_on_cluster(
 
 
 def run_all(
-    scenarios: Mapping[str, Scenario], backend: str, options: Options, scheduler: str | None, jobs: int | None
+    scenarios: Mapping[str, Scenario], backend: str, options: RunOptions, scheduler: str | None, jobs: int | None
 ) -> Iterator[tuple[str, Files]]:
     """Run the scenarios, and yield each one's key and files as it finishes. `scheduler` is a Dask address."""
     if not scenarios:

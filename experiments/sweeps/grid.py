@@ -9,8 +9,8 @@ from itertools import product
 from pathlib import Path
 
 from ...common.errors import InputError
-from ...edge.images import listing
-from ..run_options import Options
+from ...edge.images import list_photographs
+from ..run_options import RunOptions
 from ..scenario.compute import Profile
 from ..scenario.loader import changed, dump, load
 from ..scenario.model import Scenario
@@ -74,10 +74,10 @@ def _input_files(scenario: Scenario) -> Iterator[Path]:
     yield from (compute.path for compute in computes if isinstance(compute, Profile))
     yield from sorted(model for model in scenario.models() if not isinstance(model, str))
     for images in dict.fromkeys(spec.images for spec in scenario.cameras.values() if spec.images):
-        yield from listing(images)
+        yield from list_photographs(images)
 
 
-def _digest(scenario: Scenario, backend: str, options: Options) -> str:
+def _digest(scenario: Scenario, backend: str, options: RunOptions) -> str:
     """Return a digest of a run's inputs, in which a file counts by its path, size and time of modification."""
     stamps = []
     for path in dict.fromkeys(_input_files(scenario)):
@@ -89,7 +89,7 @@ def _digest(scenario: Scenario, backend: str, options: Options) -> str:
 
 
 def points_of(
-    name: str | Path, settings: Sequence[str], axes: Axes, seeds: int, backend: str, options: Options
+    name: str | Path, settings: Sequence[str], axes: Axes, seeds: int, backend: str, options: RunOptions
 ) -> list[Point]:
     """Return every run of a sweep, so that all their scenarios are checked before any is run."""
     runs = seeds * math.prod(map(len, axes.values()))

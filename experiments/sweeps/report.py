@@ -11,9 +11,9 @@ from ...common.tables import write_csv
 from ..reports.plotting import Plot
 from ..reports.report import write_findings
 from ..reports.tables import Interval, Table, interval
-from ..results.measurements import STAGES
 from ..results.reader import read_summary
 from ..results.schema import STATISTICS, Summary, Verdict
+from ..scenario.stages import STAGES
 from .plot import Values, draw_metric
 from .runner import PlannedRun, read_plan
 

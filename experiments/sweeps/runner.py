@@ -12,7 +12,7 @@ from typing_extensions import TypedDict  # Before Python 3.12, pydantic cannot c
 from ...common.errors import InputError
 from ..results.folders import REPORT_FILES, FolderKind
 from ..results.reader import read_summary, read_versioned, require_structure
-from ..run_options import Options
+from ..run_options import RunOptions
 from .executors import Files, run_all
 from .grid import Point
 
@@ -84,7 +84,7 @@ def run_sweep(
     points: Sequence[Point],
     description: SweepDescription,
     backend: str,
-    options: Options,
+    options: RunOptions,
     on_progress: Callable[[int, int], None],
     scheduler: str | None = None,
     jobs: int | None = None,

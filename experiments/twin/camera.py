@@ -3,36 +3,36 @@
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any
 
-from ...cloud.backlog import Service
+from ...cloud.backlog import ServiceClass
 from ...cloud.dispatcher import is_batchable
 from ...edge import SCENARIO_SPOOL_BYTES
 from ...edge.failover import Command, Failover, Send
 from ...edge.split_chooser import SplitChooser, Trial
 from ...topologies.network import Endpoint
-from ..payloads import POOL, first_turn
+from ..payloads import MAX_PREPARED_PHOTOGRAPHS, first_photograph_index
 from ..results.measurements import Request
-from ..scenario.compute import work_of
+from ..scenario.compute import profile_key
 from ..scenario.workload import Cameras
 from .cloud import Attempt, Cloud, Compute, Image
+from .cloud_stream import SimulatedStream
 from .connection import World
 from .flight import HEADERS, SEGMENT
-from .link import SimulatedStream
-from .payloads import Order, Payloads
+from .payloads import PayloadKey, Payloads
 
 
-class Ledger:
+class CompletionCounter:
     """Counts the images of a run that have no outcome yet, and triggers an event when none is left."""
 
     def __init__(self, world: World, images: int) -> None:
-        self.open = images
-        self.settled = world.clock.event()
+        self.remaining = images
+        self.all_finished = world.clock.event()
         if not images:
-            self.settled.succeed()
+            self.all_finished.succeed()
 
     def count_finished(self) -> None:
-        self.open -= 1
-        if not self.open:
-            self.settled.succeed()
+        self.remaining -= 1
+        if not self.remaining:
+            self.all_finished.succeed()
 
 
 def _id_field_bytes(request: int) -> int:
@@ -53,7 +53,7 @@ class Camera:
         spec: Cameras,
         compute: Compute,
         payloads: Payloads,
-        service: Service,
+        service: ServiceClass,
         seed: int,
     ) -> None:
         self._clock = world.clock
@@ -63,8 +63,8 @@ class Camera:
         self._compute = compute
         self._payloads = payloads
         self._seed = seed
-        self._first_photograph = first_turn(seed, endpoint.name, payloads.count)
-        self._failover = Failover(len(clouds), world.draw, connected=True)
+        self._first_photograph = first_photograph_index(seed, endpoint.name, payloads.count)
+        self._failover = Failover(len(clouds), world.rng, connected=True)
         self.streams = [
             SimulatedStream(
                 world,
@@ -84,17 +84,17 @@ class Camera:
         self._spool_bytes = 0
         self._chooser = self._make_chooser() if len(spec.splits) > 1 else None
 
-    def orders(self, captures: int) -> Iterator[Order]:
+    def payload_keys(self, captures: int) -> Iterator[PayloadKey]:
         """Yield the payloads that the camera is sure to send. With `split: auto`, none is known in advance."""
         if self._chooser:
             return
         for number in range(min(captures, self._payloads.count)):
-            yield self._payloads.order(self._photograph(number), self._spec.split)
+            yield self._payloads.key(self._photograph(number), self._spec.split)
 
-    def start(self, rows: Sequence[Request], ledger: Ledger) -> None:
+    def start(self, rows: Sequence[Request], completions: CompletionCounter) -> None:
         """Start the workers, which capture an image for each row and fill it in."""
         self._rows = rows
-        self._ledger = ledger
+        self._completions = completions
         shared_rows = iter(rows)
         for _ in range(min(self._compute.workers, len(rows))):
             self._clock.process(self._work(shared_rows, self._kills))
@@ -113,7 +113,7 @@ class Camera:
         self._up = True
         for stream in self.streams:
             stream.start()
-        self.start([row for row in self._rows if not row.split], self._ledger)
+        self.start([row for row in self._rows if not row.split], self._completions)
 
     def _photograph(self, number: int) -> int:
         """Return the index of the photograph that a capture uses."""
@@ -122,7 +122,9 @@ class Camera:
     def _make_chooser(self) -> SplitChooser:
         trials = {}
         for split in self._spec.splits:
-            sizes = (self._payloads.payload(self._photograph(number), split).up for number in range(POOL))
+            sizes = (
+                self._payloads.payload(self._photograph(number), split).up for number in range(MAX_PREPARED_PHOTOGRAPHS)
+            )
             first_usable_size = next(filter(None, sizes), 0)
             seconds = self._compute.seconds("edge", [split], self._seed, self._name, -1)
             trials[split] = Trial(seconds, first_usable_size)
@@ -155,15 +157,15 @@ class Camera:
         eye_bytes, answer_bytes, gradable = self._payloads.payload(self._photograph(number), split)
         if not eye_bytes:
             row.mark_rejected()
-            self._ledger.count_finished()
+            self._completions.count_finished()
             return
         if self._spool_bytes + eye_bytes > SCENARIO_SPOOL_BYTES:  # The row stays unanswered.
-            self._ledger.count_finished()
+            self._completions.count_finished()
             return
         patients = self._payloads.patients
         size = eye_bytes + patients[(self._first_photograph + number) % len(patients)]
         row.mark_spooled(self._clock.now, split, size)
-        work = work_of(self._model, split)
+        work = profile_key(self._model, split)
         alone = not is_batchable(self._model, split == "segment")
         self._spool[number] = Image(row, work, alone, answer_bytes + _id_field_bytes(number), gradable)
         self._spool_bytes += size
@@ -195,7 +197,7 @@ class Camera:
             self._execute(self._failover.withdraw(others, row.number))
         del self._spool[row.number]
         self._spool_bytes -= row.bytes_up
-        self._ledger.count_finished()
+        self._completions.count_finished()
         # The ACKs of the answer count as uplink traffic.
         self.streams[cloud].connection.up.unbooked += HEADERS * (image.answer_bytes // SEGMENT + 1)
         if not image.gradable:

@@ -8,12 +8,12 @@ from ...proto import RISK
 from ..scenario.assumptions import note_on_other_photographs
 from ..scenario.model import Scenario
 from .fabric import Fabric
-from .timing import Replay, StandIn
+from .timing import LiveTimes, Replay
 
 _MAX_ACCURATE_LOSS = 0.005  # If a path loses a larger share of its frames, chance decides too much.
 
 
-def _compute_caveats(scenario: Scenario, live: StandIn) -> Iterator[str]:
+def _compute_caveats(scenario: Scenario, live: LiveTimes) -> Iterator[str]:
     if not any(spec.compute == "live" for specs in (scenario.cameras, scenario.clouds) for spec in specs.values()):
         return
     if isinstance(live, Replay):
@@ -27,7 +27,7 @@ def _compute_caveats(scenario: Scenario, live: StandIn) -> Iterator[str]:
         yield note_on_other_photographs(with_own_images)
 
 
-def caveats(scenario: Scenario, fabric: Fabric, live: StandIn) -> Iterator[str]:
+def caveats(scenario: Scenario, fabric: Fabric, live: LiveTimes) -> Iterator[str]:
     """Yield the notes for a finished run."""
     yield from _compute_caveats(scenario, live)
     frames = {path: path.sent / FULL_FRAME for path in fabric.all_paths.values() if path.sent > 0}

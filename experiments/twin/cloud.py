@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from ...cloud.backlog import Service
+from ...cloud.backlog import ServiceClass
 from ...cloud.dispatcher import Dispatcher
 from ..results.measurements import Request
 from ..scenario.compute import Fixed
 from .clock import Clock
-from .timing import StandIn
+from .timing import LiveTimes
 
-Compute = Fixed | StandIn
+Compute = Fixed | LiveTimes
 
 
 class Image:
@@ -78,7 +78,7 @@ class Cloud:
     def restart(self) -> None:
         self.up = True
 
-    def receive(self, attempt: Attempt, service: Service) -> None:
+    def receive(self, attempt: Attempt, service: ServiceClass) -> None:
         """Serve, queue or shed an image whose upload is complete."""
         now = self._clock.now
         attempt.received_at = now

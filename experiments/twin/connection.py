@@ -28,7 +28,7 @@ class World:
     clock: Clock
     fabric: Fabric
     deliveries: Deliveries
-    draw: random.Random
+    rng: random.Random
     bbr: bool
 
 
@@ -74,9 +74,9 @@ class Connection:
         forward, reverse = self.paths
         count_reply = partial(world.deliveries.count_reply, self._client)
         self.up = Flow(
-            world.clock, world.draw.random, (forward, reverse), world.bbr, self._at_server, self._count_upload
+            world.clock, world.rng.random, (forward, reverse), world.bbr, self._at_server, self._count_upload
         )
-        self.down = Flow(world.clock, world.draw.random, (reverse, forward), world.bbr, self._at_client, count_reply)
+        self.down = Flow(world.clock, world.rng.random, (reverse, forward), world.bbr, self._at_client, count_reply)
         self.down.behind = self.up if forward.radio else None
         if not forward.hops:  # Only the meter at its port holds it to its slice's MFBR.
             network = world.fabric.network

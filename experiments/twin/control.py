@@ -6,11 +6,11 @@ from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any
 
-from ...controller.policy.guard import Counts
+from ...controller.policy.guard import CameraCounters
 from ...controller.policy.rebalancing import LOW_WATERMARK
 from ...controller.policy.routing import Demand
 from ...controller.policy.settings import Settings
-from ...controller.policy.state import POLL, Decision, State
+from ...controller.policy.state import POLL_INTERVAL, ControllerState, Decision
 from ...dataplane.constants import FULL_FRAME
 from ...topologies.changes import (
     SCAN_PROBE_RATE,
@@ -39,18 +39,20 @@ _PROBE_BYTES = 74
 class Control:
     """The controller, and the switches' view of their links."""
 
-    def __init__(self, world: World, settings: Settings, make_state: Callable[..., State], floods: Floods) -> None:
+    def __init__(
+        self, world: World, settings: Settings, make_state: Callable[..., ControllerState], floods: Floods
+    ) -> None:
         self._clock = world.clock
         self._fabric = world.fabric
         self._settings = settings
         self._floods = floods
         self._make_state = partial(make_state, announce=self._record_decision)
-        self._state: State | None = self._make_state()  # This is None while the controller is down.
+        self._state: ControllerState | None = self._make_state()  # This is None while the controller is down.
         self.decisions: list[Decision] = []
         self._last_link_change: dict[Link, LinkChange] = {}
         self._pending_restart: ControllerRestart | None = None
         self._can_rebalance: bool | None = None  # This is slow to find out, so it stays None until it is needed.
-        self._suspects: dict[Endpoint, Counts] = {}
+        self._suspects: dict[Endpoint, CameraCounters] = {}
         self._scanning: set[Endpoint] = set()
         self._counted_at = 0.0
 
@@ -63,7 +65,7 @@ class Control:
             self._fabric.barred.add(self._fabric.network.endpoints[decision.subject])
             self._later(0, self._fabric.changed)
 
-    def _install_routes(self, state: State) -> None:
+    def _install_routes(self, state: ControllerState) -> None:
         def install(paths: Any, down: frozenset[Link]) -> None:
             if state is self._state:
                 self._fabric.routes = self._fabric.routes | paths
@@ -149,8 +151,8 @@ class Control:
         self._count_suspects()
         if camera not in self._suspects:
             if self._state:
-                self._state.review_cameras(self._clock.now, POLL, {str(camera.address): Counts(0, 0)})
-            self._suspects[camera] = Counts(0, 0)
+                self._state.review_cameras(self._clock.now, POLL_INTERVAL, {str(camera.address): CameraCounters(0, 0)})
+            self._suspects[camera] = CameraCounters(0, 0)
         if scanning:
             self._scanning.add(camera)
         else:
@@ -164,11 +166,11 @@ class Control:
             _, flood_rate = self._floods.getting_through(camera)
             flooded = flood_rate * elapsed
             scanned = SCAN_PROBE_RATE * elapsed if camera in self._scanning else 0
-            self._suspects[camera] = Counts(
+            self._suspects[camera] = CameraCounters(
                 size + round(flooded + scanned * _PROBE_BYTES), probes + round(flooded / FULL_FRAME + scanned)
             )
 
-    def _read_port_counters(self, state: State, now: float, totals: dict[Path, float]) -> dict[Path, float]:
+    def _read_port_counters(self, state: ControllerState, now: float, totals: dict[Path, float]) -> dict[Path, float]:
         """Give the rebalancer the readings of the ports' counters, and return the floods' bytes by path."""
         flooded, flooded_by_path = self._floods.counters(now)
         offered: dict[Pipe, float] = defaultdict(float)
@@ -182,7 +184,7 @@ class Control:
                 state.balancer.loads.add(now, port, round(offered[pipe]))
         return flooded_by_path
 
-    def _review_loads(self, state: State, now: float, totals: dict[Path, float]) -> None:
+    def _review_loads(self, state: ControllerState, now: float, totals: dict[Path, float]) -> None:
         flooded = self._read_port_counters(state, now, totals)
         if watched := set(state.watched()):
             sizes = {(demand, reverse): 0.0 for demand in watched for reverse in (False, True)}
@@ -201,11 +203,11 @@ class Control:
     def guard(self) -> Generator[Any, None, None]:
         """Poll the counters of attacking cameras for the controller's guard, until all of them are quarantined."""
         while True:
-            yield self._clock.timeout(POLL)
+            yield self._clock.timeout(POLL_INTERVAL)
             if self._state and self._suspects.keys() - self._fabric.barred:
                 self._count_suspects()
                 counts = {str(camera.address): counts for camera, counts in self._suspects.items()}
-                self._state.review_cameras(self._clock.now, POLL, counts)
+                self._state.review_cameras(self._clock.now, POLL_INTERVAL, counts)
 
     def rebalance(self) -> Generator[Any, None, None]:
         """Poll the counters for the rebalancer, except while all traffic together could not crowd the slowest link."""
@@ -214,10 +216,10 @@ class Control:
         was_busy = False
         previous_totals: dict[Path, float] = {}
         while True:
-            yield self._clock.timeout(POLL)
+            yield self._clock.timeout(POLL_INTERVAL)
             state = self._state
             if state and self._can_rebalance is None:
-                self._can_rebalance = bool(state.worth_reading())
+                self._can_rebalance = bool(state.switches_to_poll())
             if not (state and self._can_rebalance):
                 continue
             now = self._clock.now
@@ -226,11 +228,11 @@ class Control:
                 known_paths = len(paths)
                 slowest_rate = min((hop.rate for path in paths for hop in path.hops if hop.pipe.fifo), default=math.inf)
             totals = {path: path.sent + path.pace * now for path in paths}
-            load = (sum(totals.values()) - sum(previous_totals.values())) / POLL + self._floods.entering()
+            load = (sum(totals.values()) - sum(previous_totals.values())) / POLL_INTERVAL + self._floods.entering()
             busy = load > LOW_WATERMARK * slowest_rate or bool(state.balancer.diverted)
             if busy:
                 if not was_busy:  # A rate needs two readings, and the one before was skipped.
-                    self._read_port_counters(state, now - POLL, previous_totals)
+                    self._read_port_counters(state, now - POLL_INTERVAL, previous_totals)
                 self._review_loads(state, now, totals)
             previous_totals = totals
             was_busy = busy

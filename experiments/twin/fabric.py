@@ -35,7 +35,7 @@ class Fabric:
         draw = random.Random(f"{seed} blocks").random
         for name, cell in network.cells.items():
             for way, word in DIRECTIONS.items():
-                title, trace = f"{name} {word}", cell.supply.get(way)
+                title, trace = f"{name} {word}", cell.rate_traces.get(way)
                 varying = trace and len(trace.edges) > 2
                 pipe = TracedRadio(clock, title, cell, trace) if trace and varying else Radio(clock, title, cell)
                 pipe.head_starts = favours_newcomers(SCHEDULERS[cell.scheduler], cell.peak(way, 1))

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import loky
 
-from ...cloud.catalogue import changed_at
-from ...edge.splits import read_by
+from ...cloud.catalogue import model_mtime_ns
+from ...edge.splits import values_read_by
 from ...edge.synthetic_patients import synthetic_patient
-from ...proto import name_of
+from ...proto import model_name_of
 from ...proto import wire_pb2 as wire
 from ...retina.photo import UnusablePhotoError
 from .. import payloads as workload
@@ -34,7 +34,7 @@ class _File(NamedTuple):
     modified_at: int
 
 
-class Order(NamedTuple):
+class PayloadKey(NamedTuple):
     """All that a payload's size depends on."""
 
     photograph: _File | tuple[int, int]  # A built-in one is identified by its seed and its number.
@@ -45,21 +45,21 @@ class Order(NamedTuple):
 
 
 @lru_cache(maxsize=8192)
-def _measure(order: Order) -> Payload:
-    photograph, split, model, _, live_cloud = order
-    name = name_of(model)
+def _measure(key: PayloadKey) -> Payload:
+    photograph, split, model, _, live_cloud = key
+    name = model_name_of(model)
     if isinstance(photograph, _File):
         read: Callable[[], bytes] = photograph.path.read_bytes
     else:
         seed, number = photograph
-        read = workload.built_in(seed)[number]
+        read = workload.built_in_readers(seed)[number]
     try:
         submission = workload.prepare(read, split, name)
     except UnusablePhotoError:
         return Payload(0)
     size = submission.ByteSize()
     answer = wire.Answer(received_at=1, started_at=1, finished_at=1)
-    submission.patient.update(read_by(name, synthetic_patient("")))
+    submission.patient.update(values_read_by(name, synthetic_patient("")))
     stock = workload.stock_answers(model)[submission.WhichOneof("eye")]
     answer.MergeFrom(workload.answer(model, submission) if live_cloud else stock)
     return Payload(size, answer.ByteSize(), answer.HasField("assessment"))
@@ -70,7 +70,7 @@ class Payloads:
 
     def __init__(self, spec: Cameras, files: Sequence[Path], seed: int, live_cloud: bool, all_files: bool) -> None:
         if spec.compute != "live":
-            files = files[: workload.POOL]
+            files = files[: workload.MAX_PREPARED_PHOTOGRAPHS]
         elif not all_files:
             files = files[:LIVE_POOL]
         photographs: list[_File | tuple[int, int]] = []
@@ -80,27 +80,27 @@ class Payloads:
         if not photographs:
             photographs = [(seed, number) for number in range(workload.BUILT_IN_VARIANTS)]
         patients = workload.listed_patients(spec, files) or [synthetic_patient("")]
-        volume_bytes = workload.volume_of(spec.octa).ByteSize()
+        volume_bytes = workload.octa_volume_fields(spec.octa).ByteSize()
         self.count = len(photographs)
-        self.patients = [workload.about(spec.model_name, one, "").ByteSize() for one in patients]
+        self.patients = [workload.patient_fields(spec.model_name, one, "").ByteSize() for one in patients]
 
-        def order(index: int, split: str) -> Order:
-            return Order(photographs[index], split, spec.model, changed_at(spec.model), live_cloud)
+        def key(index: int, split: str) -> PayloadKey:
+            return PayloadKey(photographs[index], split, spec.model, model_mtime_ns(spec.model), live_cloud)
 
         @cache
         def payload(index: int, split: str) -> Payload:
-            sizes = _measure(order(index, split))
+            sizes = _measure(key(index, split))
             return sizes._replace(up=sizes.up + volume_bytes) if sizes.up else sizes
 
-        self.order = cache(order)
+        self.key = cache(key)
         self.payload = payload
 
 
-def precompute_sizes(orders: Collection[Order]) -> None:
+def precompute_sizes(payload_keys: Collection[PayloadKey]) -> None:
     """Fill the cache of sizes, on all cores."""
-    for order in orders:  # What the threads share is made first, so that it is made only once.
-        workload.stock_answers(order.model)
-        if not isinstance(order.photograph, _File):
-            workload.built_in(order.photograph[0])
+    for key in payload_keys:  # What the threads share is made first, so that it is made only once.
+        workload.stock_answers(key.model)
+        if not isinstance(key.photograph, _File):
+            workload.built_in_readers(key.photograph[0])
     with ThreadPoolExecutor(loky.cpu_count()) as threads:
-        list(threads.map(_measure, orders))
+        list(threads.map(_measure, payload_keys))

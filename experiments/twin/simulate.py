@@ -8,18 +8,18 @@ from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
-from ...cloud.backlog import Service
+from ...cloud.backlog import ServiceClass
 from ...common.errors import InputError
 from ...controller.policy.routing import Router
-from ...controller.policy.state import State
+from ...controller.policy.state import ControllerState
 from ...dataplane.constants import FULL_FRAME
 from ...topologies import changes
-from ..payloads import files_of
-from ..results.measurements import Progress, Request, Run, bins_for, timeline_of
+from ..payloads import shuffled_photographs
+from ..results.measurements import Progress, Request, Run, count_time_bins, requests_of, timeline_of
 from ..scenario.compute import shipped_cpu
 from ..scenario.model import DEFAULT_SLICE, Scenario, members
 from ..scenario.workload import Traffic
-from .camera import Camera, Ledger
+from .camera import Camera, CompletionCounter
 from .caveats import caveats
 from .channel_stats import dropped_frames, waits
 from .clock import Clock
@@ -30,7 +30,7 @@ from .deliveries import Deliveries
 from .fabric import Fabric
 from .floods import Floods
 from .payloads import Payloads, precompute_sizes
-from .timing import Replay, StandIn
+from .timing import LiveTimes, Replay
 
 _ENDLESS_BYTES = 2**60
 # Background TCP is planned at most this many seconds ahead, so that the queue which it keeps still rises and falls.
@@ -39,7 +39,7 @@ _PROGRESS_REPORTS = 50
 
 
 class _Simulation:
-    def __init__(self, scenario: Scenario, live: StandIn) -> None:
+    def __init__(self, scenario: Scenario, live: LiveTimes) -> None:
         """`live` gives the compute times of the nodes for which the scenario says `live`."""
         network = scenario.network
         self._scenario = scenario
@@ -47,12 +47,12 @@ class _Simulation:
         self._live = live
         self._clock = Clock()
         fabric = Fabric(self._clock, network, Router(network, scenario.controller.routing), scenario.seed)
-        deliveries = Deliveries(network, scenario.duration, bins_for(scenario.duration))
+        deliveries = Deliveries(network, scenario.duration, count_time_bins(scenario.duration))
         rng = random.Random(f"{scenario.seed} tcp")
         self._world = World(self._clock, fabric, deliveries, rng, bbr=scenario.tcp == "bbr")
         self._floods = Floods(self._world)
         self._control = Control(
-            self._world, scenario.controller, partial(State, network, scenario.controller), self._floods
+            self._world, scenario.controller, partial(ControllerState, network, scenario.controller), self._floods
         )
         self._clouds = {
             name: Cloud(name, self._clock, live if spec.compute == "live" else spec.compute, scenario.seed)
@@ -67,7 +67,7 @@ class _Simulation:
         scenario = self._scenario
         endpoints = self._network.endpoints
         services = scenario.services()
-        find_files = cache(partial(files_of, seed=scenario.seed))
+        find_files = cache(partial(shuffled_photographs, seed=scenario.seed))
         replaying = isinstance(self._live, Replay)
         cameras = {}
         for group, spec in scenario.cameras.items():
@@ -82,7 +82,7 @@ class _Simulation:
             payloads = Payloads(spec, files, scenario.seed, live_cloud=are_live[0], all_files=replaying)
             compute = self._live if spec.compute == "live" else spec.compute
             for name in members(group, spec.count):
-                service = services.get(name, Service())
+                service = services.get(name, ServiceClass())
                 cameras[name] = Camera(
                     self._world, endpoints[name], clouds, spec, compute, payloads, service, scenario.seed
                 )
@@ -164,7 +164,7 @@ class _Simulation:
         if has_attacks:
             self._clock.process(self._control.guard())
         if has_attacks or any(spec.kind == "udp" for spec in scenario.traffic.values()):
-            self._clock.process(self._floods.keep_settling(scenario.duration / bins_for(scenario.duration)))
+            self._clock.process(self._floods.keep_settling(scenario.duration / count_time_bins(scenario.duration)))
         in_use = {spec.slice or DEFAULT_SLICE for spec in (*scenario.cameras.values(), *scenario.traffic.values())}
         if network.slicing and len(network.links) > 1 and any(network.slices[name].best_effort for name in in_use):
             self._clock.process(self._control.rebalance())
@@ -173,21 +173,23 @@ class _Simulation:
         scenario = self._scenario
         clock = self._clock
         fabric = self._world.fabric
-        rows: dict[str, list[Request]] = scenario.requests()
+        rows: dict[str, list[Request]] = requests_of(scenario)
         total = sum(map(len, rows.values()))
-        ledger = Ledger(self._world, total)
-        precompute_sizes({key for name, camera in self._cameras.items() for key in camera.orders(len(rows[name]))})
+        completions = CompletionCounter(self._world, total)
+        precompute_sizes(
+            {key for name, camera in self._cameras.items() for key in camera.payload_keys(len(rows[name]))}
+        )
         for name, camera in self._cameras.items():
-            camera.start(rows[name], ledger)
+            camera.start(rows[name], completions)
         for group, spec in scenario.traffic.items():
             clock.process(self._send_traffic(group, spec))
         clock.process(self._apply_changes())
         self._start_periodic_tasks()
         for step in range(1, _PROGRESS_REPORTS + 1):
             clock.run(scenario.duration * step / _PROGRESS_REPORTS)
-            on_progress(Progress(clock.now, total - ledger.open, total))
+            on_progress(Progress(clock.now, total - completions.remaining, total))
         clock.run(clock.timeout(0))
-        clock.run(ledger.settled | clock.timeout(scenario.drain))
+        clock.run(completions.all_finished | clock.timeout(scenario.drain))
         self._floods.settle()
         for camera in self._cameras.values():
             for stream in camera.streams:

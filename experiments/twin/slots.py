@@ -14,7 +14,7 @@ from ...topologies.schema import Cell
 class Slots:
     def __init__(self, cell: Cell, direction: radio.Direction, random: Callable[[], float]) -> None:
         symbols = radio.symbols(direction, cell.tdd)
-        self._random, self._errors = random, cell.block_errors(direction)
+        self._random, self._errors = random, cell.bler(direction)
         self._period, self._symbols = len(symbols), sum(symbols)
         self._symbols_before = list(accumulate(symbols, initial=0))
         self._slot_of = [slot for slot, count in enumerate(symbols) for _ in range(count)]

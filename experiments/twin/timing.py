@@ -6,7 +6,7 @@ from itertools import groupby
 
 from ...proto import ALTERNET
 from ..results.measurements import Run
-from ..scenario.compute import Node, Profile, quantile, shipped_cpu, work_of
+from ..scenario.compute import Node, Profile, profile_key, quantile, shipped_cpu
 
 
 class Replay:
@@ -42,8 +42,8 @@ class Replay:
             return measured
         if pool := self._pools.get((node, camera, split)):
             return pool[int(quantile(seed, camera, request, node) * len(pool))]
-        work = splits[0] if splits[0] in shipped_cpu().measured.cloud else work_of(ALTERNET, split)
+        work = splits[0] if splits[0] in shipped_cpu().measured.cloud else profile_key(ALTERNET, split)
         return shipped_cpu().seconds(node, [work], seed, camera, request) * len(splits)
 
 
-StandIn = Profile | Replay
+LiveTimes = Profile | Replay

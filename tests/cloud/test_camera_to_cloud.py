@@ -15,7 +15,7 @@ from opticnerve.cloud import backlog, uploads
 from opticnerve.cloud.decoding import decode
 from opticnerve.edge import retry
 from opticnerve.edge.camera import Camera, Capture, Finished, Spooled
-from opticnerve.edge.spool import Note, Spool
+from opticnerve.edge.spool import CaptureMetadata, Spool
 from opticnerve.proto import stream
 from opticnerve.proto import wire_pb2 as wire
 
@@ -30,7 +30,7 @@ async def test_an_image_past_grpcs_message_cap_arrives_whole_under_the_certifica
         assert [(record.camera, record.answer.id) for record in cloud.stored()] == [("ward1", 2**64 - 1)]
     (answer,) = camera.answers
     assert answer.received_at <= answer.started_at <= answer.finished_at
-    assert not camera.spool.notes
+    assert not camera.spool.unanswered
 
 
 @in_loop
@@ -79,13 +79,13 @@ async def test_a_cloud_that_recorded_an_image_but_never_answered_is_told_to_with
             async with site.camera(region.port, near.port) as camera:
                 await until(lambda: camera.connected)
                 data = photograph().SerializeToString()
-                camera.spool.put(1, data, Note(0, "raw", len(data)))
+                camera.spool.put(1, data, CaptureMetadata(0, "raw", len(data)))
         for _ in range(2):  # A pending withdrawal survives a restart of the camera too.
             async with site.camera(region.port, near.port) as camera:
                 await until(lambda: camera.idle)
-                assert list(camera.spool.keepers()) == [1]
+                assert list(camera.spool.pending_withdrawals()) == [1]
         async with site.cloud(port=region.port) as region, site.camera(region.port, near.port) as camera:
-            await until(lambda: not camera.spool.keepers())
+            await until(lambda: not camera.spool.pending_withdrawals())
             assert (len(region.stored()), len(near.stored())) == (0, 1)
             camera.send(2)
             await until(lambda: camera.idle)
@@ -106,7 +106,7 @@ async def test_a_replaced_record_is_withdrawn_from_a_cloud_that_was_down_at_the_
             camera.send(3)
             await until(lambda: camera.idle)
         async with site.cloud(port=region.port) as region, site.camera(region.port, near.port) as camera:
-            await until(lambda: not camera.spool.keepers())
+            await until(lambda: not camera.spool.pending_withdrawals())
             assert [record.answer.id for record in region.stored() + near.stored()] == [3]
 
 
@@ -180,7 +180,7 @@ async def test_a_cloud_that_cannot_store_gives_no_answer_until_it_can(site, _):
         cloud.store._database.execute("PRAGMA query_only = 1")
         camera.send(1)
         await until(lambda: camera.failover.backing_off)
-        assert (camera.answers, list(camera.spool.notes)) == ([], [1])
+        assert (camera.answers, list(camera.spool.unanswered)) == ([], [1])
         cloud.store._database.execute("PRAGMA query_only = 0")
         await until(lambda: camera.idle)
         assert len(cloud.stored()) == 1
@@ -258,4 +258,4 @@ async def test_a_camera_keeps_capturing_while_nothing_is_answered_until_its_spoo
     await camera.capture(partial(next, captures, None), workers=1)
     assert [type(event) for event in events] == [Spooled] * 3 + [Finished] * 2
     assert "spool is full" in wire.Answer.FromString(events[-1].answer).shed
-    assert (list(spool.notes), spool.answered) == ([0, 1, 2], set())
+    assert (list(spool.unanswered), spool.answered) == ([0, 1, 2], set())

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opticnerve.cloud import backlog
-from opticnerve.cloud.backlog import Service
+from opticnerve.cloud.backlog import ServiceClass
 from opticnerve.cloud.dispatcher import Dispatcher, is_batchable
 
 
 def add(dispatcher, image, priority=0, alone=False):
-    return dispatcher.add(image, 1, Service(priority), 0, "ward1", alone)
+    return dispatcher.add(image, 1, ServiceClass(priority), 0, "ward1", alone)
 
 
 def test_only_segmented_images_for_the_risk_model_are_batchable():
@@ -61,7 +61,7 @@ def test_each_image_is_served_shed_or_abandoned_once_and_no_worker_idles_while_o
         batch = []
         if event != "finish":
             with patch.object(backlog, "MAX_IMAGES", 5):
-                batch, shed = dispatcher.add(now, 1, Service(event["priority"]), now, "ward1", event["alone"])
+                batch, shed = dispatcher.add(now, 1, ServiceClass(event["priority"]), now, "ward1", event["alone"])
             handled += shed
             if event["abandoned"] and not batch:
                 abandoned.add(now)

@@ -28,7 +28,7 @@ from opticnerve.cloud.models.runtime import find_gpu
 from opticnerve.common.errors import InputError
 from opticnerve.edge.images import built_in_variants
 from opticnerve.edge.synthetic_patients import synthetic_patient
-from opticnerve.retina.findings import examine
+from opticnerve.retina.findings import extract_findings
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def in_torch(device):
 @pytest.fixture(scope="module")
 def subjects(segmenter):
     """Two subjects, of which the first has the larger graph."""
-    eyes = [examine(data, segmenter) for data in built_in_variants(0, 2)]
+    eyes = [extract_findings(data, segmenter) for data in built_in_variants(0, 2)]
     eyes.sort(key=lambda eye: -len(eye.graph))
     patients = [synthetic_patient("one"), {"age": 61, "smoker": 1}]
     return [

@@ -54,7 +54,7 @@ def eye(tmp_path):
 def test_the_shipped_weights_fit_their_budget_and_their_digests():
     paths = [*ROOT.glob("cloud/models/weights/*.onnx"), *ROOT.glob("retina/weights/*.onnx")]
     assert len(paths) == 5
-    assert sum(len(signing.shipped(path)) for path in paths) < 30e6, "run `make digests`"
+    assert sum(len(signing.read_shipped(path)) for path in paths) < 30e6, "run `make digests`"
 
 
 @pytest.mark.parametrize("model", ["alternet", "capt-dr"])
@@ -116,7 +116,7 @@ def test_shipped_capt_dr_lets_no_volume_change_a_grade_and_tells_what_would_help
     submission.patient.update(DIABETIC)
     plain = catalogue([submission])[0].assessment.grading
     volume = volumes.simulated_volume(0, 20, 0.6)
-    submission.MergeFrom(volumes.as_fields(volume))
+    submission.MergeFrom(volumes.as_submission(volume))
     assert catalogue([submission])[0].assessment.grading == plain
     submission.octa_shape[0] += 1
     assert "does not fit" in catalogue([submission])[0].rejected
@@ -185,11 +185,13 @@ def test_calibration_error_is_the_weighted_gap():
 def test_each_preprocessing_step_is_applied_as_a_models_metadata_asks(catalogue, step):
     model = onnx.load_from_string(own_model(grade=3))
     picture = np.array(EYE.resize((64, 64)))[None] // 8
-    plain = catalogue.build("mine", model.SerializeToString()).chances_of(3, None, picture)
+    plain = catalogue.build("mine", model.SerializeToString()).grade_probabilities(3, None, picture)
     onnx.helper.set_model_props(model, {"preprocess": step})
     changed = catalogue.build("mine", model.SerializeToString())
-    by_hand = catalogue.build("mine", own_model(3)).chances_of(3, None, preprocessing.STEPS[step](picture[0])[None])
-    assert by_hand == changed.chances_of(3, None, picture) != plain
+    by_hand = catalogue.build("mine", own_model(3)).grade_probabilities(
+        3, None, preprocessing.STEPS[step](picture[0])[None]
+    )
+    assert by_hand == changed.grade_probabilities(3, None, picture) != plain
 
 
 @pytest.mark.switches

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opticnerve.controller.policy.guard import Counts, Guard
+from opticnerve.controller.policy.guard import CameraCounters, Guard
 from opticnerve.controller.policy.routing import Demand
 from opticnerve.controller.policy.rules import EXPLICIT_NULL, Admit, Drop, PopLabel, PushLabel, SwapLabel, Transit
-from opticnerve.controller.policy.state import State
+from opticnerve.controller.policy.state import ControllerState
 from opticnerve.experiments.scenario.describe import describe
 from opticnerve.experiments.scenario.loader import load
 from opticnerve.experiments.scenario.model import Scenario
@@ -44,7 +44,7 @@ def states(draw):
 
 def state_of(scenario):
     decisions = []
-    state = State(scenario.network, scenario.controller, decisions.append)
+    state = ControllerState(scenario.network, scenario.controller, decisions.append)
     state.decisions = decisions
     return state
 
@@ -88,7 +88,7 @@ def send(network, tables, source, target, dead=None, port=None):
         assert out_port != ingress.number or swap.in_port
         egress = Port(ingress.switch, out_port)
         (link,) = [link for link in network.links if egress in link.ends]
-        ingress = link.beyond(egress)
+        ingress = link.peer_port(egress)
         delay += link.spec.delay
         assert Transit(ingress.number) in tables[ingress.switch]
     raise AssertionError("the packet went round in a loop")
@@ -214,10 +214,12 @@ def test_the_guard_acts_within_two_seconds_and_leaves_pings_and_reconnections_al
     bytes_a_second, probes_a_second, attack
 ):
     guard = Guard()
-    start = Counts(10**9, 10**6)
+    start = CameraCounters(10**9, 10**6)
     assert guard.review(0, 0.25, {"camera": start}) == {}
     for tick in range(1, 7 if attack else 400):
-        counts = Counts(start.byte_count + bytes_a_second * tick // 4, start.probe_count + probes_a_second * tick // 4)
+        counts = CameraCounters(
+            start.byte_count + bytes_a_second * tick // 4, start.probe_count + probes_a_second * tick // 4
+        )
         found = guard.review(100 + tick / 4, 0.25, {"camera": counts})
     assert found.get("camera") == attack
 

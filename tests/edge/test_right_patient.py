@@ -75,7 +75,7 @@ class Clinic:
             assert entry.request not in self.records
             self.records = {request: one for request, one in self.records.items() if request not in entry.replaces}
             self.records[entry.request] = (self.last.data, row and row.identifier, row and row.patient.get("sbp"))
-            self.spool.settle(entry.request)
+            self.spool.mark_answered(entry.request)
         return list(self.records.values())
 
 
@@ -342,7 +342,7 @@ def test_what_a_spool_of_format_1_answered_is_not_sent_again_and_its_row_is_used
     clinic.enter(ANN)
     clinic.photograph.write_bytes(b"ann")
     request = int.from_bytes(VAULT.digest(f"risk 3 {clinic.photograph.stat().st_mtime_ns} IMG_1.jpg")[:8]) >> 1
-    clinic.spool.settle(request)
+    clinic.spool.mark_answered(request)
     clinic.answers.save("IMG_1.jpg", wire.Answer(id=request))
     clinic.records[request] = (b"ann", "1001", 110)
     if not is_replaced:

@@ -26,10 +26,11 @@ from support import COMMAND, opticnerve, read_results, write
 from opticnerve.cloud import signing
 from opticnerve.cloud.catalogue import SHIPPED
 from opticnerve.edge.images import built_in_photograph, built_in_variants
-from opticnerve.edge.spool import Note, Spool
+from opticnerve.edge.spool import CaptureMetadata, Spool
 from opticnerve.edge.volumes import simulated_volume
-from opticnerve.proto import calls, stream
+from opticnerve.proto import channels, stream
 from opticnerve.proto import wire_pb2 as wire
+from opticnerve.proto.wire_pb2_grpc import ModelsStub, ScreeningStub
 from opticnerve.topologies.emulation.sandbox import launcher, search_path
 
 pytestmark = pytest.mark.slow
@@ -209,8 +210,8 @@ def test_records_that_may_be_of_several_people_are_neither_read_nor_erased_as_on
         *[("clinicA", doctor.file_pseudonym("IMG_7"))] * 2,
     ]
     for number, (camera, pseudonym) in enumerate(stored):
-        with calls.open_channel(site.address, site.identity(camera), grpc) as channel:
-            calls.caller(channel, "Submit")(wire.Request(id=number, submission=photograph(pseudonym=pseudonym)))
+        with channels.open_blocking_channel(site.address, site.identity(camera)) as channel:
+            ScreeningStub(channel).Submit(wire.Request(id=number, submission=photograph(pseudonym=pseudonym)))
     for action, patient in (("read", "1001"), ("erase", "1001"), ("erase", "img_7")):
         done = site.command("doctor", "records", action, "--patient", patient)
         assert (done.returncode, done.stdout, "different people" in done.stderr) == (2, "", True)
@@ -260,7 +261,7 @@ def test_a_capture_from_before_the_clock_was_set_back_gives_no_pass(site, once, 
     vault = site.identity(once.camera).vault("spool")
     submission = photograph(built_in_photograph()).SerializeToString()
     with closing(Spool(tmp_path / "spool", vault, 2**20)) as spool:
-        spool.put(1, submission, Note(time.time() + 600, "raw", len(submission)))
+        spool.put(1, submission, CaptureMetadata(time.time() + 600, "raw", len(submission)))
     budgets = write(tmp_path, "budgets: [{latency: {max: 100s}}]")
     done = once("--state", "spool", "--out", "out", "--budgets", budgets)
     assert (done.returncode, "clock was set back" in done.stdout) == (3, True)
@@ -277,7 +278,7 @@ def test_load_that_is_stopped_early_gives_no_pass(site, tmp_path):
 
 
 def test_the_cloud_has_health_and_reflection_and_its_state_is_its_own(site):
-    with calls.open_channel(site.address, site.identity("ops"), grpc) as channel:
+    with channels.open_blocking_channel(site.address, site.identity("ops")) as channel:
         assert health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest()).status == 1
         assert "opticnerve.v1.Screening" in ProtoReflectionDescriptorDatabase(channel).get_services()
     assert (
@@ -314,24 +315,24 @@ def test_only_a_sound_signed_model_replaces_the_old_and_no_request_is_dropped(tm
     done = threading.Event()
 
     def keep_submitting():
-        with calls.open_channel(site.address, camera, grpc) as channel:
+        with channels.open_blocking_channel(site.address, camera) as channel:
             for number in count():
-                answers.append(calls.caller(channel, "Submit")(wire.Request(id=number, submission=submission)))
+                answers.append(ScreeningStub(channel).Submit(wire.Request(id=number, submission=submission)))
                 if done.wait(0.05):
                     break
         answers.append(None)
 
     with cloud_of(site, "--validation", validation) as cloud:
-        with calls.open_channel(site.address, operator, grpc) as channel:
+        with channels.open_blocking_channel(site.address, operator) as channel:
             for reason, data in refusals.items():
                 with pytest.raises(grpc.RpcError, match=reason):
-                    calls.caller(channel, "Install")(stream.chunks(0, data))
-            calls.caller(channel, "Install")(stream.chunks(0, signing.sign(own_model(grade=0), "mine", "1", operator)))
+                    ModelsStub(channel).Install(stream.chunks(0, data))
+            ModelsStub(channel).Install(stream.chunks(0, signing.sign(own_model(grade=0), "mine", "1", operator)))
         with (
-            calls.open_channel(site.address, camera, grpc) as channel,
+            channels.open_blocking_channel(site.address, camera) as channel,
             pytest.raises(grpc.RpcError, match="needs operator"),
         ):
-            calls.caller(channel, "RollBack")(wire.ModelName(name="mine"))
+            ModelsStub(channel).RollBack(wire.ModelName(name="mine"))
         submitting = threading.Thread(target=keep_submitting, daemon=True)
         submitting.start()
         flags = "--name", "risk", "--version", 2, "--identity", operator.folder, "--out", tmp_path / "signed"

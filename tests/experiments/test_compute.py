@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pictures import EYE
 from support import SMALL, opticnerve, run, write
 
-from opticnerve.cloud.backlog import Backlog, Service
+from opticnerve.cloud.backlog import Backlog, ServiceClass
 from opticnerve.common.errors import InputError
 from opticnerve.experiments.payloads import Workload
 from opticnerve.experiments.scenario.compute import SHIPPED
@@ -34,7 +34,7 @@ def profile(folder, **changes):
 def test_the_backlog_gives_each_image_once_by_priority_and_then_deadline(services, max_batch):
     backlog = Backlog()
     for now, (priority, deadline) in enumerate(services):
-        assert backlog.add((priority, now + deadline, now), 1, Service(priority, deadline), now, now) == []
+        assert backlog.add((priority, now + deadline, now), 1, ServiceClass(priority, deadline), now, now) == []
     batches = list(iter(lambda: backlog.take(max_batch), []))
     served = [image for batch in batches for image in batch]
     assert (served, len(served)) == (sorted(set(served)), len(services))
@@ -44,9 +44,9 @@ def test_the_backlog_gives_each_image_once_by_priority_and_then_deadline(service
 def test_a_camera_past_its_share_waits_behind_its_peers_and_a_grader_is_never_batched():
     backlog = Backlog()
     for number in range(100):
-        backlog.add(("greedy", number), 1, Service(), 0, "greedy")
-    backlog.add("graded", 1, Service(), 1, "other", alone=True)
-    backlog.add("modest", 1, Service(), 2, "other")
+        backlog.add(("greedy", number), 1, ServiceClass(), 0, "greedy")
+    backlog.add("graded", 1, ServiceClass(), 1, "other", alone=True)
+    backlog.add("modest", 1, ServiceClass(), 2, "other")
     assert [len(backlog.take(200)), backlog.take(200), backlog.take(2)] == [64, ["graded"], ["modest", ("greedy", 64)]]
 
 

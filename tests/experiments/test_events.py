@@ -102,9 +102,9 @@ def test_floods_and_scans_are_quarantined_for_good_but_bursts_and_traffic_are_no
     ]
     summary, rows = run_ring(tmp_path, *settings)
     quarantined = {entry["text"]: entry["at_s"] for entry in entries(summary, "confine")}
-    assert quarantined.keys() == {"confines ward1 for flooding", "confines ward2 for scanning"}
-    assert quarantined["confines ward1 for flooding"] < 2.5
-    assert quarantined["confines ward2 for scanning"] < 3
+    assert quarantined.keys() == {"quarantines ward1 for flooding", "quarantines ward2 for scanning"}
+    assert quarantined["quarantines ward1 for flooding"] < 2.5
+    assert quarantined["quarantines ward2 for scanning"] < 3
     assert entries(summary, "resynchronise")
     late = {(row["camera"], row["status"]) for row in rows if float(row["captured_s"]) > 3}
     assert late == {("ward1", "unanswered"), ("ward2", "unanswered"), ("ward3", "answered"), ("burst1", "answered")}

@@ -17,7 +17,7 @@ from opticnerve.experiments.cpu_time import UsageTimer
 from opticnerve.experiments.emulator.fidelity import judge_fidelity
 from opticnerve.experiments.results.evidence import Evidence
 from opticnerve.experiments.results.measurements import Request
-from opticnerve.experiments.run_options import Options
+from opticnerve.experiments.run_options import RunOptions
 from opticnerve.experiments.sweeps.capacity import find_capacity
 from opticnerve.experiments.validation import write_validation
 from opticnerve.topologies.emulation.engine_stats import EngineReport
@@ -70,7 +70,7 @@ def test_a_slice_that_is_served_first_passes_beside_one_that_overloads_their_clo
 
 def test_capacity_stops_short_of_an_overload():
     scenario = small(LOOSE | TEN_A_SECOND | {"budgets": [{"slice": "urgent", "latency": {"p95": "3s"}}]})
-    found = find_capacity(scenario, "cameras.ward.count", Options())
+    found = find_capacity(scenario, "cameras.ward.count", RunOptions())
     assert found.capacity in (8, 9)
     assert found.beyond.resource == "cloud region"
 
@@ -172,7 +172,7 @@ BULK_TRAFFIC = {"cameras": {}, "traffic.bulk": {"at": "access", "to": "region", 
 )
 def test_a_validation_approves_only_what_it_compared_and_found_close(tmp_path, changes, twins_changes, verdict):
     scenarios = small(changes), small(changes | twins_changes)
-    first, second = (Evidence(one, execute(one, "simulate", Options())) for one in scenarios)
+    first, second = (Evidence(one, execute(one, "simulate", RunOptions())) for one in scenarios)
     assert write_validation(tmp_path, first, second)[0] == verdict
     assert json.loads((tmp_path / "validation.json").read_text())["within_tolerance"] == (verdict == "pass")
     first.run = replace(first.run, fidelity={"trustworthy": False})

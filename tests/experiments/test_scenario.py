@@ -10,6 +10,7 @@ from support import SMALL, opticnerve, small, write
 from opticnerve.common.errors import InputError
 from opticnerve.edge.images import built_in_photograph
 from opticnerve.experiments import change
+from opticnerve.experiments.results.measurements import requests_of
 from opticnerve.experiments.scenario.loader import dump, load
 from opticnerve.topologies.units import RATE, SHARE, TIME
 
@@ -26,7 +27,11 @@ from opticnerve.topologies.units import RATE, SHARE, TIME
         ("duration: 3s", "duration: !!python/object/apply:os.getpid []", ":2: YAML tags are not allowed"),
         ("duration: 3s", "duration: 3s\nslicing: &a [*a]", "12 levels"),
         ("  links:", "\tlinks:", ":5: not valid YAML"),
-        ("version: 1", "version: 2", ":1: version: unknown version '2'"),
+        (
+            "version: 1",
+            "version: 2",
+            ":1: version: the scenario is of format 2, and this opticnerve reads formats up to 1",
+        ),
         ("50Mbit/s", "50Mbits", ":6: topology.links.0.rate: unknown unit 'Mbits'; did you mean 'Mbit/s'?"),
         ("50Mbit/s", "50MB/s", "unknown unit 'MB/s'"),
         ("delay: 10ms", "delay: 1ms, jitter: 2ms", ":6: topology.links.0.jitter: jitter varies"),
@@ -34,7 +39,7 @@ from opticnerve.topologies.units import RATE, SHARE, TIME
         ("between: [access, core]", "between: [core, core]", "two different switches"),
         ("[access, core]\n", "[access, core, core]\n", "the name 'core' is already taken"),
         ("[access, core]\n", "[access, core, ward2]\n", ":15: cameras.ward: the name 'ward2' is already taken"),
-        ("[access, core]\n", "[access, core, 'a;b']\n", "'a;b' is no valid name"),
+        ("[access, core]\n", "[access, core, 'a;b']\n", "'a;b' is not a valid name"),
         ("{at: access}", "{at: access, bandwidth: 21MHz}", ":8: cells.town.bandwidth: unknown channel bandwidth"),
         ("5qi: 70", "5qi: 68", ":10: slices.urgent.5qi: unknown 5QI '68'"),
         ("4Mbit/s", "21Mbit/s", ":10: slices.urgent.guaranteed: the guarantees need 117% of the uplink of cell town"),
@@ -187,7 +192,7 @@ def test_a_scenario_is_frozen():
 
 def test_arrivals_depend_on_the_seed_and_the_camera_alone():
     def times(camera, *settings):
-        return [row.captured for row in load("rural-clinic", ["duration=1h", *settings]).requests()[camera]]
+        return [row.captured for row in requests_of(load("rural-clinic", ["duration=1h", *settings]))[camera]]
 
     own = times("ward1")
     assert len(own) == pytest.approx(3600, rel=0.06)
@@ -198,7 +203,7 @@ def test_arrivals_depend_on_the_seed_and_the_camera_alone():
 
 @given(st.sampled_from([TIME, RATE, SHARE]), st.integers(0, 10**6))
 def test_quantities_survive_writing(unit, millionths):
-    value = unit.most * millionths / 10**6
+    value = unit.maximum * millionths / 10**6
     assert unit.parse(unit.write(value)) == pytest.approx(value, rel=1e-11)
 
 

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageOps
 from opticnerve.edge.splits import submission_for
 from opticnerve.retina import files
 from opticnerve.retina.field import field_outline
-from opticnerve.retina.findings import examine
+from opticnerve.retina.findings import extract_findings
 
 WHITE = (255, 255, 255)
 
@@ -72,8 +72,8 @@ FRAMED = {
 
 @pytest.mark.parametrize("kind", FRAMED)
 def test_a_framed_photograph_measures_as_the_plain_one(segmenter, kind):
-    plain = examine(saved(EYE, format="JPEG", quality=95), segmenter).biomarkers
-    found = examine(saved(FRAMED[kind], format="JPEG", quality=95), segmenter).biomarkers
+    plain = extract_findings(saved(EYE, format="JPEG", quality=95), segmenter).biomarkers
+    found = extract_findings(saved(FRAMED[kind], format="JPEG", quality=95), segmenter).biomarkers
     assert found["avr"] == pytest.approx(plain["avr"], abs=0.04)
     for name in ("crae", "crve", "density"):
         assert found[name] == pytest.approx(plain[name], rel=0.08)

@@ -19,7 +19,7 @@ from opticnerve.proto import SPLITS
 from opticnerve.retina import files
 from opticnerve.retina.metadata import without_metadata
 from opticnerve.retina.photo import UnusablePhotoError
-from opticnerve.retina.pixels import eight_bits
+from opticnerve.retina.pixels import to_uint8
 
 NAME = "Roe^Jane"
 WIDE = EYE.crop((0, 30, 700, 670))
@@ -118,7 +118,7 @@ def test_hot_pixels_do_not_darken_an_image_of_high_bit_depth(bits, seed, kind):
         hot[:60] = True
     deep = RGB_16_BIT << (bits - 8)
     deep[hot] = rng.integers(2**bits, 2**16, (hot.sum(), 3)) if kind == "pixels" else 2**16 - 1
-    rgb = eight_bits(deep)
+    rgb = to_uint8(deep)
     assert (rgb[~hot] == RGB[~hot]).all()
     assert (rgb[hot] == 255).all()
 

@@ -18,7 +18,7 @@ from opticnerve.edge.synthetic_patients import synthetic_patient
 from opticnerve.proto import wire_pb2 as wire
 from opticnerve.retina import findings as findings_module
 from opticnerve.retina.biomarkers import BIOMARKERS
-from opticnerve.retina.findings import examine
+from opticnerve.retina.findings import extract_findings
 from opticnerve.retina.graph import MAX_SEGMENTS, PATH_POINTS, VesselGraph, vessel_graph
 from opticnerve.retina.photo import UngradableError, UnusablePhotoError
 from opticnerve.retina.tracing import Tracing
@@ -100,7 +100,7 @@ def test_format_surround_and_exif_orientation_do_not_change_the_eye(segmenter, f
         saved(image.rotate(90), format="JPEG", quality=97, exif=exif),
         saved(wide, format="PPM"),
     ):
-        again = examine(data, segmenter)
+        again = extract_findings(data, segmenter)
         graph = again.graph
         assert again.biomarkers["avr"] == pytest.approx(findings.biomarkers["avr"], abs=0.04)
         assert graph.disc == pytest.approx(findings.graph.disc, abs=4)
@@ -123,7 +123,7 @@ def test_format_surround_and_exif_orientation_do_not_change_the_eye(segmenter, f
 )
 def test_an_unusable_file_gets_a_reason(segmenter, data, reason):
     with pytest.raises(UnusablePhotoError, match=reason):
-        examine(data, segmenter)
+        extract_findings(data, segmenter)
 
 
 @pytest.mark.parametrize("name", ["astronaut", "chelsea", "coffee", "rocket", "text", "grass", "moon", "logo"])
@@ -132,7 +132,7 @@ def test_a_picture_of_something_else_is_no_retina(segmenter, name, round_field):
     rgb = np.asarray(Image.fromarray(getattr(samples, name)()).convert("RGB").resize((600, 600)))
     field = cv2.circle(np.full((600, 600), not round_field, np.uint8), (300, 300), 290, 1, -1)
     with pytest.raises(UnusablePhotoError, match="not a retina"):
-        examine(saved(Image.fromarray(rgb * field[..., None]), format="PPM"), segmenter)
+        extract_findings(saved(Image.fromarray(rgb * field[..., None]), format="PPM"), segmenter)
 
 
 def with_atrophy(seed, exposure):
@@ -149,7 +149,7 @@ def with_atrophy(seed, exposure):
 def test_a_disc_that_the_edge_cuts_gives_no_calibres(segmenter, side, column):
     cut = np.array(EYE)
     cut[:, :column] = 0
-    found = examine(saved(Image.fromarray(np.rot90(cut, side)), format="PNG", compress_level=1), segmenter)
+    found = extract_findings(saved(Image.fromarray(np.rot90(cut, side)), format="PNG", compress_level=1), segmenter)
     assert found.biomarkers.keys() == set(BIOMARKERS) - {"avr", "crae", "crve"}
     assert not len(found.whole_disc)
 
@@ -167,7 +167,7 @@ def test_a_disc_that_the_edge_cuts_gives_no_calibres(segmenter, side, column):
 )
 def test_a_poor_photograph_is_ungradable_for_a_reason(segmenter, poor, reason):
     with pytest.raises(UngradableError, match=reason):
-        examine(saved(poor, format="PPM"), segmenter)
+        extract_findings(saved(poor, format="PPM"), segmenter)
 
 
 def test_the_largest_possible_segment_upload_is_under_30_kb():

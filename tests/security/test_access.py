@@ -14,7 +14,7 @@ from support import opticnerve
 
 from opticnerve.cloud.audit import BrokenChainError
 from opticnerve.cloud.store import Job, Store
-from opticnerve.edge.spool import Note, Spool
+from opticnerve.edge.spool import CaptureMetadata, Spool
 from opticnerve.proto import wire_pb2 as wire
 from opticnerve.proto.wire_pb2_grpc import ScreeningStub
 from opticnerve.security import SecurityError
@@ -61,7 +61,7 @@ async def test_only_a_current_camera_of_this_authority_may_submit(site, _):
         assert cloud.batches == []
         assert await status(presenting(own)) == StatusCode.OK
         assert await site.call(cloud, stranger, "Submit", REQUEST) == StatusCode.UNAVAILABLE
-        refused = {entry.actor for entry in cloud.store.audited() if entry.action == "refused"}
+        refused = {entry.actor for entry in cloud.store.audit_entries() if entry.action == "refused"}
         assert refused == {"stolen", "ops", "doctor"}
 
 
@@ -73,7 +73,7 @@ async def test_revocation_ends_an_open_stream_and_no_older_or_damaged_list_undoe
         before = revocation_list.read_bytes()
         site.authority.revoke("ward1")
         await until(lambda: not camera.connected)
-        assert "revoked" in camera.streams[0].trouble
+        assert "revoked" in camera.streams[0].last_error
         for content in (before, b"rubbish"):
             revocation_list.write_bytes(content)
             assert await site.call(cloud, site.identity("ward1"), "Submit", REQUEST) == DENIED
@@ -87,7 +87,7 @@ async def test_a_certificate_that_expires_ends_its_stream(site, _):
         async with site.camera(cloud.port) as camera:
             await until(lambda: camera.connected)
             await until(lambda: not camera.connected)
-            assert "expired" in camera.streams[0].trouble
+            assert "expired" in camera.streams[0].last_error
 
 
 @in_loop
@@ -124,7 +124,7 @@ async def test_each_role_reads_and_erases_only_what_it_may_and_nothing_is_left_o
         assert jane.hex().encode() not in on_disk()
         assert (await call(operator, "Erase", wire.Query(older_than=3600))).records == 0
         assert (await call(operator, "Erase", wire.Query(older_than=0))).records == 1
-        done = [(entry.actor, entry.action) for entry in cloud.store.audited()]
+        done = [(entry.actor, entry.action) for entry in cloud.store.audit_entries()]
     assert {("van1", "submit"), ("doctor", "read"), ("doctor", "erase"), ("ops", "erase")} <= set(done)
     assert not (files / "pseudonym.key").exists()
     assert all(not path.stat().st_mode & 0o077 for path in site.authority.folder.rglob("*"))
@@ -151,7 +151,7 @@ def test_a_changed_audit_log_is_found_out(stored, tampering):
     with closing(sqlite3.connect(path)) as database, database:
         database.execute(tampering)
     with pytest.raises(BrokenChainError):
-        list(Store(path, identity).audited())
+        list(Store(path, identity).audit_entries())
 
 
 def test_the_audit_command_finds_a_log_that_was_cut_short_of_a_known_end(stored):
@@ -187,26 +187,26 @@ def test_a_spool_is_encrypted_and_sets_aside_only_what_is_damaged(tmp_path):
     folder = tmp_path / "spool"
     with closing(Spool(folder, vault, 1000)) as spool:
         for request in range(3):
-            spool.put(request, b"a plaintext retina", Note(-request, "raw", 18, "Jane Doe.jpg"))
+            spool.put(request, b"a plaintext retina", CaptureMetadata(-request, "raw", 18, "Jane Doe.jpg"))
     assert not any(word in path.read_bytes() for word in (b"plaintext", b"Jane") for path in folder.iterdir())
     (folder / f"{1:016x}.capture").write_bytes(b"\0\0\0\5torn")
     spool = Spool(folder, vault, 1000)
-    assert (list(spool.notes), spool.get(2), 1 in spool) == ([2, 0], b"a plaintext retina", False)
+    assert (list(spool.unanswered), spool.get(2), 1 in spool) == ([2, 0], b"a plaintext retina", False)
 
 
 def test_a_full_disk_refuses_new_captures_and_keeps_the_old(tmp_path):
     script = f"""
 import subprocess, pathlib, pytest
-from opticnerve.edge.spool import Note, Spool
+from opticnerve.edge.spool import CaptureMetadata, Spool
 from opticnerve.security.vault import Vault
 subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256k", "small", "{tmp_path}"], check=True)
 spool = Spool(pathlib.Path("{tmp_path}"), Vault(b"", ""), 2**30)
-put = lambda request: spool.put(request, bytes(100_000), Note(0, "raw", 100_000))
+put = lambda request: spool.put(request, bytes(100_000), CaptureMetadata(0, "raw", 100_000))
 put(0)
 put(1)
 pytest.raises(OSError, put, 2).match("No space")
-assert [spool.get(request) for request in spool.notes] == [bytes(100_000)] * 2
-spool.settle(0)
+assert [spool.get(request) for request in spool.unanswered] == [bytes(100_000)] * 2
+spool.mark_answered(0)
 put(2)
 """
     done = subprocess.run(["unshare", "--map-root-user", "--mount", sys.executable, "-c", script], capture_output=True)

@@ -39,7 +39,7 @@ async def test_a_camera_sends_nothing_more_to_a_revoked_cloud_that_goes_on_servi
             await until(lambda: camera.idle)
             site.authority.revoke("region")
             camera.send(3, b"after its own")
-            await until(lambda: "region was revoked" in camera.streams[0].trouble)
+            await until(lambda: "region was revoked" in camera.streams[0].last_error)
         async with site.camera(region.port, near.port) as camera:
             await until(lambda: camera.idle)
         assert region.batches == [[b"before"], [b"after another's revocation"]]

@@ -8,7 +8,7 @@ from support import opticnerve
 from opticnerve.cloud.models.features import picture_pixels
 from opticnerve.cloud.models.framingham import HIGH_RISK, framingham
 from opticnerve.cloud.models.risk import RiskModel, Subject
-from opticnerve.retina.segmenter import one_core_session
+from opticnerve.retina.segmenter import single_thread_session
 from opticnerve.screening.wording import EYE_AUC
 from opticnerve.training.cohort import cases
 from opticnerve.training.onnx_rewrites import replace_slow_resampling
@@ -83,10 +83,10 @@ def test_rewriting_a_graph_for_speed_changes_no_bit(operator):
             moved = QuantizeLinear(larger, one)
         }}""")
     inputs = {"picture": np.arange(15, dtype=np.float32).reshape(1, 1, 3, 5)}
-    before = one_core_session(model.SerializeToString()).run(None, inputs)[0]
+    before = single_thread_session(model.SerializeToString()).run(None, inputs)[0]
     replace_slow_resampling(model.graph)
     assert {"Resize", "DepthToSpace"}.isdisjoint(node.op_type for node in model.graph.node)
-    assert np.array_equal(one_core_session(model.SerializeToString()).run(None, inputs)[0], before)
+    assert np.array_equal(single_thread_session(model.SerializeToString()).run(None, inputs)[0], before)
 
 
 def test_tortuosity_follows_the_clinical_ranks(data):

@@ -43,7 +43,7 @@ class GraphFile:
     assumed: tuple[str, ...] = field(repr=False)  # Notes for the user on how the file was interpreted.
 
 
-def listed(names: Sequence[str], limit: int = 8) -> str:
+def join_names(names: Sequence[str], limit: int = 8) -> str:
     """Join the first few names with commas, and say how many more there are."""
     text = ", ".join(names[:limit])
     if len(names) > limit:
@@ -208,7 +208,7 @@ def _convert(path: Path, graph: Any) -> GraphFile:
         edges.append(Edge((names[source], names[target]), rate or None, delay))
     assumed += [f"for {count} links, delay is {how} at {FIBRE_SPEED:,} km/s" for how, count in length_sources.items()]
     if interpolated:
-        switches = listed([names[node] for node in interpolated])
+        switches = join_names([names[node] for node in interpolated])
         assumed.append(f"{len(interpolated)} switches have no coordinates, and lie amid their neighbours: {switches}")
     if parallel := len(edges) - len({frozenset(edge.between) for edge in edges}):
         assumed.append(f"{parallel} links are parallel to another, and stay separate links")

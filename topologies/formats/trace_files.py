@@ -150,9 +150,9 @@ def read_trace(path: Path) -> TraceFile:
         kind, steps = _parse(data, path.suffix.lower())
         if not any(value for _, value in steps):
             raise NoCapacityError("all of it is zero")
-        if math.fsum(length for length, _ in steps) > TIME.most or max(value for _, value in steps) > RATE.most:
+        if math.fsum(length for length, _ in steps) > TIME.maximum or max(value for _, value in steps) > RATE.maximum:
             raise ValueError(
-                f"it lasts over {TIME.write(TIME.most)} or exceeds {RATE.write(RATE.most)}; check its units"
+                f"it lasts over {TIME.write(TIME.maximum)} or exceeds {RATE.write(RATE.maximum)}; check its units"
             )
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from None

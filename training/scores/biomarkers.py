@@ -12,7 +12,7 @@ from scipy.stats import spearmanr
 
 from ...retina import photo
 from ...retina.biomarkers import BIOMARKERS, CURVE_POINTS, biomarkers, tortuosity_density
-from ...retina.findings import examine
+from ...retina.findings import extract_findings
 from ...retina.photo import SIZE, Array, UnusablePhotoError
 from ...retina.segmenter import Segmenter, at_standard_size
 from ...retina.tracing import Tracing
@@ -85,7 +85,7 @@ def agreement_scores(data: Path, segmenter: Segmenter, split: str = "test") -> I
             if "avr" not in ours:
                 continue
             for copy in _resaved(source.read()):
-                if avr := examine(copy, segmenter).biomarkers.get("avr"):
+                if avr := extract_findings(copy, segmenter).biomarkers.get("avr"):
                     changes.append((patient, abs(avr - ours["avr"])))
     for name in BIOMARKERS:
         both = {

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...retina.findings import examine
+from ...retina.findings import extract_findings
 from ...retina.photo import UnusablePhotoError
 from ...retina.segmenter import Segmenter
 from ..datasets import Photograph, photographs
@@ -14,7 +14,7 @@ _WITH_MASKS = ("drive", "stare", "chase_db1", "hrf", "fives", "orvs")
 
 def _is_rejected(source: Photograph, segmenter: Segmenter) -> bool:
     try:
-        examine(source.read(), segmenter)
+        extract_findings(source.read(), segmenter)
     except UnusablePhotoError:
         return True
     return False

@@ -28,7 +28,7 @@ _DELETED_REGIONS = 6
 _RANDOM_ORDERS = 2
 
 
-def grader_of(model: str, weights: Path | None, steps: Sequence[str] | None) -> Grader:
+def load_grader(model: str, weights: Path | None, steps: Sequence[str] | None) -> Grader:
     """Load a grader. `steps` replaces the preprocessing that its file asks for, unless it is None."""
     onnx = (weights or SHIPPED[model]).read_bytes()
     grader_class = CaptDrGrader if model == CAPT_DR else Grader
@@ -127,7 +127,7 @@ def deletion_scores(data: Path, grader: Grader) -> Iterator[Score]:
             if not grading.grade:
                 continue
             picture, _ = grader.picture(submission)
-            predict = partial(grader.chances_of, grading.grade, submission)
+            predict = partial(grader.grade_probabilities, grading.grade, submission)
             regions, weights = lime.explain(picture, predict)
             erase = lime.Eraser(picture, regions)
             rng = np.random.default_rng(seed)

@@ -5,7 +5,7 @@ import pytest
 from pictures import EYE
 from support import opticnerve
 
-from opticnerve.experiments.run_options import Options
+from opticnerve.experiments.run_options import RunOptions
 from opticnerve.experiments.studies.grids import CLINIC, STUDIES
 from opticnerve.experiments.sweeps.grid import points_of
 
@@ -13,7 +13,7 @@ from opticnerve.experiments.sweeps.grid import points_of
 @pytest.mark.slow
 def test_every_study_is_valid_and_one_runs(tmp_path):
     for study in STUDIES.values():
-        assert len(points_of(CLINIC, study.settings, study.axes, 1, "simulate", Options())) > 5
+        assert len(points_of(CLINIC, study.settings, study.axes, 1, "simulate", RunOptions())) > 5
     done = opticnerve("study", "failover", "--seeds", 1, "--jobs", 1, "--set", "duration=40s", "--out", tmp_path)
     assert done.returncode == 0, done.stderr
     worst = pandas.read_csv(tmp_path / "sweep.csv").set_index("event")["urgent.max_ms"]

@@ -7,7 +7,7 @@ from support import opticnerve, small, with_settings, write
 
 from opticnerve.common.errors import InputError
 from opticnerve.experiments import change, run
-from opticnerve.experiments.run_options import Options
+from opticnerve.experiments.run_options import RunOptions
 from opticnerve.experiments.sweeps.capacity import find_capacity
 
 BUDGET = {
@@ -36,7 +36,7 @@ BUDGET = {
 )
 def test_capacity_is_the_last_count_that_passes_and_names_what_runs_out(changes, resource, at_most):
     scenario = small(BUDGET | changes)
-    found = find_capacity(scenario, "cameras.ward.count", Options())
+    found = find_capacity(scenario, "cameras.ward.count", RunOptions())
     assert at_most / 3 < found.capacity <= at_most
     assert (found.beyond.value, found.beyond.resource) == (found.capacity + 1, resource)
     assert run(change(scenario, {"cameras.ward.count": found.capacity}), "simulate").verdict == "pass"
@@ -51,7 +51,7 @@ def test_a_few_unlucky_images_do_not_end_the_search_for_capacity():
     }
     scenario = small(BUDGET | unlucky | {"cells.town.bandwidth": "10MHz"})
     assert run(scenario, "simulate").verdict == "inconclusive"
-    assert find_capacity(scenario, "cameras.ward.count", Options()).capacity > 8
+    assert find_capacity(scenario, "cameras.ward.count", RunOptions()).capacity > 8
 
 
 @pytest.mark.switches
@@ -65,4 +65,4 @@ def test_capacity_scales_a_quantity_and_confirms_in_the_emulator(tmp_path):
     assert found["emulated"]["budgets"][0]["observed"] > 100  # A real process takes a little longer.
     assert done.returncode in (1, 3)
     with pytest.raises(InputError, match="has none"):
-        find_capacity(small(), "cameras.ward.count", Options())
+        find_capacity(small(), "cameras.ward.count", RunOptions())

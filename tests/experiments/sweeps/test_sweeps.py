@@ -15,7 +15,7 @@ from support import COMMAND, opticnerve, small, with_settings, write
 
 from opticnerve.common.errors import InputError
 from opticnerve.experiments import run
-from opticnerve.experiments.run_options import Options
+from opticnerve.experiments.run_options import RunOptions
 from opticnerve.experiments.sweeps.executors import emulation_lock
 from opticnerve.experiments.sweeps.grid import axes_of, points_of
 
@@ -107,7 +107,7 @@ def test_an_emulated_sweep_waits_for_another_emulation_to_end(tmp_path):
 
 def test_a_run_is_done_again_when_a_file_that_it_names_has_changed(tmp_path):
     def key():
-        return points_of(write(tmp_path), [f"cells.town.trace={trace}"], {}, 1, "simulate", Options())[0].key
+        return points_of(write(tmp_path), [f"cells.town.trace={trace}"], {}, 1, "simulate", RunOptions())[0].key
 
     trace = write(tmp_path, "time_s,mbps\n0,10\n1,20", "drive.csv")
     before = key()
@@ -127,7 +127,7 @@ def test_a_run_is_done_again_when_a_file_that_it_names_has_changed(tmp_path):
 )
 def test_a_bad_grid_is_refused_before_anything_runs(tmp_path, variation, message):
     with pytest.raises(InputError, match=message):
-        points_of(write(tmp_path), [], axes_of([variation]), 1, "simulate", Options())
+        points_of(write(tmp_path), [], axes_of([variation]), 1, "simulate", RunOptions())
 
 
 def test_a_sweep_leaves_anothers_files_alone(tmp_path):

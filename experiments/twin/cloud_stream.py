@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Generator
 from typing import Any
 
-from ...cloud.backlog import Service
+from ...cloud.backlog import ServiceClass
 from ...edge import retry
 from ...proto.stream import CHUNK_BYTES
 from ...topologies.network import Endpoint
@@ -47,13 +47,13 @@ class SimulatedStream:
         ends: tuple[Endpoint, Endpoint],
         cloud: Cloud,
         cloud_number: int,
-        service: Service,
+        service: ServiceClass,
         on_answer: Callable[[int, Attempt], None],
         on_health: Callable[[int, bool], None],
         on_close: Callable[[int], None],
     ) -> None:
         self._clock = world.clock
-        self._rng = world.draw
+        self._rng = world.rng
         self._cloud = cloud
         self._cloud_number = cloud_number
         self._service = service
