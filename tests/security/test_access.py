@@ -228,7 +228,7 @@ def test_pki_issues_renews_and_revokes_and_a_reissued_camera_still_opens_its_spo
     assert [line.split()[-1] for line in pki("list").stdout.strip().splitlines()[1:]] == ["revoked", "revoked", "valid"]
     assert Identity(folder).vault("spool").fingerprint == fingerprint
     assert "--5qi" in pki("issue", "van1", "--role", "camera", "--slice", "vans").stderr
-    assert "no valid name" in pki("issue", "../van1", "--role", "camera").stderr
+    assert "not a valid name" in pki("issue", "../van1", "--role", "camera").stderr
     (folder / "key.pem").chmod(0o644)
     with pytest.raises(SecurityError, match="chmod 600"):
         Identity(folder)
