@@ -34,6 +34,15 @@ def _p95_with_and_without_host_delay(requests: Sequence[Request]) -> dict[str, t
     return p95s
 
 
+def notes_on_host_delay(requests: Sequence[Request]) -> list[str]:
+    """Return a note for each slice whose p95 the host raised by more than it should, however little that is."""
+    return [
+        f"{measured - without_host:.1f} ms of slice {name}'s p95 of {measured:.1f} ms is the host's own delay"
+        for name, (measured, without_host) in _p95_with_and_without_host_delay(requests).items()
+        if measured - without_host > without_host * _MAX_HOST_DELAY_SHARE
+    ]
+
+
 def judge_fidelity(
     engine: EngineReport,
     steps: Sequence[Step],
@@ -56,15 +65,17 @@ def judge_fidelity(
         if share < _MIN_OFFERED_SHARE:
             reasons.append(f"traffic {group} could send only {share:.0%} of its rate")
     p95s = _p95_with_and_without_host_delay(requests)
+    live = [step for step in steps if step.live]
+    # Even an idle host takes a millisecond or two to wake an image's nodes, which is over 5% of a very short latency.
+    resolution = 0 if live else _ms(LATENESS_TOLERANCE)
     for name, (measured, without_host) in p95s.items():
-        if measured > without_host * (1 + _MAX_HOST_DELAY_SHARE):
+        if measured - without_host > max(without_host * _MAX_HOST_DELAY_SHARE, resolution):
             reasons.append(
                 f"waiting for the host raised the p95 of slice {name} from {without_host:.1f} to {measured:.1f} ms: "
                 "stop other programs, or use more cores, fewer devices, less traffic or `--backend simulate`"
             )
     if missing_records:
         reasons.append(f"{missing_records} answered images are in no cloud's store")
-    live = [step for step in steps if step.live]
     return {
         "trustworthy": not reasons,
         "reasons": reasons,

@@ -14,7 +14,7 @@ from ...topologies.emulation.sandbox import Notify, run_command
 from ..payloads import Workload
 from ..results.measurements import Progress, Request, Run, count_time_bins, requests_of
 from ..scenario.model import Scenario
-from .fidelity import judge_fidelity
+from .fidelity import judge_fidelity, notes_on_host_delay
 from .node_processes import NodeProcesses
 from .precompute import Precomputed
 from .service_time import HostDelay, Step
@@ -144,6 +144,7 @@ def run_scenario(scenario: Scenario, testbed: Testbed, notify: Notify) -> Run:
         timeline=testbed.timeline(),
         dropped=report.dropped,
         fidelity=judge_fidelity(report, recorder.steps, recorder.offered, in_order, records["missing"]),
+        notes=notes_on_host_delay(in_order),
         versions=versions,
         runtimes=nodes.runtimes,
         records=records,

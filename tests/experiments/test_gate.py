@@ -14,7 +14,8 @@ from support import opticnerve, small, twin, with_settings, write
 from opticnerve.experiments import run
 from opticnerve.experiments.backends import execute
 from opticnerve.experiments.cpu_time import UsageTimer
-from opticnerve.experiments.emulator.fidelity import judge_fidelity
+from opticnerve.experiments.emulator.fidelity import judge_fidelity, notes_on_host_delay
+from opticnerve.experiments.emulator.service_time import Step
 from opticnerve.experiments.results.evidence import Evidence
 from opticnerve.experiments.results.measurements import Request
 from opticnerve.experiments.run_options import RunOptions
@@ -190,6 +191,14 @@ def test_the_host_may_add_a_twentieth_to_a_slices_p95(host_delay, missing, trust
     engine = EngineReport(True, 100, 0, 0, 0, 0, 0, 0, {}, {}, 0, {}, {})
     rows = [Request("ward1", 0, "urgent", 0, "answered", [0.2] * 5, host_delay=host_delay)] * 100
     assert judge_fidelity(engine, [], {}, rows, missing)["trustworthy"] == trustworthy
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_waking_the_nodes_of_a_very_short_latency_is_noted_and_voids_only_a_live_run(live):
+    engine = EngineReport(True, 100, 0, 0, 0, 0, 0, 0, {}, {}, 0, {}, {})
+    rows = [Request("ward1", 0, "urgent", 0, "answered", [0.02] * 5, host_delay=0.002)] * 100
+    assert judge_fidelity(engine, [Step("ward1", 0, live, 1, 0.005, 0.002)], {}, rows)["trustworthy"] != live
+    assert notes_on_host_delay(rows) == ["2.0 ms of slice urgent's p95 of 20.0 ms is the host's own delay"]
 
 
 def test_a_rival_for_the_core_is_not_counted_as_work():
