@@ -9,7 +9,8 @@ from harness import cost, header, row, trust
 
 
 def measure(name, folder, *settings, **options):
-    own = cost("run", "rural-clinic", "--out", folder / "out", *(f"--set={setting}" for setting in settings), **options)
+    changes = [f"--set={setting}" for setting in settings]
+    own = cost("run", "rural-clinic", "--out", folder / "out", *changes, statuses=(0, 1, 3), **options)
     summary = json.loads((folder / "out/summary.json").read_text())
     urgent, stages = summary["slices"]["urgent"]["latency_ms"], summary["slices"]["urgent"]["mean_stage_ms"]
     means, waited = ", ".join(f"{mean:.0f}" for mean in stages.values()), summary["fidelity"]["p95_host_delay_ms"]

@@ -85,7 +85,7 @@ def _busy_seconds():
     return (user + nice + system) / os.sysconf("SC_CLK_TCK")
 
 
-def cost(*words, repeats=1, **options):
+def cost(*words, repeats=1, statuses=(0, 1), **options):
     """The median in time. A first word that is no path is a command of opticnerve's."""
     words, costs = [*[COMMAND] * isinstance(words[0], str), *map(str, words)], []
     for _ in range(repeats):
@@ -98,7 +98,7 @@ def cost(*words, repeats=1, **options):
             seconds = time.perf_counter() - began
             os.close(ended)
             errors.seek(0)
-            assert process.wait() in (0, 1), errors.read().decode()
+            assert process.wait() in statuses, errors.read().decode()
         costs.append(Cost(seconds, (_busy_seconds() - busy) / seconds, peak / 2**20))
     return sorted(costs)[repeats // 2]
 

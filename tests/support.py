@@ -16,7 +16,7 @@ from opticnerve.experiments import run as run_in_python
 
 ROOT = Path(__file__).parent.parent
 COMMAND = str(Path(sys.executable).with_name("opticnerve"))
-PATIENCE = 400  # seconds
+COMMAND_TIMEOUT = 400  # seconds
 _WARM = multiprocessing.get_context("forkserver")
 _WARM.set_forkserver_preload(
     ["opticnerve.experiments.reports.report", "opticnerve.experiments.twin.simulate", "pandas", "pytest"]
@@ -74,13 +74,13 @@ def opticnerve(*arguments, prefix=(), cwd=".", input="", env=None):
     """Run the command, in a process that has the slow libraries loaded unless it needs a `prefix` or its own `env`."""
     words = list(map(str, arguments))
     if prefix or env:
-        options = {"cwd": cwd, "input": input, "env": env, "timeout": PATIENCE}
+        options = {"cwd": cwd, "input": input, "env": env, "timeout": COMMAND_TIMEOUT}
         return subprocess.run([*prefix, COMMAND, *words], capture_output=True, text=True, **options)
     with tempfile.TemporaryDirectory() as name:
         write(streams := Path(name), input, "stdin")
         process = _WARM.Process(target=_as_command, args=(words, streams, Path(cwd).resolve(), dict(os.environ)))
         process.start()
-        process.join(PATIENCE)
+        process.join(COMMAND_TIMEOUT)
         process.kill()
         process.join()
         said = ((streams / name).read_text() for name in ("stdout", "stderr"))

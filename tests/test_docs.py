@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas
 import pytest
-from support import COMMAND, PATIENCE, ROOT
+from support import COMMAND, COMMAND_TIMEOUT, ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -20,7 +20,7 @@ def blocks(page, language):
 def test_the_tutorial_runs_from_top_to_bottom(tmp_path):
     environment = os.environ | {"HOME": str(tmp_path), "PATH": f"{Path(COMMAND).parent}:{os.defpath}"}
     script = ["bash", "-ec", "".join(blocks("tutorial.md", "sh"))]
-    done = subprocess.run(script, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(script, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=COMMAND_TIMEOUT)
     assert done.returncode == 0, done.stdout + done.stderr
     assert (tmp_path / "study/routing/figures/urgent-p95_ms.pdf").read_bytes().startswith(b"%PDF")
     medians = pandas.read_csv(tmp_path / "study/routing/sweep.csv").groupby("controller.routing")["urgent.p50_ms"]

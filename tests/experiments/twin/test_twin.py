@@ -12,6 +12,8 @@ from retries import until_trustworthy
 from support import ROOT, distrust, opticnerve, read_results, small, twin, with_settings, write
 
 from opticnerve.experiments import change, load, read, run
+from opticnerve.experiments.results.summary import summarise
+from opticnerve.experiments.run_options import RunOptions
 from opticnerve.experiments.twin.simulate import simulate
 
 STAGES = ["edge_ms", "uplink_ms", "queue_ms", "cloud_ms", "downlink_ms"]
@@ -284,6 +286,10 @@ EVENTS = st.lists(
 def test_any_scenario_ends_with_times_in_order_and_no_more_traffic_than_fits(large, changes, big, moving):
     fixed = DETOUR | {"hosts.phone": {"cell": "town", "cqi": 7}, "cells.road": {"at": "spare"}} | (large if big else {})
     handover = [{"at": "1.1s", "handover": "ward1", "to": "road"}] if moving else []
+    fixed["budgets"] = [
+        {"slice": "urgent", "latency": {"p50": "300ms", "max": "5s"}, "answered": "90%"},
+        {"cameras": "ward", "stage": "uplink", "latency": {"p95": "100ms"}, "bandwidth": {"max": "9Mbit/s"}},
+    ]
     scenario = change(small(fixed), changes | {"events": changes["events"] + handover})
     result = simulate(scenario)
     for row in result.requests:
@@ -292,3 +298,7 @@ def test_any_scenario_ends_with_times_in_order_and_no_more_traffic_than_fits(lar
     cameras = sum(size for device, size in result.delivered_by.items() if device.startswith("ward"))
     assert 0 <= cameras * 8 / 3 <= 2.2 * scenario.cells["road"].capacity("U", 15)
     assert min(min(bins) for bins in result.delivered.values()) >= 0
+    summary = json.loads(json.dumps(summarise(scenario, RunOptions(), result), allow_nan=False))
+    for judged in summary["budgets"]:
+        if judged["verdict"] == "pass" and "_ms" in judged["metric"]:
+            assert judged["observed"] <= judged["limit"]
