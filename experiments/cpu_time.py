@@ -7,12 +7,20 @@ from typing import NamedTuple
 _SCHEDSTAT = Path("/proc/thread-self/schedstat")
 
 
-def run_queue_wait(schedstat: Path = _SCHEDSTAT) -> float | None:
-    """Return the seconds for which this thread has been runnable but not running, where the kernel counts them."""
+class RunQueueWait(NamedTuple):
+    """How long a thread has been runnable but not running, and how many times it has been given a CPU."""
+
+    seconds: float
+    dispatches: int
+
+
+def run_queue_wait(schedstat: Path = _SCHEDSTAT) -> RunQueueWait | None:
+    """Return this thread's totals so far, where the kernel counts them."""
     try:
-        return int(schedstat.read_text().split()[1]) / 1e9
+        _, waited, dispatches = schedstat.read_text().split()
     except FileNotFoundError:
         return None
+    return RunQueueWait(int(waited) / 1e9, int(dispatches))
 
 
 class Usage(NamedTuple):
@@ -36,4 +44,4 @@ class UsageTimer:
         waited = run_queue_wait()
         if waited is None or self._wait_at_start is None:
             return Usage(cpu, 0)
-        return Usage(cpu, max(elapsed - cpu - (waited - self._wait_at_start), 0))
+        return Usage(cpu, max(elapsed - cpu - (waited.seconds - self._wait_at_start.seconds), 0))

@@ -13,6 +13,10 @@ from pathlib import Path
 
 from ..cpu_time import UsageTimer, run_queue_wait
 
+# An image waits for a node's loop when it comes from the network, when it comes from the worker, and twice for gRPC's
+# own threads, whose waits are taken to be like the loop's.
+_CRITICAL_WAKEUPS = 4
+
 
 @dataclass(frozen=True)
 class Step:
@@ -72,16 +76,23 @@ class Stopwatch(threading.local):
 
 
 class LoopDelay:
-    """Measures how long the main thread, whose event loop sends and receives a node's images, waits for a CPU."""
+    """Estimates how much an image is delayed because the node's event loop, its main thread, waits for a CPU.
+
+    The loop wakes many times during a long upload, but those waits overlap with the time on the network. Only the few
+    at the image's ends add to its latency.
+    """
 
     def __init__(self) -> None:
         self._schedstat = Path(f"/proc/self/task/{os.getpid()}/schedstat")
         self._lock = threading.Lock()
-        self._total_wait = run_queue_wait(self._schedstat) or 0
+        self._total = run_queue_wait(self._schedstat)
 
     def since_last_call(self) -> float:
-        """Return the seconds of waiting since the previous call."""
+        """Return the seconds of delay for one image, from the mean wait since the previous call."""
         with self._lock:
-            previous = self._total_wait
-            self._total_wait = run_queue_wait(self._schedstat) or 0
-            return self._total_wait - previous
+            before = self._total
+            after = self._total = run_queue_wait(self._schedstat)
+        if before is None or after is None:
+            return 0
+        dispatches = max(after.dispatches - before.dispatches, _CRITICAL_WAKEUPS)
+        return (after.seconds - before.seconds) * _CRITICAL_WAKEUPS / dispatches

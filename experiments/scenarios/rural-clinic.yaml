@@ -1,7 +1,7 @@
 # A clinic shares its town's one small cell with the public, who flood it to about three times its capacity.
 version: 1
 name: rural-clinic
-duration: 60s
+duration: 90s
 
 topology:
   switches: [access, north, south, core]
@@ -27,7 +27,7 @@ cameras:
   van: {cell: town, cqi: 8, slice: screening, arrivals: {every: 2s}, split: shrink}
 
 traffic:
-  crowd: {cell: town, slice: public, to: region, kind: udp, rate: 60Mbit/s, devices: 20, start: 2s, stop: 58s}
+  crowd: {cell: town, slice: public, to: region, kind: udp, rate: 60Mbit/s, devices: 20, start: 2s, stop: 88s}
 
 hosts:
   probe: {cell: town, cqi: 9, slice: public}

@@ -45,10 +45,10 @@ def test_the_demo_passes_with_every_file_in_agreement(tmp_path):
     slowest = summary["slices"]["urgent"]["latency_ms"]["max"]
     assert slowest == pytest.approx(max(float(row["latency_ms"]) for row in urgent), abs=0.002)
     assert f"{slowest:.1f}" in done.stdout
-    sent = sum(int(row["bytes_up"]) for row in urgent) * 8e-6 / 60
+    sent = sum(int(row["bytes_up"]) for row in urgent) * 8e-6 / 90
     assert sent < summary["slices"]["urgent"]["uplink_mbps"] < 1.2 * sent
-    assert 14.5 < summary["slices"]["public"]["uplink_mbps"] < 18 * 57 / 60
-    answers = sum(int(row["bytes_down"]) for row in urgent) * 8e-6 / 60
+    assert 14.5 < summary["slices"]["public"]["uplink_mbps"] < 18 * 87 / 90
+    answers = sum(int(row["bytes_down"]) for row in urgent) * 8e-6 / 90
     assert answers < summary["slices"]["urgent"]["downlink_mbps"] < 1.4 * answers
     assert junit(tmp_path) == [4, 0, 0]
     assert load(tmp_path / "out/scenario.yaml") == load("rural-clinic")
