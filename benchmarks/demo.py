@@ -31,7 +31,6 @@ if __name__ == "__main__":
         stages = "Mean edge, uplink, queue, cloud and downlink, ms"
         header("Urgent slice", "p50 ms", "p95 ms", stages, "Of the p95, the host's, ms", "Command, s", "Trustworthy")
         measure("As shipped", here.parent)
-        measure("`seed=2`", here.parent, "seed=2")
         measure("`slicing=false`", here.parent, "slicing=false")
         measure("Ten live cameras", here.parent, "cameras.ward.count=10")
         measure("On one core", here.parent, preexec_fn=lambda: os.sched_setaffinity(0, {0}))
