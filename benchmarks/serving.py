@@ -60,7 +60,7 @@ def by_command(address, folder):
     for name, words in (
         ("records read", ("--identity", "pki/clinician", "--cloud", address)),
         ("audit", ("--identity", "pki/cloud")),
-        ("records erase", ("--older-than", "0s", "--identity", "pki/clinician", "--cloud", address)),
+        ("records erase", ("--older-than", "0s", "--yes", "--identity", "pki/clinician", "--cloud", address)),
     ):
         row(f"`{name}`", records, f"{run(*name.split(), *words).seconds:.2f}")
 
