@@ -43,6 +43,8 @@ class Unit:
         """Return a value as text, in the largest unit that does not exceed it."""
         fitting = [unit for unit, scale in self.scales.items() if value >= scale]
         unit = fitting[-1] if fitting else next(iter(self.scales))
+        if unit in ("min", "h") and (100 * value) % self.scales[unit]:
+            unit = "s"  # As 1.46666666667min, 88s would not be read back exactly.
         return f"{value / self.scales[unit]:.{digits}g}{unit}"
 
 

@@ -240,3 +240,7 @@ def test_bad_input_is_two_lines_at_most_and_status_two(arguments):
     done = opticnerve(*arguments)
     assert (done.returncode, done.stdout) == (2, "")
     assert 1 <= len(done.stderr.splitlines()) <= 2
+
+
+def test_every_whole_number_of_seconds_is_written_so_that_it_reads_back_exactly():
+    assert all(TIME.parse(TIME.write(seconds)) == seconds for seconds in range(20_000))
