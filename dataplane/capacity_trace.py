@@ -1,6 +1,6 @@
 """A capacity that varies with time, and repeats when it reaches its end."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -42,16 +42,6 @@ class Trace:
         start, end = self.edges[step - 1 : step + 1]
         before, after = self.totals[step - 1 : step + 1]
         return repeats * self.totals[-1] + before + (after - before) * (time - start) / (end - start)
-
-    def time_of(self, bits: float) -> float:
-        """Return the earliest time by which that many bits can have crossed."""
-        repeats, bits = divmod(bits, self.totals[-1])
-        step = bisect_left(self.totals, bits)
-        if not step:
-            return repeats * self.length
-        start, end = self.edges[step - 1 : step + 1]
-        before, after = self.totals[step - 1 : step + 1]
-        return repeats * self.length + start + (end - start) * (bits - before) / (after - before)
 
     @cached_property
     def peak_rate(self) -> float:

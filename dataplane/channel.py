@@ -1,131 +1,78 @@
-"""What one direction of a wired link and of a cell have in common: slice shaping, queues, delay, jitter and loss.
+"""What one direction of a wired link and of a cell have in common: delay, jitter, loss and the packets in flight.
 
-Each slice has a shaper. A slice that is behind on its guaranteed rate (GFBR) is served first. Otherwise the slice of
-best priority that is within its maximum rate (MFBR) is served, and slices of equal priority share the time.
+A channel works lazily. Callers enqueue packets in order of time, and ask it to `advance` before they take arrivals.
 """
 
 import math
 import random
 from abc import ABC, abstractmethod
-from bisect import bisect_right
-from collections import deque
-from collections.abc import Iterable
-from operator import itemgetter
-from typing import Any, Generic, TypeVar
 
-from .parameters import ChannelParameters, SliceParameters
-
-Target = TypeVar("Target")  # The caller's name for where a frame goes. The data plane only hands it back.
-Timed = TypeVar("Timed", bound=tuple[Any, ...])  # A tuple that begins with a time.
-Offer = tuple[float, Any, bytes]  # The time at which a frame reaches a queue, that queue, and the frame.
-
-MFBR_CREDIT = 0.025  # A backlogged slice may catch up on this many seconds of its MFBR.
-_TIME = itemgetter(0)
+from .packet import Packet, PacketList
+from .parameters import ChannelParameters
+from .shaper import PriorityLevel, SliceShaper
 
 
-def merge_by_time(entries: list[Timed], more: Iterable[Timed]) -> None:
-    """Add to a list that is in order of time, sorting only the tail that the new entries disturb."""
-    added = sorted(more, key=_TIME)
-    if not added:
-        return
-    start = bisect_right(entries, added[0][0], key=_TIME)
-    if start < len(entries):
-        entries[start:] = sorted(entries[start:] + added, key=_TIME)
-    else:
-        entries += added
+class Channel(ABC):
+    """One direction of a link or a cell."""
 
-
-def take_until(entries: list[Timed], time: float, limit: int = 10**9) -> list[Timed]:
-    """Remove and return up to `limit` entries that are due by `time`, from a list that is in order of time."""
-    taken = entries[: min(bisect_right(entries, time, key=_TIME), limit)]
-    del entries[: len(taken)]
-    return taken
-
-
-class SliceShaper:
-    """Keeps account of a slice's GFBR, MFBR and fair share on one channel. Its rates are in bytes a second."""
-
-    __slots__ = ("byte_seconds", "gfbr", "gfbr_due_at", "mfbr", "mfbr_due_at", "priority", "sent_bytes", "virtual_time")
-
-    def __init__(self, parameters: SliceParameters) -> None:
-        self.priority = parameters.priority
-        self.gfbr = parameters.gfbr / 8
-        self.mfbr = parameters.mfbr / 8
-        self.gfbr_due_at = 0.0 if parameters.gfbr else math.inf  # From this time, the slice is behind on its GFBR.
-        self.mfbr_due_at = 0.0  # From this time, its MFBR lets it send again.
-        self.virtual_time = 0.0  # The service that it has had, for fair queueing among slices of its priority.
-        self.sent_bytes = 0.0
-        self.byte_seconds = 0.0  # The sum of the time that each sent byte spent in the queue.
-
-    def activate(self, now: float, virtual_times: dict[int, float]) -> None:
-        """Bring a slice that was idle up to date, so that idleness earns it no credit.
-
-        `virtual_times` holds, for each priority, the virtual time of the slice that was served last.
-        """
-        if self.gfbr_due_at < now:
-            self.gfbr_due_at = now
-        if self.mfbr_due_at < now:
-            self.mfbr_due_at = now
-        current = virtual_times.get(self.priority, 0)
-        if self.virtual_time < current:
-            self.virtual_time = current
-
-
-class Queue(Generic[Target]):
-    """A tail-drop queue of frames: a slice's queue on a link, or a UE's buffer in a cell."""
-
-    __slots__ = ("channel", "frames", "free_bytes", "target")
-
-    def __init__(self, channel: "Channel[Target]", capacity: float, target: Target) -> None:
-        self.channel = channel
-        self.free_bytes = capacity
-        self.target = target
-        self.frames: deque[Offer] = deque()
-
-
-class Channel(ABC, Generic[Target]):
-    """One direction of a link or a cell. Callers offer it frames, and ask which have arrived by a given time."""
-
-    def __init__(self, parameters: ChannelParameters, seed: str, transmission_time: float = 0) -> None:
-        self.overflowed = 0  # Frames dropped at a full queue.
+    def __init__(self, parameters: ChannelParameters, seed: str, transmission_time: float) -> None:
         self.lost = 0  # Frames lost at random.
         self.severed = 0  # Frames lost because the link had failed.
         self.min_delay = transmission_time + parameters.delay - parameters.jitter
-        self._offered: list[Offer] = []  # In order of time.
-        self._in_flight: list[tuple[float, bytes, Target]] = []
+        self.in_flight = PacketList()  # These are in order of arrival.
+        self._shapers: list[SliceShaper] = []
+        self._transmission_time = transmission_time
         self._loss = parameters.loss
         self._jitter_range = 2 * parameters.jitter
         self._random = random.Random(seed).random
-        self._last_due = 0.0
-        self._virtual_times: dict[int, float] = {}
+        self._last_arrival = -math.inf
+        self._levels: dict[int, PriorityLevel] = {}
 
-    def offer(self, offers: Iterable[Offer]) -> None:
-        """Accept frames in any order, since nothing is decided until a frame could have reached the far end."""
-        merge_by_time(self._offered, offers)
-
-    @abstractmethod
-    def _next_start(self) -> float:
-        """Return the earliest time at which a transmission may begin."""
+    @property
+    def overflowed(self) -> int:
+        """The frames that were dropped at a full queue."""
+        return sum([shaper.overflowed for shaper in self._shapers])
 
     @abstractmethod
-    def _advance(self, until: float) -> None:
-        """Make every transmission that begins by `until`."""
+    def next_start(self) -> float:
+        """Return the earliest time at which a transmission may begin, or infinity if nothing is queued."""
 
-    def _send(self, now: float, frame: bytes, target: Target) -> None:
-        if self._loss and self._random() < self._loss:
-            self.lost += 1
-            return
-        due = now + self.min_delay
-        if self._jitter_range:
-            due = max(due + self._jitter_range * self._random(), self._last_due)  # Jitter never reorders frames.
-            self._last_due = due
-        self._in_flight.append((due, frame, target))
+    @abstractmethod
+    def advance(self, until: float) -> None:
+        """Make every transmission that begins by `until`. Nothing may be enqueued for an earlier time after this."""
 
     def next_event(self) -> float:
-        """Return the earliest time at which `arrivals` may have a frame, or infinity if the channel is empty."""
-        return self._in_flight[0][0] if self._in_flight else self._next_start() + self.min_delay
+        """Return the earliest time at which a packet may arrive, or infinity if the channel is empty."""
+        first = self.in_flight.head
+        if first is not None:
+            return first.at
+        return self.next_start() + self.min_delay
 
-    def arrivals(self, now: float, limit: int = 10**9) -> list[tuple[float, bytes, Target]]:
-        """Remove and return up to `limit` frames that have reached the far end, each with its time and target."""
-        self._advance(now - self.min_delay)
-        return take_until(self._in_flight, now, limit)
+    def take_arrival(self, now: float) -> Packet | None:
+        """Remove and return the first packet that has been sent and reaches the far end by `now`, if there is one."""
+        first = self.in_flight.head
+        if first is None or first.at > now:
+            return None
+        return self.in_flight.pop()
+
+    def _level(self, priority: int) -> PriorityLevel:
+        return self._levels.setdefault(priority, PriorityLevel(priority))
+
+    def _set_impairments(self, parameters: ChannelParameters) -> None:
+        self.min_delay = self._transmission_time + parameters.delay - parameters.jitter
+        self._loss = parameters.loss
+        self._jitter_range = 2 * parameters.jitter
+
+    def _propagate(self, packet: Packet, now: float) -> None:
+        """Lose a packet that has been transmitted, or put it in flight."""
+        if self._loss > 0 and self._random() < self._loss:
+            self.lost += 1
+            return
+        arrival = now + self.min_delay
+        if self._jitter_range > 0:
+            arrival += self._jitter_range * self._random()
+        if arrival < self._last_arrival:  # Neither jitter nor a change of delay reorders packets.
+            arrival = self._last_arrival
+        self._last_arrival = arrival
+        packet.at = arrival
+        self.in_flight.append(packet)

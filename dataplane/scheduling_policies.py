@@ -1,17 +1,17 @@
 """The MAC scheduling policies, which decide which of a slice's UEs is served first in a slot."""
 
 from collections.abc import Callable
-from typing import Protocol
 
 
-class Contender(Protocol):
+class Contender:
     """A UE that has data to send or to receive in this slot."""
 
-    name: str
-    rate: float  # The bit/s that it would get alone in the cell, as its channel is now.
-    average: float  # The bit/s that it has had over about the last 100 ms.
-    backlog: int  # The bytes in its buffer.
-    waited: float  # The seconds since its oldest frame came.
+    def __init__(self, name: str, rate: float) -> None:
+        self.name = name
+        self.rate = rate  # The bit/s that it would get alone in the cell, as its channel is now.
+        self.average = 0.0  # The bit/s that it has had over about the last 100 ms.
+        self.backlog = 0  # The bytes in its buffer.
+        self.waited = 0.0  # The seconds since its oldest frame came.
 
 
 # A policy scores a UE. The UE with the highest score takes the PRBs that it needs, and then the next does.
@@ -35,4 +35,3 @@ SCHEDULERS: dict[str, Scheduler] = {
     "equal-rate": _equal_rate,
     "max-cqi": _max_cqi,
 }
-BUILT_IN = frozenset(SCHEDULERS)

@@ -1,163 +1,151 @@
 """One direction of a wired link: a queue for each slice, and one frame on the wire at a time."""
 
 import math
-from operator import itemgetter
 
-from .channel import MFBR_CREDIT, Channel, Offer, Queue, SliceShaper, Target, take_until
+from .channel import Channel
 from .constants import FULL_FRAME
+from .packet import Packet
 from .parameters import LinkParameters, SliceParameters
+from .queue import Queue
+from .shaper import MFBR_CREDIT, PriorityLevel, SliceShaper
 
 
-def queue_capacity(link: LinkParameters, mfbr: float) -> float:
-    """Return the size in bytes of a slice's queue, which holds the link's buffer time at the slice's highest rate.
+class LinkSlice(SliceShaper):
+    """A slice's shaper on a link, with its queue."""
 
-    `mfbr` is in bytes a second.
-    """
-    return max(link.buffer * min(link.rate / 8, mfbr), 2 * FULL_FRAME)
+    def __init__(self, parameters: SliceParameters, level: PriorityLevel, queue: Queue) -> None:
+        super().__init__(parameters, level)
+        self.queue = queue
+
+    def goes_before(self, other: "LinkSlice", now: float) -> bool:
+        """Return whether this slice is served first. One at its MFBR is last, and one behind on its GFBR is first."""
+        if self.mfbr_due_at > now or other.mfbr_due_at > now:
+            return self.mfbr_due_at < other.mfbr_due_at
+        is_behind = self.gfbr_due_at <= now
+        if is_behind != (other.gfbr_due_at <= now):
+            return is_behind
+        if self.level is not other.level:
+            return self.level.priority < other.level.priority
+        if is_behind:
+            return self.gfbr_due_at < other.gfbr_due_at
+        return self.virtual_time < other.virtual_time
 
 
-class SliceQueue(Queue[Target]):
-    """A slice's queue on a link, with its shaper."""
-
-    __slots__ = ("shaper",)
-
-    def __init__(self, link: "WiredLink[Target]", capacity: float, target: Target, shaper: SliceShaper) -> None:
-        super().__init__(link, capacity, target)
-        self.shaper = shaper
-
-
-class WiredLink(Channel[Target]):
+class WiredLink(Channel):
     """One direction of a wired link."""
 
     def __init__(self, link: LinkParameters, seed: str) -> None:
-        super().__init__(link, seed)
-        self._link = link
+        super().__init__(link, seed, 0.0)
         self._byte_rate = link.rate / 8
-        self._idle_at = 0.0  # The time at which the transmitter can begin another frame.
-        self._backlogged: list[SliceQueue[Target]] = []
+        self._buffer = link.buffer
+        self._idle_at = -math.inf  # The time at which the transmitter can begin another frame.
+        self._slices: list[LinkSlice] = []
+        self._backlogged: list[LinkSlice] = []
         self._failed = False
 
-    def queue(self, parameters: SliceParameters, target: Target) -> SliceQueue[Target]:
-        """Make the queue of a slice, whose frames will arrive at `target`."""
-        shaper = SliceShaper(parameters)
-        return SliceQueue(self, queue_capacity(self._link, shaper.mfbr), target, shaper)
+    def _queue_capacity(self, mfbr: float) -> float:
+        """Return the size in bytes of a slice's queue, which holds the buffer time at the slice's highest rate."""
+        return max(self._buffer * min(self._byte_rate, mfbr), 2.0 * FULL_FRAME)
+
+    def add_slice(self, parameters: SliceParameters) -> LinkSlice:
+        queue = Queue(self._queue_capacity(parameters.mfbr / 8))
+        link_slice = LinkSlice(parameters, self._level(parameters.priority), queue)
+        self._slices.append(link_slice)
+        self._shapers.append(link_slice)
+        return link_slice
+
+    def configure(self, link: LinkParameters, now: float) -> None:
+        """Change the link for the frames that have not begun by now."""
+        self.advance(now)
+        self._idle_at = max(self._idle_at, now)
+        self._set_impairments(link)
+        self._byte_rate = link.rate / 8
+        self._buffer = link.buffer
+        for link_slice in self._slices:
+            link_slice.queue.capacity = self._queue_capacity(link_slice.mfbr)
+
+    def configure_slice(self, link_slice: LinkSlice, parameters: SliceParameters, now: float) -> None:
+        """Change a slice's rates and priority. None of its packets is lost."""
+        self.advance(now)
+        self._idle_at = max(self._idle_at, now)
+        link_slice.reconfigure(parameters, self._level(parameters.priority), now)
+        link_slice.queue.capacity = self._queue_capacity(link_slice.mfbr)
 
     def fail(self, now: float) -> None:
-        """Lose every frame that is queued or on the wire, and every frame that is offered until `restore`."""
-        self._advance(now)
+        """Lose every frame that is queued or on the wire, and every frame that comes until `restore`."""
+        self.advance(now)
         self._failed = True
-        while self._in_flight and self._in_flight[-1][0] > now:
-            self._in_flight.pop()
-            self.severed += 1
-        for queue in self._backlogged:
-            self.severed += len(queue.frames)
-            queue.free_bytes += sum(len(frame) for _, _, frame in queue.frames)
-            queue.frames.clear()
+        for packet in self.in_flight.pop_all():
+            if packet.at > now:
+                self.severed += 1
+            else:
+                self.in_flight.append(packet)
+        for link_slice in self._backlogged:
+            self.severed += len(link_slice.queue.flush())
         self._backlogged.clear()
 
-    def restore(self, now: float) -> None:
+    def restore(self) -> None:
         """Carry frames again after a failure."""
-        if self._failed:
-            self._advance(now)
-            self._failed = False
+        self._failed = False
 
-    def _next_start(self) -> float:
-        soonest = self._offered[0][0] if self._offered else math.inf
-        for queue in self._backlogged:
-            soonest = min(soonest, queue.shaper.mfbr_due_at)
+    def enqueue(self, link_slice: LinkSlice, packet: Packet, now: float) -> bool:
+        """Take a packet of that slice, or return False if it is dropped."""
+        if self._idle_at <= now:
+            self.advance(now)
+            if self._idle_at < now:
+                self._idle_at = now
+        if self._failed:
+            self.severed += 1
+            return False
+        queue = link_slice.queue
+        was_empty = queue.head is None
+        if not queue.enqueue(packet, now):
+            link_slice.overflowed += 1
+            return False
+        if was_empty:
+            link_slice.activate(now)
+            if self._idle_at == now and link_slice.mfbr_due_at == now:  # No other slice can send, or it would have.
+                self._transmit(link_slice, now)
+            else:
+                self._backlogged.append(link_slice)
+        return True
+
+    def next_start(self) -> float:
+        soonest = math.inf
+        for link_slice in self._backlogged:
+            if link_slice.mfbr_due_at < soonest:
+                soonest = link_slice.mfbr_due_at
         return max(self._idle_at, soonest)
 
-    def _advance(self, until: float) -> None:
-        offers = take_until(self._offered, until)
-        backlogged = self._backlogged
-        if offers and not backlogged and not self._failed and len(set(map(itemgetter(1), offers))) == 1:
-            offers = self._fast_path(offers, until)
-        for offer in offers:
-            at, queue, frame = offer
-            if self._idle_at < at:
-                if backlogged:
-                    self._serve(at)
-                else:
-                    self._idle_at = at
-            if self._failed:
-                self.severed += 1
-            elif len(frame) > queue.free_bytes:
-                self.overflowed += 1
-            else:
-                if not queue.frames:
-                    queue.shaper.activate(at, self._virtual_times)
-                    backlogged.append(queue)
-                queue.frames.append(offer)
-                queue.free_bytes -= len(frame)
-        self._serve(until)
-
-    def _fast_path(self, offers: list[Offer], until: float) -> list[Offer]:
-        """Send the frames of a lone queue without queueing them, if it has no MFBR and cannot overflow.
-
-        Return the offers that still need the full rules.
-        """
-        queue = offers[0][1]
-        idle_at = self._idle_at
-        byte_rate = self._byte_rate
-        size = sum(map(len, map(itemgetter(2), offers)))
-        backlog = max(idle_at - offers[0][0], 0) * byte_rate + size
-        if queue.shaper.mfbr < math.inf or backlog > queue.free_bytes:
-            return offers
-        send = self._send
-        target = queue.target
-        total_wait = 0.0
-        for sent, (at, _, frame) in enumerate(offers):  # noqa: B007
-            if at > idle_at:
-                idle_at = at
-            elif idle_at > until:
-                break
-            idle_at += len(frame) / byte_rate
-            total_wait += idle_at - at
-            send(idle_at, frame, target)
-        else:
-            sent = len(offers)
-        self._idle_at = idle_at
-        queue.shaper.sent_bytes += size * sent / len(offers)
-        queue.shaper.byte_seconds += size * total_wait / len(offers)
-        return offers[sent:]
-
-    def _serve(self, until: float) -> None:
-        """Send the queued frames whose transmission begins by `until`."""
-        backlogged = self._backlogged
-        now = self._idle_at
-        while backlogged and now <= until:
-            queue = backlogged[0]
-            if len(backlogged) > 1:
-                queue = min(backlogged, key=lambda queue: _service_order(queue.shaper, now))
-            shaper = queue.shaper
-            if shaper.mfbr_due_at > now:
-                if shaper.mfbr_due_at > until:
-                    break
-                now = shaper.mfbr_due_at
+    def advance(self, until: float) -> None:
+        while self._idle_at <= until and len(self._backlogged) > 0:
+            now = self._idle_at
+            chosen = self._backlogged[0]
+            for index in range(1, len(self._backlogged)):
+                other = self._backlogged[index]
+                if other.goes_before(chosen, now):
+                    chosen = other
+            if chosen.mfbr_due_at > until:
+                return
+            if chosen.mfbr_due_at > now:
+                self._idle_at = chosen.mfbr_due_at
                 continue
-            offered_at, _, frame = queue.frames.popleft()
-            size = len(frame)
-            queue.free_bytes += size
-            if not queue.frames:
-                backlogged.remove(queue)
-            if shaper.gfbr_due_at <= now:
-                shaper.gfbr_due_at += size / shaper.gfbr
-            else:
-                self._virtual_times[shaper.priority] = shaper.virtual_time
-                shaper.virtual_time += size
-            if shaper.mfbr < math.inf:
-                shaper.mfbr_due_at = max(shaper.mfbr_due_at, now - MFBR_CREDIT) + size / shaper.mfbr
-            now += size / self._byte_rate
-            shaper.sent_bytes += size
-            shaper.byte_seconds += size * (now - offered_at)
-            self._send(now, frame, queue.target)
-        self._idle_at = now if now > until else until
+            self._transmit(chosen, now)
+            if chosen.queue.head is None:
+                self._backlogged.remove(chosen)
 
-
-def _service_order(shaper: SliceShaper, now: float) -> tuple[float, ...]:
-    """Return a key that puts first the slices that are behind on their GFBR, and last those that are at their MFBR."""
-    if shaper.mfbr_due_at > now:
-        return 2, shaper.mfbr_due_at
-    if shaper.gfbr_due_at <= now:
-        return 0, shaper.priority, shaper.gfbr_due_at
-    return 1, shaper.priority, shaper.virtual_time
+    def _transmit(self, link_slice: LinkSlice, now: float) -> None:
+        packet = link_slice.queue.dequeue()
+        size = float(packet.size)
+        if link_slice.gfbr_due_at <= now:
+            link_slice.gfbr_due_at += size / link_slice.gfbr
+        else:
+            link_slice.charge_share(size)
+        if link_slice.mfbr < math.inf:
+            link_slice.mfbr_due_at = max(link_slice.mfbr_due_at, now - MFBR_CREDIT) + size / link_slice.mfbr
+        seconds = size / self._byte_rate
+        self._idle_at = now + seconds
+        link_slice.sent_bytes += size
+        link_slice.busy_seconds += seconds
+        link_slice.byte_seconds += size * (self._idle_at - packet.at)
+        self._propagate(packet, self._idle_at)

@@ -22,12 +22,7 @@ from ..security.revocation import RevocationList
 from . import retry
 from .failover import Command, Withdraw
 
-# These four are in seconds.
-_PROBE_TIMEOUT = 3
-_OPEN_TIMEOUT = 20
-_RECOVERY_TIMEOUT = 0.1  # A silent stream gets this long to recover by itself once its path is back.
-_REFUSAL_BACKOFF = 5
-
+_REFUSAL_BACKOFF = 5  # seconds
 _RATE_LIMIT_SHARE = 0.5  # A camera stays well under the cloud's rate limit, because the network can bunch messages.
 _CONNECTING = (grpc.ChannelConnectivity.IDLE, grpc.ChannelConnectivity.CONNECTING)
 
@@ -56,7 +51,7 @@ async def _wait_until_reachable(target: str, rng: random.Random) -> None:
 
     async def probe() -> None:
         with suppress(OSError):
-            async with asyncio.timeout(_PROBE_TIMEOUT):
+            async with asyncio.timeout(retry.PROBE_TIMEOUT):
                 transport, _ = await loop.create_connection(asyncio.Protocol, host.strip("[]"), int(port))
                 transport.close()
             reachable.set()
@@ -121,7 +116,7 @@ class CloudStream:
                 reason = channels.describe_error(error)
                 refused = error.code() is grpc.StatusCode.PERMISSION_DENIED
             except TimeoutError:
-                reason = f"the stream did not open within {_OPEN_TIMEOUT} s"
+                reason = f"the stream did not open within {retry.OPEN_TIMEOUT:g} s"
             except SecurityError as error:
                 reason = str(error)
                 refused = True
@@ -143,7 +138,7 @@ class CloudStream:
         """Open a channel and an Assess call, and use them until either fails."""
         self._pinned = await certificate_to_pin(self.target, self._identity, self._revocations)
         async with channels.open_channel(self.target, self._identity, self._pinned) as channel:
-            async with asyncio.timeout(_OPEN_TIMEOUT):
+            async with asyncio.timeout(retry.OPEN_TIMEOUT):
                 while (state := channel.get_state(try_to_connect=True)) in _CONNECTING:
                     await channel.wait_for_state_change(state)
                 started = time.monotonic()
@@ -231,4 +226,4 @@ class CloudStream:
 
     async def _allow_recovery(self) -> None:
         await _wait_until_reachable(self.target, self._rng)
-        await asyncio.sleep(_RECOVERY_TIMEOUT + self.rtt)
+        await asyncio.sleep(retry.RECOVERY_TIMEOUT + self.rtt)

@@ -31,17 +31,17 @@ Command = Send | Withdraw
 
 @dataclass(slots=True)
 class _CloudState:
-    healthy: bool
-    starting: bool  # Its first attempt to connect has neither ended nor timed out.
+    healthy: bool = False
+    starting: bool = True  # Its first attempt to connect has neither ended nor timed out.
     in_flight: set[int] = field(default_factory=set)  # These were sent on the current stream, and have no reply yet.
     withdrawing: set[int] = field(default_factory=set)  # So were the withdrawals of these.
 
 
 class Failover:
-    """The state of one camera's requests and clouds. With `connected`, every cloud begins healthy."""
+    """The state of one camera's requests and clouds."""
 
-    def __init__(self, clouds: int, rng: random.Random, connected: bool = False) -> None:
-        self._clouds = [_CloudState(healthy=connected, starting=not connected) for _ in range(clouds)]
+    def __init__(self, clouds: int, rng: random.Random) -> None:
+        self._clouds = [_CloudState() for _ in range(clouds)]
         self._rng = rng
         self._unanswered: dict[int, set[int]] = {}  # For each request, oldest first, the clouds that may have it.
         self._withdrawals: dict[int, set[int]] = {}  # For each request, the clouds that have yet to confirm.

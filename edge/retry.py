@@ -3,6 +3,9 @@
 import random
 
 SILENCE_TIMEOUT = 2.0  # A cloud that owes an answer is unhealthy when it has sent nothing for this long.
+PROBE_TIMEOUT = 3.0  # One probe of a cloud's port waits this long for TCP to connect.
+OPEN_TIMEOUT = 20.0
+RECOVERY_TIMEOUT = 0.1  # A silent stream gets this long to recover by itself once its path is back.
 FIRST_RETRY_FACTOR = 0.2  # This shortens the reconnect delay for the first attempt after a stream breaks.
 _MEAN_RECONNECT_DELAY = 0.3
 _MAX_SHED_BACKOFF = 60

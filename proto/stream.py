@@ -17,7 +17,7 @@ MESSAGE_BURST = 2000
 
 HEARTBEAT_INTERVAL = 0.5  # seconds
 HEARTBEAT_METADATA_KEY = "keepalive"  # A stream that is opened with this metadata gets heartbeats.
-_FIRST_CHUNK_BYTES = 1024  # A small first chunk starts the cloud's heartbeats at once, however slow the uplink is.
+FIRST_CHUNK_BYTES = 1024  # A small first chunk starts the cloud's heartbeats at once, however slow the uplink is.
 
 GRPC_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -36,7 +36,7 @@ GRPC_OPTIONS = (
 
 def chunks(request: int, submission: bytes) -> Iterator[Chunk]:
     """Yield the chunks of a serialised submission, in order."""
-    boundaries = (0, *range(_FIRST_CHUNK_BYTES, len(submission), CHUNK_BYTES), len(submission))
+    boundaries = (0, *range(FIRST_CHUNK_BYTES, len(submission), CHUNK_BYTES), len(submission))
     for start, end in pairwise(boundaries):
         yield Chunk(id=request, data=submission[start:end], last=end == len(submission))
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from .changes import Change, Handover, LinkBlackhole, LinkChange
 from .schema import DEFAULT_CQI, Cell, Device, LinkSpec, Slice, Topology
 
-MAX_SLICES = 63  # Each slice takes one DSCP value, and 0 is left for unmarked traffic.
+DSCP_VALUES = 64
+MAX_SLICES = DSCP_VALUES - 1  # Each slice takes one DSCP value, and 0 is left for unmarked traffic.
 SUBNET = ipaddress.IPv4Network("10.0.0.0/16")
 
 
@@ -98,6 +99,20 @@ class Network:
     @cached_property
     def _cameras(self) -> set[Endpoint]:
         return {conversation.client for conversation in self.conversations if conversation.service}
+
+    def metered_endpoints(self) -> dict[Endpoint, float]:
+        """Return the rate to which a switch polices each endpoint: its slice's limit, if it talks in no other slice."""
+        if not self.slicing:
+            return {}
+        slices_used: dict[Endpoint, set[str]] = defaultdict(set)
+        for client, server, slice_name, _ in self.conversations:
+            slices_used[client].add(slice_name)
+            slices_used[server].add(slice_name)
+        return {
+            endpoint: limit
+            for endpoint, names in slices_used.items()
+            if names == {endpoint.slice} and (limit := self.slices[str(endpoint.slice)].limit)
+        }
 
     def is_downlink(self, receiver: Endpoint) -> bool:
         """Return whether what reaches that device counts as downlink."""

@@ -12,8 +12,7 @@ from os_ken.ofproto import ofproto_v1_3 as ofproto
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 from os_ken.ofproto.ofproto_protocol import ProtocolDesc
 
-from ...dataplane.constants import FULL_FRAME
-from ..policy.rules import EXPLICIT_NULL, Admit, Drop, Meter, PopLabel, PushLabel, Rule, SwapLabel, Transit
+from ..policy.rules import EXPLICIT_NULL, Admit, Drop, Meter, PopLabel, PushLabel, Rule, SwapLabel, Transit, meter_burst
 
 # A packet goes through these flow tables in order.
 ADMISSION_TABLE = 0
@@ -26,9 +25,6 @@ _TCP_ACK = 0x10
 _ADMIT_PRIORITY = {"syn": 4, "images": 3, "ping": 3, "other": 2}
 _QUARANTINE_PRIORITY = 9
 _ALL_METADATA_BITS = 2**64 - 1
-# A meter's burst, in seconds, is deeper than the usual queue, so that TCP is shaped by the link and not policed here.
-_METER_BURST = 0.25
-_MIN_METER_BURST_BITS = 64 * FULL_FRAME * 8
 
 
 class CookieKind(IntEnum):
@@ -152,8 +148,7 @@ def _kilobits(bits: float) -> int:
 
 
 def _meter_mod(rule: Meter, command: int) -> bytes:
-    burst = max(rule.rate * _METER_BURST, _MIN_METER_BURST_BITS)
-    band = parser.OFPMeterBandDrop(_kilobits(rule.rate), _kilobits(burst))
+    band = parser.OFPMeterBandDrop(_kilobits(rule.rate), _kilobits(meter_burst(rule.rate)))
     flags = ofproto.OFPMF_KBPS | ofproto.OFPMF_BURST | ofproto.OFPMF_STATS
     return _encode(parser.OFPMeterMod(_ANY_DATAPATH, command, flags, rule.meter_id, [band]))
 

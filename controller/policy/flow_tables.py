@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import get_args
 
-from ...topologies.network import Endpoint, Port
+from ...topologies.network import DSCP_VALUES, Endpoint, Port
 from .routing import Demand, LinkSet, Path, Router
 from .rules import (
     EXPLICIT_NULL,
@@ -25,7 +25,6 @@ from .rules import (
 
 FlowTables = dict[str, dict[Rule, None]]  # Each switch has an ordered set of rules.
 _Peers = dict[Endpoint, str]  # Each endpoint that may be reached has the slice that carries its traffic.
-_DSCP_VALUES = 64
 
 
 def _label_for(switch: str, next_hops: Sequence[NextHop]) -> Label:
@@ -87,6 +86,7 @@ class FlowTableCompiler:
         self.guarded_cameras = {str(camera.address): camera for camera in services}
         self._addresses = {endpoint: str(endpoint.address) for endpoint in peers_of}
         self._peers: dict[tuple[str, int], _Peers] = {}  # The key is a switch and a peer group.
+        limits = self._network.metered_endpoints()
         peer_groups: dict[frozenset[tuple[Endpoint, str]], int] = {}
         for source, peers in peers_of.items():
             # The hosts of a slice share one peer group if each is counted among its own peers.
@@ -95,20 +95,18 @@ class FlowTableCompiler:
             peer_group = peer_groups.setdefault(frozenset(peers.items()), len(peer_groups) + 1)
             for port in source.ports:
                 self._peers[port.switch, peer_group] = peers
-                self._add_admission(source, port, peer_group, set(peers.values()), services.get(source, []))
+                self._add_admission(source, port, peer_group, limits.get(source), services.get(source, []))
         for port in router.link_at:
             self._static_rules[port.switch][Transit(port.number)] = None
 
     def _add_admission(
-        self, source: Endpoint, port: Port, peer_group: int, slices: set[str], services: list[tuple[str, int]]
+        self, source: Endpoint, port: Port, peer_group: int, limit: float | None, services: list[tuple[str, int]]
     ) -> None:
         table = self._static_rules[port.switch]
         meter_id = None
-        if self._network.slicing and source.slice and slices == {source.slice}:
-            limit = self._network.slices[source.slice].limit
-            if limit:
-                meter_id = port.number * _DSCP_VALUES + self._network.dscp[source.slice]
-                table[Meter(meter_id, limit)] = None
+        if limit:
+            meter_id = port.number * DSCP_VALUES + self._network.dscp[str(source.slice)]
+            table[Meter(meter_id, limit)] = None
         admit = Admit(port.number, str(source.address), peer_group, meter_id)
         if not services:
             table[admit] = None
@@ -127,7 +125,7 @@ class FlowTableCompiler:
         for index, demand in enumerate(self._router.demands):
             path = paths.get(demand)
             if path is not None:
-                reverse = Demand(demand.slice, demand.target, demand.source)
+                reverse = demand.reverse()
                 ingress[reverse] = builder.add(self._router.reverse(path), reverse), 2 * index + 1
                 ingress[demand] = builder.add(path, demand), 2 * index
         return ingress

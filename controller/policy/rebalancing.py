@@ -10,7 +10,7 @@ from .routing import Demand, LinkSet, Path, Router
 # A link is congested above the first share of its rate, and takes traffic back below the second.
 HIGH_WATERMARK = 0.9
 LOW_WATERMARK = 0.7
-_RATE_WINDOW = 1.0  # A rate is averaged over this many seconds, so that a burst of images is not congestion.
+RATE_WINDOW = 1.0  # A rate is averaged over this many seconds, so that a burst of images is not congestion.
 _HOLD_DOWN = 5.0  # A demand that has moved stays for this many seconds.
 _MARGIN = 0.05
 
@@ -30,13 +30,13 @@ class RateEstimator:
         samples = self._samples[key]
         if samples:
             last_at, last_count = samples[-1]
-            if byte_count < last_count or now > last_at + 2 * _RATE_WINDOW:  # The rule is new, or polling paused.
+            if byte_count < last_count or now > last_at + 2 * RATE_WINDOW:  # The rule is new, or polling paused.
                 samples.clear()
         samples.append((now, byte_count))
-        while len(samples) > 2 and samples[1][0] <= now - _RATE_WINDOW:
+        while len(samples) > 2 and samples[1][0] <= now - RATE_WINDOW:
             samples.popleft()
 
-    def rate(self, key: object, min_span: float = _RATE_WINDOW) -> float:
+    def rate(self, key: object, min_span: float = RATE_WINDOW) -> float:
         """Return a counter's rate, or 0 if its samples do not yet cover about `min_span` seconds."""
         samples = self._samples.get(key)
         if not samples:
@@ -67,7 +67,7 @@ class Balancer:
     def _capacity(self, port: Port) -> float:
         return self._router.link_at[port].spec.rate
 
-    def congested_ports(self, share: float = HIGH_WATERMARK, min_span: float = _RATE_WINDOW) -> list[Port]:
+    def congested_ports(self, share: float = HIGH_WATERMARK, min_span: float = RATE_WINDOW) -> list[Port]:
         """Return the ports that are offered more than that share of their link's rate."""
         return [port for port in self._router.link_at if self.loads.rate(port, min_span) > share * self._capacity(port)]
 
@@ -78,7 +78,7 @@ class Balancer:
         return share * self._capacity(port) - self.loads.rate(port)
 
     def _demand_rate(self, demand: Demand, is_reverse: bool) -> float:
-        return self.demands.rate((demand, is_reverse), _RATE_WINDOW / 2)
+        return self.demands.rate((demand, is_reverse), RATE_WINDOW / 2)
 
     def _directed(self, path: Path, is_reverse: bool) -> Path:
         return self._router.reverse(path) if is_reverse else path
@@ -159,5 +159,5 @@ class Balancer:
         move = self._revert_one(candidates, paths, down) or self._divert_one(candidates, paths, down)
         if move:
             self._held_until[move.demand] = now + _HOLD_DOWN
-            self._next_move_at = now + 1.5 * _RATE_WINDOW
+            self._next_move_at = now + 1.5 * RATE_WINDOW
         return move

@@ -22,6 +22,9 @@ class Demand(NamedTuple):
     source: str
     target: str
 
+    def reverse(self) -> "Demand":
+        return Demand(self.slice, self.target, self.source)
+
     def __str__(self) -> str:
         return f"{self.slice} from {self.source} to {self.target}"
 

@@ -11,6 +11,11 @@ the rules of an old one, and every controller computes the same label for it.
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from ...dataplane.constants import FULL_FRAME
+
+_METER_BURST_TIME = 0.25
+_MIN_METER_BURST_BITS = 64 * FULL_FRAME * 8
+
 Label = str  # A label is written as a MAC address.
 EXPLICIT_NULL: Label = "06:00:00:00:00:00"  # This label tells a switch that it is the egress.
 
@@ -46,6 +51,11 @@ class Meter:
 
     meter_id: int
     rate: float
+
+
+def meter_burst(rate: float) -> float:
+    """Return the bits that a meter lets through at once. They are many, so that a link's queue shapes TCP first."""
+    return max(rate * _METER_BURST_TIME, _MIN_METER_BURST_BITS)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import subprocess
 import threading
 import time
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -34,13 +35,13 @@ def _run_controller_command(command: str) -> None:
 
 @dataclass
 class ControlPlane:
-    """Supervises the controller's process. `engine` is the pipe to the link engine that has the cells."""
+    """Supervises the controller's process. `engines` are the pipes to the link engines."""
 
     network: Network
     settings: Settings
     options: RunOptions
     logs: Path
-    engine: Connection
+    engines: Sequence[Connection]
     identity: Identity | None  # The built-in controller has one, and a third-party controller does not.
 
     def __post_init__(self) -> None:
@@ -108,7 +109,8 @@ class ControlPlane:
         if isinstance(message, Decision):
             self._decisions.append(message)
             if message.kind == "confine":  # Dropping at the switch alone would leave a flood its share of the PRBs.
-                self.engine.send(BlockUe(message.subject))
+                for engine in self.engines:
+                    engine.send(BlockUe(message.subject))
         elif not self._started:
             self._started = True
             parent.send("ready")

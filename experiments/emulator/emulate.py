@@ -29,7 +29,7 @@ def _run(scenario: Scenario, options: RunOptions, scratch: Path, notify: Notify)
 def _shell(scenario: Scenario, options: RunOptions, scratch: Path, _: Notify) -> Fidelity:
     from .testbed import Testbed
 
-    testbed = Testbed(scenario, options, scratch)
+    testbed = Testbed(scenario, options, scratch, is_shell=True)
     from ...topologies.emulation.prompt import prompt
 
     testbed.start_clock()

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from ...topologies.emulation.engine_stats import LATENESS_TOLERANCE, EngineReport
+from ...dataplane.relay.lateness import LATENESS_TOLERANCE
+from ...topologies.emulation.engine_stats import EngineReport
 from ..results.confidence import percentile_ms
 from ..results.measurements import Request
 from ..results.schema import Fidelity

@@ -10,7 +10,7 @@ from ...cloud.backlog import ServiceClass
 from ...cloud.store import STORE_FILE, Store
 from ...proto import PORT
 from ...security.identity import Identity, Principal
-from ...topologies.changes import FloodStart, NodeKill, NodeRestart, ScanStart
+from ...topologies.changes import NodeKill, NodeRestart
 from ...topologies.emulation.child_process import ChildProcess
 from ..payloads import Workload
 from ..scenario.model import DEFAULT_SLICE, Scenario, members
@@ -93,13 +93,7 @@ class NodeProcesses:
             self._generators.append(self._start(group, main, namespace=traffic.to))
 
     def _start_attacks(self) -> None:
-        scenario = self._scenario
-        for event in scenario.events:
-            attack = next(event.changes())
-            if not isinstance(attack, FloodStart | ScanStart):
-                continue
-            clouds = scenario.clouds_of(scenario.cameras[scenario.group_of[attack.name]])
-            until = min(event.at + (event.lasting or math.inf), scenario.duration + scenario.drain)
+        for attack, until, clouds in self._scenario.attacks():
             others = [address for name, address in self._addresses.items() if name not in (attack.name, *clouds)]
             main = partial(run_attack, attack, until, self._addresses[clouds[0]], others)
             self._generators.append(self._start(attack.name, main))

@@ -4,7 +4,6 @@ import time
 from functools import partial
 from importlib.metadata import version
 from multiprocessing.connection import wait
-from operator import add
 from typing import Any
 
 from ...edge.camera import Finished, Spooled
@@ -107,7 +106,6 @@ def _gather_reports(
 def run_scenario(scenario: Scenario, testbed: Testbed, notify: Notify) -> Run:
     """Run a scenario's workload on a testbed that is ready, and return the measurements."""
     emulation = testbed.emulation
-    network = testbed.network
     workload = Workload(scenario)
     requests = requests_of(scenario)
     bins = count_time_bins(scenario.duration)
@@ -127,17 +125,13 @@ def run_scenario(scenario: Scenario, testbed: Testbed, notify: Notify) -> Run:
         "twice": sum(count > 1 for count in copies.values()),
         "missing": sum((row.camera, row.number) not in copies for row in in_order if row.status == "answered"),
     }
-    delivered = {name: [0] * bins for name in network.slices}
-    for device, sizes in report.delivered.items():
-        slice_name = str(network.endpoints[device].slice)
-        delivered[slice_name] = list(map(add, delivered[slice_name], sizes))
     versions = {name: version(name) for name in ("grpcio", "os-ken", "mininet")}
     versions["openvswitch"] = run_command("ovsdb-tool", "--version").split()[3]
     return Run(
         backend="emulate",
         requests=in_order,
-        delivered=delivered,
-        delivered_by={device: sum(sizes) for device, sizes in report.delivered.items()},
+        delivered=report.delivered,
+        delivered_by=report.delivered_by,
         downlink=report.downlink,
         waits=report.waits,
         unmarked=report.unmarked,

@@ -18,6 +18,7 @@ from ..results.measurements import TimelineEntry, timeline_of
 from ..run_options import RunOptions
 from ..scenario.model import Scenario
 from .control_plane import ControlPlane
+from .engine_plan import switches_by_engine
 
 # A third-party controller gets this many seconds to set up the switches, as it gives no sign of having done so.
 _THIRD_PARTY_SETUP_TIME = 0.7
@@ -27,7 +28,7 @@ _COMMON_TDD_PERIOD = 0.005  # This is a multiple of the length of every TDD patt
 class Testbed:
     """A running network with its control plane, but with no workload."""
 
-    def __init__(self, scenario: Scenario, options: RunOptions, scratch: Path) -> None:
+    def __init__(self, scenario: Scenario, options: RunOptions, scratch: Path, is_shell: bool = False) -> None:
         """Start the network, and return once every switch has its rules."""
         load_plugins(options.plugins)
         self.network = scenario.network
@@ -35,9 +36,11 @@ class Testbed:
         self.logs.mkdir()
         self.authority = Authority.create(scratch / "pki")
         self._identities = self._issue_identities() if options.uses_built_in_controller else {}
-        from_control_plane, to_engine = multiprocessing.Pipe(duplex=False)
+        # Two engines cannot write one link's capture.
+        groups = [set(self.network.switches)] if options.captures else switches_by_engine(scenario, is_shell)
+        from_control_plane, to_engines = zip(*(multiprocessing.Pipe(duplex=False) for _ in groups), strict=True)
         control_plane = ControlPlane(
-            self.network, scenario.controller, options, self.logs, to_engine, self._identities.get("controller")
+            self.network, scenario.controller, options, self.logs, to_engines, self._identities.get("controller")
         )
         self.control = ChildProcess("control-plane", control_plane.run, self.logs)
         # This comes only now, so that the control plane makes its own slow imports at the same time.
@@ -45,7 +48,10 @@ class Testbed:
 
         self.emulation = Emulation(self.network, scenario.tcp, scratch, self.logs)
         self.emulation.start_engines(
-            scenario.seed, from_control_plane, options.uses_built_in_controller, options.captures
+            list(zip(groups, from_control_plane, strict=True)),
+            scenario.seed,
+            options.uses_built_in_controller,
+            options.captures,
         )
         self.emulation.start_switches(scenario.controller.delay, self._switch_tls())
         if options.uses_built_in_controller:

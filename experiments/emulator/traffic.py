@@ -13,16 +13,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
-from ...dataplane.constants import FULL_FRAME
+from ...dataplane.constants import FULL_FRAME, MSS
+from ...dataplane.traffic import MAX_BURST, ConstantRate
 from ...topologies.emulation.linux import network_namespace, request_real_time
 from ..scenario.workload import Traffic
 
-# These are the bytes of payload in a full frame.
-_UDP_PAYLOAD = 1472
-_TCP_PAYLOAD = 1448
-_TICK = 0.002  # A UDP sender wakes at most this often.
-_MAX_BURST = 10  # One device may send this many frames in a row, of those that fall due in a tick.
-_MAX_CATCH_UP = 0.05  # After a stall, the frames that are older than this are skipped.
+_UDP_PAYLOAD = 1472  # The bytes of payload in a full frame.
 _SO_MAX_PACING_RATE = 47
 _UDP_SEGMENT = 103
 # Since Linux 6.11, the kernel can cut one write into frames even for a device with no checksum offload.
@@ -62,27 +58,18 @@ def send_udp(senders: Sequence[socket.socket], rate: float, start: float, stop: 
     """
     if rate <= _MAX_REALTIME_RATE:
         request_real_time()
-    frame_rate = rate / 8 / FULL_FRAME
-    payload = memoryview(random.randbytes(_UDP_PAYLOAD * _MAX_BURST))
+    payload = memoryview(random.randbytes(_UDP_PAYLOAD * MAX_BURST))
     if _HAS_UDP_GSO:
         for sender in senders:
             sender.setsockopt(socket.SOL_UDP, _UDP_SEGMENT, _UDP_PAYLOAD)
-    total = int((stop - start) * frame_rate)
-    done = 0  # The frames that have been sent or skipped.
+    schedule = ConstantRate(rate, len(senders), stop - start)
     sent = 0
-    assigned = [0] * len(senders)
-    while done < total:
+    while not schedule.finished:
         elapsed = time.monotonic() - start
-        due = min(int(elapsed * frame_rate) + 1, total)
-        first = max(done, int((elapsed - _MAX_CATCH_UP) * frame_rate))
-        for left in range(due - first, 0, -_MAX_BURST):
-            turn = assigned.index(min(assigned))
-            burst = min(left, _MAX_BURST)
-            assigned[turn] += burst
-            sent += _send_burst(senders[turn], payload, burst)
-        done = due
-        sleep_until(min(start + max(done / frame_rate, elapsed + _TICK), stop))
-    return sent / total if total else 1
+        while frames := schedule.next_burst(elapsed):
+            sent += _send_burst(senders[schedule.device], payload, frames)
+        sleep_until(min(start + schedule.next_wake(elapsed), stop))
+    return sent / schedule.total if schedule.total else 1
 
 
 def _send_tcp(senders: Sequence[socket.socket], listener: socket.socket, stop: float) -> None:
@@ -130,7 +117,7 @@ def run_traffic(
     if spec.kind == "tcp":
         sink.listen(len(senders))
         if spec.rate:
-            pacing_rate = max(round(spec.rate / 8 / len(senders) * _TCP_PAYLOAD / FULL_FRAME), 1)
+            pacing_rate = max(round(spec.rate / 8 / len(senders) * MSS / FULL_FRAME), 1)
             for sender in senders:
                 sender.setsockopt(socket.SOL_SOCKET, _SO_MAX_PACING_RATE, struct.pack("Q", pacing_rate))
     parent.send("ready")

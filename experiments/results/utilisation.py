@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...dataplane.constants import FULL_FRAME
+from ...dataplane.constants import FULL_FRAME, MSS
 from ...topologies.network import Network
 from ..scenario.model import DEFAULT_SLICE, Scenario
 from ..scenario.paths import Hop, Paths
@@ -20,7 +20,7 @@ from ..scenario.workload import Traffic
 from .measurements import REAL_BACKEND, Request, Run
 from .queueing import QueueModel
 
-_WIRE_BITS_PER_BYTE = 8 * FULL_FRAME / 1448  # This includes the headers of full TCP segments.
+_WIRE_BITS_PER_BYTE = 8 * FULL_FRAME / MSS  # This includes the headers of full TCP segments.
 
 
 @dataclass(frozen=True)

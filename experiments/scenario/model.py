@@ -1,5 +1,6 @@
 """A scenario: the network, its workload, and the budgets that it should meet."""
 
+import math
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -14,7 +15,7 @@ from ...controller.policy.admission import admit
 from ...controller.policy.settings import Settings
 from ...proto import PORT, RISK
 from ...topologies.base_model import Key, Named, Spec, SpecError, one_of, require_known
-from ...topologies.changes import ControllerKill, Handover, LinkChange, NodeKill
+from ...topologies.changes import ControllerKill, FloodStart, Handover, LinkChange, NodeKill, ScanStart
 from ...topologies.events import CONTROLLER, Event, changes_in_order
 from ...topologies.network import MAX_SLICES, Network, lay_out
 from ...topologies.schema import Cell, Device, Slice, Topology
@@ -90,6 +91,14 @@ class Scenario(Spec):
     def groups_under(self, budget: Budget) -> list[str]:
         """Return the groups of cameras whose images a budget judges."""
         return [budget.cameras] if budget.cameras else self.groups_in(str(budget.slice))
+
+    def attacks(self) -> Iterator[tuple[FloodStart | ScanStart, float, tuple[str, ...]]]:
+        """Yield each flood or scan, with the time at which it ends and its camera's clouds."""
+        for event in self.events:
+            attack = next(event.changes())
+            if isinstance(attack, FloodStart | ScanStart):
+                until = min(event.at + (event.lasting or math.inf), self.duration + self.drain)
+                yield attack, until, self.clouds_of(self.cameras[self.group_of[attack.name]])
 
     def models(self) -> set[str | Path]:
         return {spec.model for spec in self.cameras.values()}

@@ -1,1 +1,1 @@
-"""The SimPy twin of the emulator. It models TCP's flights and streams as a fluid, and has no single packets."""
+"""The twin of the emulator. SimPy runs its cameras, clouds and controller, and the data plane carries its packets."""

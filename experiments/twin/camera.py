@@ -1,11 +1,12 @@
 """The twin's camera, which drives the real camera's failover core and split chooser with SimPy."""
 
+import random
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 from ...cloud.backlog import ServiceClass
 from ...cloud.dispatcher import is_batchable
-from ...edge import SCENARIO_SPOOL_BYTES
+from ...edge import SCENARIO_SPOOL_BYTES, retry
 from ...edge.failover import Command, Failover, Send
 from ...edge.split_chooser import SplitChooser, Trial
 from ...topologies.network import Endpoint
@@ -13,19 +14,19 @@ from ..payloads import MAX_PREPARED_PHOTOGRAPHS, first_photograph_index
 from ..results.measurements import Request
 from ..scenario.compute import profile_key
 from ..scenario.workload import Cameras
+from .clock import Clock
 from .cloud import Attempt, Cloud, Compute, Image
 from .cloud_stream import SimulatedStream
-from .connection import World
-from .flight import HEADERS, SEGMENT
+from .fabric import Fabric
 from .payloads import PayloadKey, Payloads
 
 
 class CompletionCounter:
     """Counts the images of a run that have no outcome yet, and triggers an event when none is left."""
 
-    def __init__(self, world: World, images: int) -> None:
+    def __init__(self, clock: Clock, images: int) -> None:
         self.remaining = images
-        self.all_finished = world.clock.event()
+        self.all_finished = clock.event()
         if not images:
             self.all_finished.succeed()
 
@@ -47,7 +48,7 @@ class Camera:
 
     def __init__(
         self,
-        world: World,
+        fabric: Fabric,
         endpoint: Endpoint,
         clouds: Sequence[tuple[Endpoint, Cloud]],
         spec: Cameras,
@@ -55,8 +56,9 @@ class Camera:
         payloads: Payloads,
         service: ServiceClass,
         seed: int,
+        rng: random.Random,
     ) -> None:
-        self._clock = world.clock
+        self._clock = fabric.clock
         self._name = endpoint.name
         self._spec = spec
         self._model = spec.model_name
@@ -64,17 +66,19 @@ class Camera:
         self._payloads = payloads
         self._seed = seed
         self._first_photograph = first_photograph_index(seed, endpoint.name, payloads.count)
-        self._failover = Failover(len(clouds), world.rng, connected=True)
-        self.streams = [
+        self._rng = rng
+        self._failover = Failover(len(clouds), rng)
+        self._streams = [
             SimulatedStream(
-                world,
+                fabric,
                 (endpoint, cloud_endpoint),
                 cloud,
                 number,
                 service,
+                rng,
                 on_answer=self._handle_answer,
                 on_health=self._update_health,
-                on_close=self._failover.close_stream,
+                on_close=self._close_stream,
             )
             for number, (cloud_endpoint, cloud) in enumerate(clouds)
         ]
@@ -91,6 +95,18 @@ class Camera:
         for number in range(min(captures, self._payloads.count)):
             yield self._payloads.key(self._photograph(number), self._spec.split)
 
+    def connect(self) -> None:
+        """Open a stream to each cloud."""
+        for stream in self._streams:
+            stream.open()
+        self._clock.after(retry.SILENCE_TIMEOUT, self._stop_waiting_for_clouds, self._kills)
+
+    def _stop_waiting_for_clouds(self, event: Any) -> None:
+        """Let no cloud that has not responded by now keep images from the less preferred ones."""
+        if event.value == self._kills:
+            for cloud, stream in enumerate(self._streams):
+                self._update_health(cloud, stream.healthy)
+
     def start(self, rows: Sequence[Request], completions: CompletionCounter) -> None:
         """Start the workers, which capture an image for each row and fill it in."""
         self._rows = rows
@@ -103,16 +119,18 @@ class Camera:
         """Stop the camera. Its spool survives, but the images that it was preparing must be prepared again."""
         self._kills += 1
         self._up = False
-        for stream in self.streams:
-            stream.stop()
+        for stream in self._streams:
+            stream.close()
 
     def restart(self) -> None:
         """Reconnect a killed camera, and resume with the images that it has not prepared yet."""
         if self._up:
             return
         self._up = True
-        for stream in self.streams:
-            stream.start()
+        self._failover = Failover(len(self._streams), self._rng)
+        for request in self._spool:
+            self._failover.restore_request(request)
+        self.connect()
         self.start([row for row in self._rows if not row.split], self._completions)
 
     def _photograph(self, number: int) -> int:
@@ -128,9 +146,7 @@ class Camera:
             first_usable_size = next(filter(None, sizes), 0)
             seconds = self._compute.seconds("edge", [split], self._seed, self._name, -1)
             trials[split] = Trial(seconds, first_usable_size)
-        chooser = SplitChooser(trials, self._spec.arrivals.rate, self._compute.workers)
-        chooser.rtt = self.streams[0].rtt
-        return chooser
+        return SplitChooser(trials, self._spec.arrivals.rate, self._compute.workers)
 
     def _work(self, rows: Iterator[Request], kills: int) -> Generator[Any, None, None]:
         clock = self._clock
@@ -141,6 +157,7 @@ class Camera:
             if self._chooser:  # The choice must be made when the capture is due, which takes an event of its own.
                 yield clock.timeout(wait)
                 wait = 0
+                self._chooser.rtt = self._streams[self._failover.preferred or 0].rtt
                 split = self._chooser.choose()
             seconds = self._compute.seconds("edge", (split,), self._seed, row.camera, row.number)
             yield clock.timeout(wait + seconds)
@@ -176,12 +193,15 @@ class Camera:
     def _execute(self, commands: Iterable[Command]) -> None:
         for command in commands:
             if isinstance(command, Send):
-                self.streams[command.cloud].send(self._spool[command.request])
+                self._streams[command.cloud].send(self._spool[command.request])
             else:  # The twin's clouds store no records, so a withdrawal is confirmed at once and costs nothing.
                 self._failover.confirm_withdrawal(command.cloud, command.request)
 
     def _update_health(self, cloud: int, healthy: bool) -> None:
         self._execute(self._failover.set_health(cloud, healthy))
+
+    def _close_stream(self, cloud: int) -> None:
+        self._failover.close_stream(cloud)
 
     def _retry(self, event: Any) -> None:
         self._execute(self._failover.retry(event.value))
@@ -198,8 +218,6 @@ class Camera:
         del self._spool[row.number]
         self._spool_bytes -= row.bytes_up
         self._completions.count_finished()
-        # The ACKs of the answer count as uplink traffic.
-        self.streams[cloud].connection.up.unbooked += HEADERS * (image.answer_bytes // SEGMENT + 1)
         if not image.gradable:
             row.mark_rejected(image.answer_bytes)
             return

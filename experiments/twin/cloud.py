@@ -1,7 +1,7 @@
 """The twin's cloud, which drives the real cloud's dispatcher core with SimPy."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from ...cloud.backlog import ServiceClass
 from ...cloud.dispatcher import Dispatcher
@@ -26,14 +26,13 @@ class Image:
         self.gradable = gradable
 
 
-class Call:
-    """One gRPC call from a camera to a cloud. When it breaks, every attempt on it is lost."""
+class Caller(Protocol):
+    """The cloud's end of a gRPC call. When it breaks, every attempt on it is lost."""
 
-    __slots__ = ("broken", "reply")
+    broken: bool
 
-    def __init__(self, reply: Callable[["Attempt", int], None]) -> None:
-        self.reply = reply  # This sends the camera an answer of so many bytes.
-        self.broken = False
+    def reply(self, attempt: "Attempt", size: int) -> None:
+        """Send the camera an answer of so many bytes."""
 
 
 class Attempt:
@@ -41,7 +40,7 @@ class Attempt:
 
     __slots__ = ("call", "finished_at", "image", "received_at", "shed", "started_at")
 
-    def __init__(self, image: Image, call: Call) -> None:
+    def __init__(self, image: Image, call: Caller) -> None:
         self.image = image
         self.call = call
         self.shed = False

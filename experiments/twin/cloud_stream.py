@@ -1,159 +1,167 @@
-"""The twin's model of a camera's gRPC stream to one cloud: its overheads, when it breaks, and how soon it reopens."""
+"""The twin's counterpart of the camera's `CloudStream`: when a stream counts as silent, and how it is reopened."""
 
-import math
+import random
 from collections.abc import Callable, Generator
+from functools import partial
 from typing import Any
 
 from ...cloud.backlog import ServiceClass
+from ...dataplane.event_queue import Alarm
 from ...edge import retry
-from ...proto.stream import CHUNK_BYTES
 from ...topologies.network import Endpoint
-from .cloud import Attempt, Call, Cloud, Image
-from .connection import Connection, World
-
-# Python, gRPC and TLS take these times to send and receive a message, as the emulator shows between two hosts of one
-# switch. Only the first chunk's bytes count, since the work on later ones overlaps with their transmission.
-_SECONDS_PER_MESSAGE = 0.0013
-_SECONDS_PER_BYTE = 15e-9
-
-_GRPC_FRAMING_BYTES = 24  # This includes HTTP/2's framing of a chunk.
-_TLS_RECORD_BYTES = 16_384
-_TLS_FRAMING_BYTES = 22
-_HANDSHAKE_ROUND_TRIPS = 4  # There is one each for the probe of the port, TCP, TLS and the call.
-_PATH_POLL_INTERVAL = 0.1  # A dead path is checked this many seconds apart.
-# These last seconds of the silence timeout fall between two of TCP's retransmission timeouts. A path that comes back
-# during them is too late to save the stream.
-_RETRANSMISSION_GAP = 0.5
-
-
-def _processing_seconds(size: int) -> float:
-    return _SECONDS_PER_MESSAGE + _SECONDS_PER_BYTE * (size if size < CHUNK_BYTES else CHUNK_BYTES)
-
-
-def _framed_bytes(size: int) -> int:
-    return size + _GRPC_FRAMING_BYTES + _TLS_FRAMING_BYTES * (size // _TLS_RECORD_BYTES + 1)
+from .call import SYN_BYTES, Call
+from .cloud import Attempt, Cloud, Image
+from .fabric import Application, Fabric
 
 
 class SimulatedStream:
-    """The counterpart of the real camera's `CloudStream`. It begins open.
+    """A camera's stream to one cloud. Each callback gets `cloud_number` as its first argument.
 
-    Each callback gets `cloud_number` as its first argument. `on_close` is called whenever the stream closes.
-    `on_health` is called when it breaks or reopens, but not while its camera is down.
+    `on_close` is called whenever the stream closes, and `on_health` whenever `healthy` is set while its camera is up.
     """
 
     def __init__(
         self,
-        world: World,
+        fabric: Fabric,
         ends: tuple[Endpoint, Endpoint],
         cloud: Cloud,
         cloud_number: int,
         service: ServiceClass,
+        rng: random.Random,
         on_answer: Callable[[int, Attempt], None],
         on_health: Callable[[int, bool], None],
         on_close: Callable[[int], None],
     ) -> None:
-        self._clock = world.clock
-        self._rng = world.rng
+        self.healthy = False
+        self.rtt = 0.0
+        self._fabric = fabric
+        self._clock = fabric.clock
+        self._ends = ends
         self._cloud = cloud
         self._cloud_number = cloud_number
         self._service = service
+        self._rng = rng
         self._on_answer = on_answer
         self._on_health = on_health
         self._on_close = on_close
-        self.connection = Connection(world, *ends, self._upload_arriving, self._answer_arriving, self._path_died)
-        self._call = Call(self._reply)
-        self._camera_up = True
-        self._detecting_silence = False
+        self._call: Call | None = None
         self._awaiting_reply = 0
-        self._busy_since = 0.0
+        self._silence = Alarm(self._clock.packets, self._notice_silence)
+        self._changes = 0  # What was planned before this last rose is no longer wanted.
         cloud.on_kill.append(self._cloud_died)
 
-    @property
-    def rtt(self) -> float:
-        """The round-trip time of a small message, including its processing at both ends."""
-        return self.connection.up.rtt + 2 * _SECONDS_PER_MESSAGE
+    def open(self) -> None:
+        """Start to open a call, without first probing the cloud's port."""
+        self._changes += 1
+        self._call = Call(
+            self._fabric, self._ends, self._cloud, self._service, self._opened, self._replied, self._was_reset
+        )
+        self._plan(retry.OPEN_TIMEOUT, self._reopen)
+
+    def close(self) -> None:
+        """Close the stream, and leave it so."""
+        self._changes += 1
+        self.healthy = False
+        self._awaiting_reply = 0
+        self._silence.clear()
+        if self._call:
+            self._call.end_at_camera()
+            self._call = None
+        self._on_close(self._cloud_number)
 
     def send(self, image: Image) -> None:
-        """Start to upload an image."""
+        assert self._call
         if not self._awaiting_reply:
-            self._busy_since = self._clock.now
+            self._silence.set(self._clock.now + retry.SILENCE_TIMEOUT)
         self._awaiting_reply += 1
-        self.connection.up.send(_framed_bytes(image.row.bytes_up), Attempt(image, self._call))
+        self._call.send(image)
 
-    def stop(self) -> None:
-        """Close the stream, because its camera was killed."""
-        self._camera_up = False
-        self._break()
+    def _plan(self, delay: float, action: Callable[[], None]) -> None:
+        self._clock.after(delay, self._carry_out, (self._changes, action))
 
-    def start(self) -> None:
-        """Open the stream for a restarted camera, whose first attempt needs no probe of the port."""
-        self._camera_up = True
-        self._clock.process(self._reconnect(self._call, 0, _HANDSHAKE_ROUND_TRIPS - 1))
+    def _carry_out(self, event: Any) -> None:
+        changes, action = event.value
+        if changes == self._changes:
+            action()
 
-    def _upload_arriving(self, delay: float, attempt: Attempt) -> None:
-        self._clock.after(delay + _processing_seconds(attempt.image.row.bytes_up), self._deliver_upload, attempt)
+    def _set_health(self, healthy: bool) -> None:
+        self._changes += 1
+        self.healthy = healthy
+        self._on_health(self._cloud_number, healthy)
 
-    def _deliver_upload(self, event: Any) -> None:
-        attempt = event.value
-        if not attempt.call.broken and self._cloud.up:
-            self._cloud.receive(attempt, self._service)
+    def _opened(self, event: Any) -> None:
+        if self._call and event.value is self._call:
+            self.rtt = self._call.rtt
+            self._set_health(True)
 
-    def _reply(self, attempt: Attempt, size: int) -> None:
-        if not attempt.call.broken:
-            self.connection.down.send(_framed_bytes(size), attempt)
-
-    def _answer_arriving(self, delay: float, attempt: Attempt) -> None:
-        self._clock.after(delay + _processing_seconds(attempt.image.answer_bytes), self._deliver_answer, attempt)
-
-    def _deliver_answer(self, event: Any) -> None:
-        attempt = event.value
-        if not attempt.call.broken:
+    def _replied(self, event: Any) -> None:
+        reply = event.value
+        is_answer = isinstance(reply, Attempt)
+        if (reply.call if is_answer else reply) is not self._call:
+            return
+        if is_answer:
             self._awaiting_reply -= 1
-            self._on_answer(self._cloud_number, attempt)
-
-    def _path_died(self) -> None:
-        if not self._detecting_silence:
-            self._detecting_silence = True
-            self._clock.process(self._detect_silence())
-
-    def _detect_silence(self) -> Generator[Any, None, None]:
-        """Break the stream if it awaits a reply for the silence timeout before its path comes back."""
-        died_at = self._clock.now
-
-        def seconds_left() -> float:
-            if not self._awaiting_reply:
-                return math.inf
-            return max(died_at, self._busy_since) + retry.SILENCE_TIMEOUT - self._clock.now
-
-        while not self.connection.alive or seconds_left() < _RETRANSMISSION_GAP:
-            if seconds_left() < 1e-9:
-                self._break()
-            yield self._clock.timeout(min(seconds_left(), _PATH_POLL_INTERVAL))
-        self._detecting_silence = False
+        if self._awaiting_reply:
+            self._silence.set(self._clock.now + retry.SILENCE_TIMEOUT)
+        else:
+            self._silence.clear()
+        if is_answer:
+            self._on_answer(self._cloud_number, reply)
+        if not self.healthy:
+            self._set_health(True)
 
     def _cloud_died(self) -> None:
-        """Break the stream when the reset from the cloud's host has reached the camera."""
-        _, return_path = self.connection.paths
-        self._clock.after(return_path.delay, lambda _: self._break())
+        if self._call:
+            self._call.end_at_cloud(self._clock.now)
 
-    def _break(self) -> None:
-        self._call.broken = True
-        self._call = Call(self._reply)
-        self._awaiting_reply = 0
-        self.connection.close()
-        self._on_close(self._cloud_number)
-        if self._camera_up:
-            delay = retry.reconnect_delay(self._rng) * retry.FIRST_RETRY_FACTOR
-            self._clock.process(self._reconnect(self._call, delay, _HANDSHAKE_ROUND_TRIPS))
-            self._on_health(self._cloud_number, False)
+    def _was_reset(self, event: Any) -> None:
+        if event.value is self._call:
+            self._reopen()
 
-    def _reconnect(self, call: Call, delay: float, round_trips: int) -> Generator[Any, None, None]:
-        """Open `call` once the cloud is reachable, unless a later break has replaced it by then."""
-        yield self._clock.timeout(delay)
-        while not call.broken and not (self.connection.alive and self._cloud.up):
-            round_trips = _HANDSHAKE_ROUND_TRIPS
-            yield self._clock.timeout(retry.reconnect_delay(self._rng))
-        yield self._clock.timeout(round_trips * self.rtt)
-        if not call.broken:
-            self.connection.open()
-            self._on_health(self._cloud_number, True)
+    def _reopen(self) -> None:
+        delay = retry.reconnect_delay(self._rng)
+        if self.healthy or self._awaiting_reply:
+            delay *= retry.FIRST_RETRY_FACTOR
+        self.close()
+        self._set_health(False)
+        self._plan(delay, partial(self._once_reachable, self.open))
+
+    def _notice_silence(self, now: float) -> None:
+        self._clock.at(now, self._carry_out, (self._changes, self._await_recovery))
+
+    def _await_recovery(self) -> None:
+        """Leave a silent stream open, unless it stays silent although its cloud is reachable."""
+        self._set_health(False)
+        self._once_reachable(partial(self._plan, retry.RECOVERY_TIMEOUT + self.rtt, self._reopen))
+
+    def _once_reachable(self, action: Callable[[], None]) -> None:
+        """Probe the cloud's port until it accepts a connection, and then do that."""
+        changes = self._changes
+
+        def succeed() -> None:
+            self._changes += 1
+            action()
+
+        def keep_probing() -> Generator[Any, None, None]:
+            while changes == self._changes:
+                self._probe(lambda _, now: self._clock.at(now, self._carry_out, (changes, succeed)))
+                yield self._clock.timeout(retry.reconnect_delay(self._rng))
+
+        self._clock.process(keep_probing())
+
+    def _probe(self, on_accept: Callable[[object, float], None]) -> None:
+        def answer_syn(_: object, now: float) -> None:
+            if self._cloud.up:
+                server.write(SYN_BYTES, "SYN-ACK", now)
+            else:
+                server.abort(now)
+
+        def give_up(_: object) -> None:
+            client.close()
+            server.close()
+
+        client, server = self._fabric.connect(
+            *self._ends, Application(on_accept, lambda _: None), Application(answer_syn, lambda _: None)
+        )
+        client.write(SYN_BYTES, "SYN", self._clock.now)
+        self._clock.after(retry.PROBE_TIMEOUT, give_up)

@@ -1,139 +1,152 @@
-"""The twin's pipes, and the path that a packet takes through them as links fail and devices move."""
+"""Joins the data plane's channels into the twin's network, and changes it as links fail and devices move."""
 
+import math
 import random
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from ...controller.policy import routing
-from ...controller.policy.routing import Demand, Router
-from ...dataplane.mac_scheduler import bearer_capacity
-from ...dataplane.scheduling_policies import BUILT_IN, SCHEDULERS
-from ...dataplane.wired_link import queue_capacity
-from ...topologies.network import Endpoint, Link, Network, Port
-from ...topologies.parameters import cell_parameters, link_parameters, slice_parameters
-from ...topologies.radio import DIRECTIONS, Direction
-from ...topologies.schema import Slice
+from ...controller.policy.routing import Demand, LinkSet, Router
+from ...controller.policy.rules import meter_burst
+from ...dataplane.simulation.forwarding import CellChannel, Device, Flow, Forwarder, Hop, LinkPort, RadioAccess, Route
+from ...dataplane.simulation.meter import Meter
+from ...dataplane.tcp.receiver import OnMessage
+from ...dataplane.tcp.socket import Socket, TcpSettings
+from ...dataplane.wired_link import WiredLink
+from ...topologies.changes import Handover
+from ...topologies.channels import Channels
+from ...topologies.network import Endpoint
+from ...topologies.parameters import link_parameters, slice_parameters
+from ...topologies.radio import Direction
+from ...topologies.schema import LinkSpec, Slice
+from ...topologies.traffic_counts import TrafficCounts
+from ..results.measurements import count_time_bins
+from ..scenario.model import Scenario
 from .clock import Clock
-from .lane import Hop
-from .path import Path
-from .pipe import Pipe
-from .radios import Radio, TracedRadio
-from .sharing import airtime_weights, favours_newcomers
-from .slots import Slots
 
-_MOST_CONTENDERS = 64  # devices of a cell that a plugin's scheduler is asked about by name
+# Between two wired devices of one switch the emulator is as fast as its host. This link stands for that.
+_DIRECT_LINK = link_parameters(LinkSpec.model_construct(rate=1e9, buffer=1.0))
+_DIRECT_SLICE = slice_parameters(Slice())
 
-Watcher = Callable[[float], None]  # told that its paths may have changed, and until when its device is off the air
+
+class Application(NamedTuple):
+    """What happens at one end of a connection. Both are given the packets' time."""
+
+    on_message: OnMessage
+    on_reset: Callable[[float], None]
 
 
 class Fabric:
-    def __init__(self, clock: Clock, network: Network, router: Router, seed: int) -> None:
-        self.network, self._router = network, router
-        self.cables = {end: Pipe(clock, link.channel(end), link.spec) for link in network.links for end in link.ends}
-        self.radios: dict[tuple[str, Direction], Radio] = {}
-        self._slots: dict[tuple[str, Direction], Slots] = {}
-        draw = random.Random(f"{seed} blocks").random
-        for name, cell in network.cells.items():
-            for way, word in DIRECTIONS.items():
-                title, trace = f"{name} {word}", cell.rate_traces.get(way)
-                varying = trace and len(trace.edges) > 2
-                pipe = TracedRadio(clock, title, cell, trace) if trace and varying else Radio(clock, title, cell)
-                pipe.head_starts = favours_newcomers(SCHEDULERS[cell.scheduler], cell.peak(way, 1))
-                self.radios[name, way], self._slots[name, way] = pipe, Slots(cell, way, draw)
-        self.cell_of = {endpoint: endpoint.cell for endpoint in network.endpoints.values()}
-        self.cut: set[Link] = set()
-        self.seen_down: set[Link] = set()  # by the switches
-        self.barred: set[Endpoint] = set()
-        self.routes = router.plan().paths  # in the switches' tables
-        self.avoided: frozenset[Link] = frozenset()  # by the detours there
-        self.watchers: dict[Endpoint, list[Watcher]] = defaultdict(list)
-        self.all_paths: dict[object, Path] = {}
-        self._present: dict[object, Path] = {}
-        self._hops: dict[object, Hop] = {}
-        self._weights = self._weigh()
-        self._default = Slice()
+    """The twin's switches, links, cells and devices, and the count of what they deliver."""
 
-    def _weigh(self) -> dict[tuple[str, Endpoint], float]:
-        """Each device's airtime beside the others', in every cell where they differ."""
-        members = defaultdict(list)
-        weights: dict[tuple[str, Endpoint], float] = {}
-        for endpoint in self.network.endpoints.values():
-            for name in endpoint.cells:
-                members[name].append(endpoint)
-        for name, devices in members.items():
-            cell = self.network.cells[name]
-            by_name = cell.scheduler not in BUILT_IN and len(devices) <= _MOST_CONTENDERS
-            kinds = {device: device.name if by_name else f"cqi{device.cqi * (not cell.trace)}" for device in devices}
-            rates = {kind: cell.capacity("U", device.cqi) for device, kind in kinds.items()}
-            if len(rates) > 1:
-                found = airtime_weights(SCHEDULERS[cell.scheduler], tuple(sorted(rates.items())))
-                weights |= {(name, device): found[kind] for device, kind in kinds.items()}
-        return weights
+    def __init__(self, scenario: Scenario, clock: Clock) -> None:
+        network = scenario.network
+        self.network = network
+        self.clock = clock
+        self.channels = Channels(network, scenario.seed)
+        self.channels.start_traces(0)
+        self.counts = TrafficCounts(network, scenario.duration, count_time_bins(scenario.duration))
+        self._tcp = TcpSettings(clock.packets, scenario.tcp, random.Random(f"{scenario.seed} tcp").random)
+        self._forwarder = Forwarder(clock.packets, self.counts.deliveries)
+        self.ports = {port: LinkPort(self._forwarder, link) for port, link in self.channels.links.items()}
+        self._cells = {
+            (cell, direction): CellChannel(self._forwarder, mac, self.switch_of(cell), direction == "U")
+            for (cell, direction), mac in self.channels.cells.items()
+        }
+        self.devices = {endpoint: self._make_device(endpoint) for endpoint in network.endpoints.values()}
+        self._add_meters()
 
-    def _lane(self, name: str) -> tuple[str | None, Slice]:
-        return (name, self.network.slices[name]) if self.network.slicing else (None, self._default)
+    def switch_of(self, cell: str) -> int:
+        return self.network.switches[self.network.cell_ports[cell].switch]
 
-    def _cable_hop(self, port: Port, name: str) -> Hop:
-        key, spec = self._lane(name)
-        if (port, key) not in self._hops:
-            link = self._router.link_at[port].spec
-            room = queue_capacity(link_parameters(link), slice_parameters(spec).mfbr / 8)
-            self._hops[port, key] = self.cables[port].hop(key, spec, link.rate / 8, room)
-        return self._hops[port, key]
+    def _radio_access(self, ue: Endpoint, cell: str, direction: Direction) -> RadioAccess:
+        return RadioAccess(self.clock.packets, self._cells[cell, direction], self.channels.bearers[ue, cell, direction])
 
-    def _radio_hop(self, device: Endpoint, way: Direction, name: str) -> list[Hop]:
-        if not (where := self.cell_of[device]):
-            return []
-        (key, spec), weight = self._lane(name), self._weights.get((where, device), 1)
-        if (known := (where, way, key, device.cqi, weight)) not in self._hops:
-            cell = self.network.cells[where]
-            room = bearer_capacity(cell_parameters(cell, way), device.cqi, slice_parameters(spec).mfbr / 8)
-            self._hops[known] = self.radios[where, way].hop(key, spec, cell.capacity(way, device.cqi) / 8, room, weight)
-        return [self._hops[known]]
+    def _make_device(self, endpoint: Endpoint) -> Device:
+        device = Device(self.network.switches[endpoint.port.switch])
+        if endpoint.cell:
+            device.uplink = self._radio_access(endpoint, endpoint.cell, "U")
+            device.downlink = self._radio_access(endpoint, endpoint.cell, "D")
+        return device
 
-    def _walk(self, demand: Demand) -> tuple[routing.Path, bool]:
-        """The ports that its packets leave by, and whether they arrive. A switch that finds one dead detours."""
-        router, route = self._router, self.routes.get(demand)
-        if route is None:
-            route = router.reverse(self.routes[Demand(demand.slice, demand.target, demand.source)])
-        for index, port in enumerate(route):
-            if router.link_at[port] in self.seen_down:
-                route = route[:index] + (router.detour(demand, port, self.avoided) or (port,))
-                break
-        return route, (self.cut | self.seen_down).isdisjoint(router.links(route))
+    def _add_meters(self) -> None:
+        """Meter the wired devices. A cell already holds its UEs to their slice's limit."""
+        for endpoint, limit in self.network.metered_endpoints().items():
+            if not endpoint.cell:
+                self.devices[endpoint].meter = Meter(limit, meter_burst(limit))
 
-    def _switch(self, device: Endpoint) -> str:
-        cell = self.cell_of[device]
-        return (self.network.cell_ports[cell] if cell else device.port).switch
+    def _add_direct_route(self, source: Endpoint, destination: Endpoint) -> None:
+        device = self.devices[source]
+        if device.direct_route or source.cell or destination.cell or source.port.switch != destination.port.switch:
+            return
+        link = WiredLink(_DIRECT_LINK, "")
+        device.direct_route = Route(Hop(LinkPort(self._forwarder, link), link.add_slice(_DIRECT_SLICE), None, None))
 
-    def path(self, source: Endpoint, target: Endpoint, name: str) -> Path:
-        """For traffic of that slice, as things are now."""
-        up, down = self._radio_hop(source, "U", name), self._radio_hop(target, "D", name)
-        demand, barred = Demand(name, self._switch(source), self._switch(target)), source in self.barred
-        if (place := (demand, barred, *up, *down)) not in self._present:
-            ports, alive = self._walk(demand)
-            hops, alive = (*up, *(self._cable_hop(port, name) for port in ports), *down), alive and not barred
-            if (identity := (demand, alive, hops)) not in self.all_paths:
-                cell, slots, request = self.cell_of[source] or self.cell_of[target], None, 0.0
-                if cell:
-                    slots = self._slots[cell, "U" if up else "D"]
-                    request = self.network.cells[cell].request_delay * bool(up and not self._lane(name)[1].low_latency)
-                self.all_paths[identity] = path = Path(hops, slots, request, alive, demand)
-                dead = (port for port in ports if self._router.link_at[port] in self.cut | self.seen_down)
-                path.broken_at = next((self.cables[port] for port in dead), None)
-            self._present[place] = self.all_paths[identity]
-        return self._present[place]
+    def flow(self, client: Endpoint, server: Endpoint, is_reply: bool = False) -> Flow:
+        """Return a new flow from a client to its server, or back."""
+        source, destination = (server, client) if is_reply else (client, server)
+        self._add_direct_route(source, destination)
+        counter = self.counts.counter(source, destination)
+        return Flow(self._forwarder, self.devices[source], self.devices[destination], str(client.slice), counter)
 
-    def changed(self) -> None:
-        self._present.clear()
-        for watcher in dict.fromkeys(watcher for watchers in self.watchers.values() for watcher in watchers):
-            watcher(0)
+    def connect(
+        self,
+        client: Endpoint,
+        server: Endpoint,
+        at_client: Application,
+        at_server: Application,
+        max_pacing_rate: float = math.inf,
+    ) -> tuple[Socket, Socket]:
+        """Return the client's and the server's socket of a new connection, on which nothing has been sent yet."""
+        forward = self.flow(client, server)
+        reverse = self.flow(client, server, is_reply=True)
+        client_socket = Socket(self._tcp, forward, *at_client, max_pacing_rate)
+        server_socket = Socket(self._tcp, reverse, *at_server, math.inf)
+        client_socket.pair_with(server_socket)
+        server_socket.pair_with(client_socket)
+        forward.socket = server_socket
+        reverse.socket = client_socket
+        return client_socket, server_socket
 
-    def hand_over(self, device: Endpoint, cell: str, until: float) -> None:
-        self.cell_of[device] = cell
-        for watcher in self.watchers[device]:
-            watcher(until)
+    def _lay_path(self, path: routing.Path, demand: Demand, detours: Mapping[object, routing.Path]) -> Hop | None:
+        hop = None
+        for port in reversed(path):
+            detour = self._lay_path(detours.get(port, ()), demand, {})
+            hop = Hop(self.ports[port], self.channels.link_slices[port][demand.slice], hop, detour)
+        return hop
 
-    def pipes(self) -> Iterator[Pipe]:
-        yield from self.cables.values()
-        yield from self.radios.values()
+    def route_of(self, demand: Demand) -> Route:
+        key = demand.slice, self.network.switches[demand.source], self.network.switches[demand.target]
+        return self._forwarder.routes.setdefault(key, Route(None))
+
+    def install_paths(self, router: Router, paths: Mapping[Demand, routing.Path], down: LinkSet) -> None:
+        """Send new packets by these paths. Those that are under way keep to the old ones."""
+        for demand, path in paths.items():
+            for directed, ports in ((demand, path), (demand.reverse(), router.reverse(path))):
+                detours: dict[object, routing.Path] = {}
+                if self.network.links_of:  # Finding detours is slow, and only a link's failure calls for them.
+                    detours = {port: router.detour(directed, port, down) or () for port in ports}
+                self.route_of(directed).first = self._lay_path(ports, directed, detours)
+
+    def _move_bearer(self, old: RadioAccess | None, new: RadioAccess, change: Handover) -> RadioAccess:
+        assert old
+        now = self.clock.now
+        packets = old.release(now)
+        new.bearer.ready_at = now + change.interruption
+        for packet in packets:
+            new.enqueue(packet, now)
+        return new
+
+    def hand_over(self, change: Handover) -> None:
+        """Move a UE and its buffers to another cell."""
+        ue = self.network.endpoints[change.name]
+        device = self.devices[ue]
+        device.uplink = self._move_bearer(device.uplink, self._radio_access(ue, change.cell, "U"), change)
+        device.downlink = self._move_bearer(device.downlink, self._radio_access(ue, change.cell, "D"), change)
+
+    def quarantine(self, camera: Endpoint) -> None:
+        """Drop all that a camera sends from now on, and what it has queued in its cell."""
+        device = self.devices[camera]
+        device.is_quarantined = True
+        if device.uplink:
+            device.uplink.release(self.clock.now)

@@ -11,7 +11,10 @@ CLOUDS = 3
 
 
 def connected(clouds=2):
-    return Failover(clouds, random.Random(0), connected=True)
+    failover = Failover(clouds, random.Random(0))
+    for cloud in range(clouds):
+        failover.set_health(cloud, True)
+    return failover
 
 
 def break_stream(failover, cloud):

@@ -6,7 +6,7 @@ import resource
 import socket
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from multiprocessing.connection import Connection
@@ -25,7 +25,7 @@ from .wiring import Wiring
 
 # A namespace copies these from its host, where the usual 4 MiB would hold TCP to 160 Mbit/s over a 200 ms round trip.
 _TCP_SETTINGS = {"tcp_rmem": f"4096 131072 {64 * 2**20}", "tcp_wmem": f"4096 16384 {32 * 2**20}"}
-_MAX_SINGLE_ENGINE_RATE = 200e6  # A UE with a faster uplink than this, in bit/s, calls for a second engine.
+_INBOX_BYTES = 2**22
 _TAP_QUEUE_FRAMES = 10_000  # This holds a sender's burst until the engine reads it.
 _TX_DROPPED_COLUMN = 11  # In /proc/net/dev, this counts the frames that were dropped before the engine read them.
 
@@ -37,17 +37,11 @@ def _start_ip_batch(commands: list[str]) -> "subprocess.Popen[str]":
         return subprocess.Popen(["ip", "-batch", "-"], stdin=script, stderr=subprocess.PIPE, text=True)
 
 
-def _switches_by_engine(network: Network) -> list[set[str]]:
-    """Return the switches of each link engine.
-
-    Two engines carry more than one, but take more CPU time, so only a network with a fast cell gets them.
-    """
-    switches = set(network.switches)
-    with_cells = {cell.at for cell in network.cells.values()}
-    uplinks = (network.cells[cell].capacity("U", ue.cqi) for ue in network.endpoints.values() for cell in ue.cells)
-    if max(uplinks, default=0) > _MAX_SINGLE_ENGINE_RATE and with_cells != switches:
-        return [with_cells, switches - with_cells]
-    return [switches]
+def _make_inbox() -> tuple[socket.socket, socket.socket]:
+    """Return the socket from which an engine reads the frames of other engines, and the one to which those write."""
+    reader, writer = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
+    writer.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _INBOX_BYTES)
+    return reader, writer
 
 
 class Emulation:
@@ -124,26 +118,31 @@ class Emulation:
         for process in processes:
             wait_for_success(process, "ip")
 
-    def start_engines(self, seed: int, commands: Connection, instant_switches: bool, captures: Path | None) -> None:
-        """Start one link engine or two. `commands` is the control plane's pipe to the engine that has the cells."""
+    def start_engines(
+        self, groups: Sequence[tuple[set[str], Connection]], seed: int, instant_switches: bool, captures: Path | None
+    ) -> None:
+        """Start a link engine for each group of switches. Each group has the control plane's pipe to its engine."""
         network = self.network
         changing_ports = {end for links in network.links_of.values() for link in links for end in link.ends}
+        self._inboxes = [_make_inbox() for _ in groups]
+        senders = {
+            switch: inbox[1] for (switches, _), inbox in zip(groups, self._inboxes, strict=True) for switch in switches
+        }
 
-        def run(switches: set[str], partner: socket.socket, pipes: list[Connection], parent: Connection) -> None:
+        def run(switches: set[str], commands: Connection, inbox: socket.socket, parent: Connection) -> None:
             carriers = {}
             for port in changing_ports:
                 if port.switch in switches:
                     with network_namespace(self.namespace(port.switch)):
                         carriers[port] = Carrier(self.mininet[port.switch].intfs[port.number].name).set
             wiring = Wiring(network, self._taps, seed, carriers, captures)
-            Engine(wiring, instant_switches, switches, partner).run(parent, *pipes)
+            other_engines = {switch: sender for switch, sender in senders.items() if switch not in switches}
+            Engine(wiring, self._taps, instant_switches, inbox, other_engines).run(parent, commands)
 
-        # Two engines cannot write one link's capture.
-        groups = [set(network.switches)] if captures else _switches_by_engine(network)
-        self._partners = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self.engines = [ChildProcess("engine", partial(run, groups[0], self._partners[0], [commands]), self.logs)]
-        if len(groups) > 1:
-            self.engines.append(ChildProcess("core-engine", partial(run, groups[1], self._partners[1], []), self.logs))
+        self.engines = []
+        for number, (group, (inbox, _)) in enumerate(zip(groups, self._inboxes, strict=True), 1):
+            name = "engine" if number == 1 else f"engine-{number}"
+            self.engines.append(ChildProcess(name, partial(run, *group, inbox), self.logs))
         for descriptor in self._taps.values():
             os.close(descriptor)
 

@@ -1,11 +1,6 @@
-"""The link engine, which carries real frames between TAP devices through the channels, and measures its own lateness.
+"""The link engine, which reads frames from TAP devices, and writes them to others when the data plane's relay says.
 
-A frame keeps the time at which it was due as it passes through a switch and into its next link. So the delays of this
-loop and of the switches do not add up along a path, and the gap between that time and the clock is the emulation's
-error. A switch is even handed frames early and in batches, since waking it costs far more than a frame does. Those
-frames wait on its far side until they are due.
-
-Two engines can share a network. Each has its own switches, and passes its partner the frames that cross over.
+Several engines can share a network. Each has its own switches, and passes the others the frames that cross over.
 """
 
 import gc
@@ -17,32 +12,28 @@ import select
 import socket
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, islice, repeat
+from itertools import islice, repeat
 from multiprocessing.connection import Connection
-from operator import itemgetter
 
-from ...dataplane.channel import Channel, merge_by_time, take_until
-from ...dataplane.constants import SLOT
-from ...dataplane.mac_scheduler import MacScheduler
+from ...dataplane.counting import FlowCounter
+from ...dataplane.relay.ports import TapPort
+from ...dataplane.relay.relay import MAX_BURST, MAX_LOOKAHEAD, Relay
 from ..changes import Change
-from .engine_stats import LATENESS_TOLERANCE, EngineStats, MeasurementWindow
+from ..network import Endpoint, Port
+from ..traffic_counts import TrafficCounts
+from .engine_stats import EngineStats, MeasurementWindow
 from .linux import request_real_time
-from .wiring import BFD_MAC, TapPort, Wiring
+from .wiring import Wiring, switch_of
 
 _HEARTBEAT = 0.002  # An idle engine wakes this often, or a stall would go unseen.
 _BATCHING_PAUSE = 0.0001  # Under load the engine sleeps this long, so that it and the switches work on batches.
-_SWITCH_LATENCY = 0.0004  # A switch takes about this long over a frame when its caches are cold.
-_MAX_LOOKAHEAD = 0.005  # A switch is handed no frame earlier than this.
-_MAX_BURST = 80  # A switch port gets at most this many frames in one pass, as its socket may hold only 90.
 _SETTLING_TIME = 0.1  # Nothing is batched for this long after an event, as a switch would apply rules that are too old.
 _MAX_FRAME_BYTES = 2048
 _MARSHAL_VERSION = 2  # Later versions spend time looking for objects that repeat.
-# The IP identification, the addresses and the transport header identify a frame, as no switch rewrites them.
-_FRAME_ID = itemgetter(slice(18, 20), slice(26, 54))
 
 
 @dataclass(frozen=True)
@@ -52,18 +43,6 @@ class BlockUe:
     name: str
 
 
-def _lead_and_lookahead(channel: Channel[TapPort], settled: bool) -> tuple[float, float]:
-    """Return how early to wake the switch at the end of a channel, and how far ahead to take frames for it.
-
-    The rest of the channel's delay is slack for frames that are offered late.
-    """
-    usable_delay = min(channel.min_delay, _MAX_LOOKAHEAD if settled else _SWITCH_LATENCY)
-    if isinstance(channel, MacScheduler):  # A UE's frames are never offered late. Neighbouring slots make one batch.
-        return max(min(_SWITCH_LATENCY, usable_delay), usable_delay - 3 * SLOT), usable_delay
-    lookahead = min(max(_SWITCH_LATENCY, channel.min_delay * 0.7), usable_delay)
-    return min(max(_SWITCH_LATENCY, lookahead / 4), lookahead), lookahead
-
-
 class Engine:
     """Carries the frames of some or all of a network's switches.
 
@@ -71,195 +50,167 @@ class Engine:
     """
 
     def __init__(
-        self, wiring: Wiring, instant_switches: bool, switches: Collection[str], partner: socket.socket
+        self,
+        wiring: Wiring,
+        taps: Mapping[Port | Endpoint, int],
+        instant_switches: bool,
+        inbox: socket.socket,
+        other_engines: Mapping[str, socket.socket],
     ) -> None:
-        """With `instant_switches`, a frame takes no emulated time to cross a switch.
+        """`taps` holds file descriptors, in the order of the wiring's ports.
 
-        That cannot be used if switches may hold frames for a controller, or copy them to several ports.
+        `other_engines` holds, for each switch that is not this engine's, a socket that leads to its engine's `inbox`.
         """
         self._wiring = wiring
-        self._instant_switches = instant_switches
-        self._partner = partner
-        partner.setblocking(False)
-        partner.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
-        self._own_ports = {port.descriptor: port for port in wiring.ports_at(switches)}
-        delivered_early = wiring.into_switches if instant_switches else []
-        self._leads = {
-            settled: {channel: _lead_and_lookahead(channel, settled) for channel in delivered_early}
-            for settled in (False, True)
-        }
-        self._busy: dict[Channel[TapPort], None] = {}  # An ordered set of the channels that may hold frames.
-        self._early: list[tuple[float, bytes, TapPort]] = []  # Frames that left a switch early, in order of time.
-        # These hold the due times of the frames now inside switches. They are aged out, as a switch may drop a frame.
-        self._in_switch: dict[object, float] = {}
-        self._in_switch_older: dict[object, float] = {}
+        self._owners = list(taps)
+        self._descriptors = list(taps.values())
+        self._inbox = inbox
+        self._other_engines = [other_engines.get(switch_of(owner)) for owner in taps]  # By port.
+        self._relay = Relay(wiring.ports, instant_switches, self._counter_for)
+        self._by_address = {int(endpoint.address): endpoint for endpoint in wiring.network.endpoints.values()}
+        self._counts = TrafficCounts(wiring.network, math.inf, 1)
+        self._measuring_since = time.monotonic()
+        self._spilled = 0
         self._changes: deque[tuple[float, Change]] = deque()
-        self._changed_at = 0.0
-        self._stats = EngineStats(wiring.network, MeasurementWindow(math.inf))
+        self._changed_at = -math.inf
 
-    def _write(self, port: TapPort, due_times: Sequence[float], frames: Sequence[bytes]) -> None:
-        try:
-            deque(map(os.write, repeat(port.descriptor), frames), maxlen=0)
-        except OSError:  # The interface was taken down at the Mininet prompt.
-            return
-        if port.capture:
-            deque(map(port.capture.record, due_times, frames), maxlen=0)
-        if port.on_switch and self._instant_switches:
-            self._in_switch.update(zip(map(_FRAME_ID, frames), due_times, strict=True))
-            return
-        self._stats.record_lateness(time.monotonic(), due_times)
-        if port.receiver:
-            self._stats.record_delivery(port.receiver, due_times, frames)
+    def _counter_for(self, port: int, address: int) -> FlowCounter:
+        receiver = self._owners[port]
+        source = self._by_address.get(address)
+        if source and isinstance(receiver, Endpoint):
+            return self._counts.counter(source, receiver)
+        return FlowCounter([])
 
-    def _deliver(self, arrivals: Iterable[tuple[float, bytes, TapPort]]) -> None:
-        for port, batch in groupby(arrivals, itemgetter(2)):
-            due_times, frames, _ = zip(*batch, strict=True)
-            if port.descriptor in self._own_ports:
-                self._write(port, due_times, frames)
-                continue
-            try:
-                self._partner.send(marshal.dumps((port.descriptor, due_times, frames), _MARSHAL_VERSION))
-            except BlockingIOError:
-                self._stats.spilled += len(frames)
+    def _read_port(self, port: TapPort, read: Callable[[], bytes | None], limit: int) -> int:
+        """Pass on the frames that wait at a TAP device, and return their number."""
+        now = time.monotonic()
+        frames = list(islice(iter(read, None), limit))
+        self._relay.receive(port, frames, now)
+        return len(frames)
 
-    def _read_partner(self) -> int:
-        """Deliver the frames that the other engine has passed over, and return their number."""
+    def _read_inbox(self) -> int:
+        """Take the frames that other engines have passed over, and return their number."""
         count = 0
         with suppress(BlockingIOError):
-            while count < _MAX_BURST:
-                descriptor, due_times, frames = marshal.loads(self._partner.recv(_MAX_BURST * (_MAX_FRAME_BYTES + 32)))
-                self._write(self._own_ports[descriptor], due_times, frames)
+            while count < MAX_BURST:
+                port, due_times, frames = marshal.loads(self._inbox.recv(MAX_BURST * (_MAX_FRAME_BYTES + 32)))
+                self._relay.deliver_batch(port, due_times, frames)
                 count += len(frames)
         return count
 
-    def _read_port(self, port: TapPort, read: Callable[[], bytes | None]) -> int:
-        """Pass on the frames that wait at a TAP device, and return their number."""
-        now = time.monotonic()
-        peer = port.peer
-        limit = _MAX_BURST if peer and peer.on_switch else 8 * _MAX_BURST
-        frames = list(islice(iter(read, None), limit))
-        if bfd_queue := port.bfd_queue:  # BFD frames have no earlier due time, as the switch has just made them.
-            bfd_queue.channel.offer((now, bfd_queue, frame) for frame in frames if frame.startswith(BFD_MAC))
-            self._busy[bfd_queue.channel] = None
-            frames = [frame for frame in frames if not frame.startswith(BFD_MAC)]
-        if not frames:
-            return 0
-        if port.on_switch and self._instant_switches:
-            due_times = list(map(self._in_switch.pop, map(_FRAME_ID, frames), repeat(0.0)))
-            if not all(due_times):
-                older = self._in_switch_older.pop
-                due_times = [due or older(_FRAME_ID(frame), now) for due, frame in zip(due_times, frames, strict=True)]
-            if peer:
-                merge_by_time(self._early, zip(due_times, frames, repeat(peer)))
-                return len(frames)
-            self._stats.record_lateness(now, due_times)
-        else:
-            due_times = [now] * len(frames)
-        if peer:
-            self._write(peer, due_times, frames)
-        else:
-            self._enqueue(port, due_times, frames)
-        return len(frames)
+    def _pass_over(self, port: TapPort, other_engine: socket.socket) -> None:
+        message = port.number, self._relay.due_times(port), self._relay.outgoing(port)
+        try:
+            other_engine.send(marshal.dumps(message, _MARSHAL_VERSION))
+        except BlockingIOError:
+            self._spilled += len(port.outbox)
+        port.outbox.clear()
 
-    def _enqueue(self, port: TapPort, due_times: Sequence[float], frames: Sequence[bytes]) -> None:
-        queues = map(port.queues.get, map(itemgetter(port.match_field), frames))
-        for queue, batch in groupby(zip(due_times, queues, frames, strict=True), itemgetter(1)):
-            if queue:
-                queue.channel.offer(batch)
-                self._busy[queue.channel] = None
+    def _write_outboxes(self) -> None:
+        relay = self._relay
+        for port in relay.ready:
+            if other_engine := self._other_engines[port.number]:
+                self._pass_over(port, other_engine)
                 continue
-            for due, _, frame in batch:
-                for fallback in port.fallback_queues(frame):
-                    fallback.channel.offer([(due, fallback, frame)])
-                    self._busy[fallback.channel] = None
+            try:
+                deque(map(os.write, repeat(self._descriptors[port.number]), relay.outgoing(port)), maxlen=0)
+            except OSError:  # The interface was taken down at the Mininet prompt.
+                port.outbox.clear()
+            relay.written(port, time.monotonic())
+        relay.ready.clear()
 
     def _process_due(self, now: float) -> float:
-        """Apply the changes and deliver the frames that are due, and return the time at which more may be."""
+        """Apply the changes and write the frames that are due, and return the time at which more may be."""
         changes = self._changes
-        early = self._early
         while changes and changes[0][0] <= now:
             self._changed_at, change = changes.popleft()
-            self._wiring.apply(change, self._changed_at)
-            self._busy = dict.fromkeys(self._wiring.channels.values())
-        if early:
-            self._deliver(take_until(early, now))
+            self._wiring.apply(change, self._relay, self._changed_at)
         next_change = changes[0][0] if changes else math.inf
-        settled = self._changed_at + _SETTLING_TIME < now < next_change - _MAX_LOOKAHEAD
-        leads = self._leads[settled]
-        soonest = min(now + _HEARTBEAT, next_change, early[0][0] if early else math.inf)
-        for channel in list(self._busy):
-            lead, lookahead = leads.get(channel, (0, 0))
-            wake_at = channel.next_event() - lead
-            if wake_at <= now:
-                self._deliver(channel.arrivals(now + lookahead, _MAX_BURST))
-                wake_at = channel.next_event() - lead
-            if wake_at < soonest:
-                soonest = wake_at
-            elif wake_at == math.inf:
-                del self._busy[channel]
-        return soonest
+        settled = self._changed_at + _SETTLING_TIME < now < next_change - MAX_LOOKAHEAD
+        wake_at = self._relay.collect(now, settled)
+        if self._relay.ready:
+            self._write_outboxes()
+        return min(wake_at, next_change, now + _HEARTBEAT)
+
+    def _start_measuring(self, window: MeasurementWindow) -> None:
+        network = self._wiring.network
+        self._counts = TrafficCounts(network, window.duration, window.bins)
+        self._relay.start_measuring(window.start, self._counts.deliveries)
+        self._measuring_since = time.monotonic()
+        self._spilled = 0
+        self._changes = deque((window.start + change.at, change) for change in network.changes)
+        self._wiring.channels.start_traces(window.start)
+
+    def _current_stats(self) -> EngineStats:
+        lateness = self._relay.lateness
+        delivered_by = self._counts.finish()
+        return EngineStats(
+            spilled=self._spilled,
+            lateness_histogram=lateness.histogram,
+            lateness_max=lateness.worst,
+            stalled_share=lateness.stalled_seconds / (time.monotonic() - self._measuring_since),
+            delivered=self._counts.uplink,
+            delivered_by=delivered_by,
+            downlink=self._counts.downlink,
+            unmarked=self._relay.unmarked.delivered,
+            dropped=self._wiring.channels.dropped(),
+            waits=self._wiring.channels.waits(),
+        )
 
     def _handle_command(self, pipe: Connection) -> int:
         """Carry out one command. Return 0, which is the number of frames read."""
-        wiring = self._wiring
         match pipe.recv():
             case MeasurementWindow() as window:
-                self._stats = EngineStats(wiring.network, window)
-                self._changes = deque((window.start + change.at, change) for change in wiring.network.changes)
-                wiring.start_traces(window.start)
+                self._start_measuring(window)
             case BlockUe(name):
-                wiring.block_ue(name, time.monotonic())
+                self._wiring.block_ue(name, time.monotonic())
             case _:
-                for capture in {port.capture for port in self._own_ports.values() if port.capture}:
+                for capture in self._wiring.captures:
                     capture.flush()
                 pipe.send(self._current_stats())
         return 0
 
-    def _current_stats(self) -> EngineStats:
-        self._stats.dropped = {
-            name: {"overflowed": channel.overflowed, "lost": channel.lost, "severed": channel.severed}
-            for name, channel in self._wiring.channels.items()
-        }
-        self._stats.waits = {
-            channel: {name: one.byte_seconds / one.sent_bytes for name, one in shapers.items() if one.sent_bytes}
-            for channel, shapers in self._wiring.shapers.items()
-        }
-        return self._stats
+    def _make_handlers(self, pipes: Sequence[Connection]) -> dict[int, Callable[[], int]]:
+        """Return, for each file descriptor, the function that reads it."""
+        ports = self._wiring.ports
+        handlers: dict[int, Callable[[], int]] = {self._inbox.fileno(): self._read_inbox}
+        handlers |= {pipe.fileno(): partial(self._handle_command, pipe) for pipe in pipes}
+        for port, descriptor, other_engine in zip(ports, self._descriptors, self._other_engines, strict=True):
+            if not other_engine:
+                read = partial(io.FileIO(descriptor).read, _MAX_FRAME_BYTES)
+                leads_into_switch = port.peer >= 0 and ports[port.peer].on_switch
+                limit = MAX_BURST if leads_into_switch else 8 * MAX_BURST
+                handlers[descriptor] = partial(self._read_port, port, read, limit)
+        return handlers
 
     def run(self, parent: Connection, *other_pipes: Connection) -> None:
         """Tell the parent whether the engine has real-time priority, and then carry frames until killed.
 
         Any of the pipes may send a `MeasurementWindow` or a `BlockUe`. Any other message asks for the `EngineStats`.
         """
-        gc.disable()  # Nothing here makes reference cycles, and a collection would be a stall.
-        handlers: dict[int, Callable[[], int]] = {self._partner.fileno(): self._read_partner}
-        handlers |= {pipe.fileno(): partial(self._handle_command, pipe) for pipe in (parent, *other_pipes)}
-        for descriptor, port in self._own_ports.items():
-            handlers[descriptor] = partial(self._read_port, port, partial(io.FileIO(descriptor).read, _MAX_FRAME_BYTES))
+        gc.disable()  # Frames make no reference cycles that outlive them, and a collection would be a stall.
+        handlers = self._make_handlers((parent, *other_pipes))
         poller = select.epoll()
         os.dup2(poller.fileno(), 0)  # Unlike epoll, select() waits to the microsecond, but only on low descriptors.
         for descriptor in handlers:
             poller.register(descriptor, select.EPOLLIN)
         parent.send(request_real_time())
-        # Longer pauses bunch TCP's acknowledgements, and are only worth that at the loads that take two engines.
-        max_pauses = 1 if len(self._own_ports) == len(self._wiring.ports) else 4
+        # Longer pauses bunch TCP's acknowledgements, and are only worth that at the loads that take several engines.
+        max_pauses = 4 if any(self._other_engines) else 1
         wake_at = time.monotonic()
-        aged_at = wake_at
+        may_have_input = True
         while True:
             frames_read = 0
-            for descriptor, _ in poller.poll(0):
-                frames_read += handlers[descriptor]()
+            if may_have_input:
+                for descriptor, _ in poller.poll(0):
+                    frames_read += handlers[descriptor]()
             now = time.monotonic()
-            if now - wake_at > LATENESS_TOLERANCE:
-                self._stats.record_stall(now - wake_at)
-            if now > aged_at + 1:
-                self._in_switch_older = self._in_switch
-                self._in_switch = {}
-                aged_at = now
+            self._relay.lateness.record_wake(now - wake_at)
             wake_at = max(self._process_due(now), now)
+            may_have_input = True
             if wake_at == now:  # More is due than one pass may deliver.
                 os.sched_yield()  # This lets the switches run, as they have the same priority.
-            elif frames_read > 2:
+            elif frames_read > 16:
                 time.sleep(_BATCHING_PAUSE * min(1 + frames_read / 16, max_pauses))
             else:
-                select.select([0], [], [], max(wake_at - time.monotonic(), 0))
+                may_have_input = bool(select.select([0], [], [], max(wake_at - time.monotonic(), 0))[0])

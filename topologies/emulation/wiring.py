@@ -1,220 +1,148 @@
-"""Decides which queue a frame enters, by the interface that it came from, and applies failures and handovers."""
+"""Joins a network's channels to its TAP ports, and applies failures and handovers to them."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from ...dataplane.channel import Channel, Queue, SliceShaper
-from ...dataplane.mac_scheduler import Bearer, CellSlice, MacScheduler
 from ...dataplane.parameters import SliceParameters
-from ...dataplane.wired_link import WiredLink
-from ..changes import Change, Handover, LinkChange, LinkFailure, LinkRestore
-from ..network import Endpoint, Link, Network, Port
-from ..parameters import cell_parameters, link_parameters, slice_parameters
+from ...dataplane.relay.frames import BearerInlet, Feed, Inlet, LinkInlet
+from ...dataplane.relay.ports import GnbTap, LinkTap, TapPort, UeTap
+from ...dataplane.relay.relay import Relay
+from ..changes import Change, Handover, LinkChange, LinkFailure
+from ..channels import Channels
+from ..network import DSCP_VALUES, Endpoint, Link, Network, Port
 from ..radio import DIRECTIONS, Direction
-from ..schema import Slice
 from .pcap import Capture
 
-# These are the positions of fields in an Ethernet frame that carries IPv4 or ARP.
-_DESTINATION_MAC = slice(0, 6)
-_ETHERTYPE = slice(12, 14)
-_TYPE_OF_SERVICE = slice(15, 16)
-_SOURCE_ADDRESS = slice(26, 30)
-_ARP_SENDER = slice(22, 32)
-
-_ARP = b"\x08\x06"
-BFD_MAC = bytes.fromhex("002320000001")  # Open vSwitch sends BFD to this address.
 # BFD goes ahead of all other traffic, as on a real switch. Otherwise a flood would look like a failure.
 _BFD_CLASS = SliceParameters(priority=0, gfbr=math.inf, mfbr=math.inf, configured_grant=False)
 
 
-@dataclass(eq=False, slots=True)
-class TapPort:
-    """The TAP device through which a switch port or an endpoint's interface meets the link engine."""
-
-    descriptor: int
-    on_switch: bool
-    receiver: str = ""  # The endpoint under whose name the frames that arrive here are counted.
-    capture: Capture | None = None  # This records the frames that arrive here.
-    peer: "TapPort | None" = None  # The other end of a direct wire, which has no channel.
-    # A frame from this port enters the queue that `queues` holds for the bytes at `match_field`. If there is none, it
-    # enters those that `fallback_queues` returns.
-    match_field: slice = field(default_factory=lambda: slice(0))
-    queues: "dict[bytes, Queue[TapPort]]" = field(default_factory=dict)
-    fallback_queues: "Callable[[bytes], Iterable[Queue[TapPort]]]" = lambda _: ()
-    bfd_queue: "Queue[TapPort] | None" = None
+def switch_of(owner: Port | Endpoint) -> str:
+    """Return the switch that has that port, or that the endpoint is behind."""
+    return owner.switch if isinstance(owner, Port) else owner.port.switch
 
 
 class Wiring:
-    """The channels of a network, joined to its TAP devices."""
+    """The TAP ports of a network, numbered in the order of `owners`, with the channels between them."""
 
     def __init__(
         self,
         network: Network,
-        taps: Mapping[Port | Endpoint, int],
+        owners: Iterable[Port | Endpoint],
         seed: int,
         carriers: Mapping[Port, Callable[[bool], None]],
         captures: Path | None = None,
     ) -> None:
-        """Build the channels. `taps` holds file descriptors, and `carriers` the functions that set ports' carriers."""
+        """`carriers` holds the functions that set ports' carriers."""
         self.network = network
-        self.ports = {owner: TapPort(descriptor, isinstance(owner, Port)) for owner, descriptor in taps.items()}
-        self.channels: dict[str, Channel[TapPort]] = {}
-        self.shapers: dict[str, dict[str, SliceShaper]] = {}  # By channel and slice.
-        self.into_switches: list[Channel[TapPort]] = []
+        self.channels = Channels(network, seed)
+        self.captures: list[Capture] = []
+        self._numbers = {owner: number for number, owner in enumerate(owners)}
         self._carriers = carriers
-        self._seed = seed
-        self._captures = captures
-        self._wired_links: dict[Link, list[WiredLink[TapPort]]] = defaultdict(list)
-        self._mac_schedulers: dict[tuple[str, Direction], MacScheduler[TapPort]] = {}
-        self._bearers: dict[tuple[Endpoint, str, Direction], Bearer[TapPort]] = {}
+        self._capture_folder = captures
+        self._link_feeds: dict[Port, Feed] = {}
+        self._bearers: dict[tuple[Endpoint, str, Direction], BearerInlet] = {}
+        self._gnbs = {cell: GnbTap(self._numbers[port]) for cell, port in network.cell_ports.items()}
+        self._ues: dict[Endpoint, UeTap] = {}
         self._serving_cell: dict[Endpoint, str] = {}
         self._blocked: set[Endpoint] = set()
-        self._default_slice = slice_parameters(Slice())
-        self._slices = {name: slice_parameters(spec) for name, spec in network.slices.items()}
+        ports: list[TapPort] = list(self._gnbs.values())
         for link in network.links:
-            self._add_link(link)
-        for name in network.cells:
-            self._add_cell(name)
+            ports += self._add_link(link)
+        self._add_cells()
         for endpoint in network.endpoints.values():
-            self.ports[endpoint].receiver = endpoint.name
-            if endpoint.cell:
-                self._attach_ue(endpoint, endpoint.cell)
-            else:
-                self._wire_directly(endpoint)
+            ports += [self._add_ue(endpoint, endpoint.cell)] if endpoint.cell else self._wire_directly(endpoint)
+        self.ports = sorted(ports, key=lambda port: port.number)
 
-    def _capture(self, name: str) -> Capture | None:
-        return Capture(self._captures / f"{name}.pcap") if self._captures else None
+    def _capture(self, name: str) -> Callable[[float, bytes], None] | None:
+        if not self._capture_folder:
+            return None
+        self.captures.append(Capture(self._capture_folder / f"{name}.pcap"))
+        return self.captures[-1].record
 
-    def _wire_directly(self, endpoint: Endpoint) -> None:
+    def _wire_directly(self, endpoint: Endpoint) -> list[TapPort]:
         capture = self._capture(f"wired-{endpoint.name}")
-        ends = self.ports[endpoint], self.ports[endpoint.port]
+        ends = [TapPort(self._numbers[endpoint], False), TapPort(self._numbers[endpoint.port], True)]
         for near, far in (ends, ends[::-1]):
-            near.peer = far
+            near.peer = far.number
             near.capture = capture
+        return ends
 
-    def _add_link(self, link: Link) -> None:
+    def _add_link(self, link: Link) -> list[TapPort]:
         capture = self._capture(f"link-{link.name}")
-        for near, far in (link.ends, link.ends[::-1]):
-            name = link.channel(near)
-            source = self.ports[near]
-            target = self.ports[far]
-            channel = WiredLink[TapPort](link_parameters(link.spec), f"{self._seed} {name}")
-            self.channels[name] = channel
-            self.into_switches.append(channel)
-            self._wired_links[link].append(channel)
-            default_queue = channel.queue(self._default_slice, target)
-            self.shapers[name] = dict.fromkeys(self.network.slices, default_queue.shaper)
-            source.capture = capture
-            source.match_field = _TYPE_OF_SERVICE
-            source.queues = {bytes([type_of_service]): default_queue for type_of_service in range(256)}
-            if self.network.slicing:
-                for slice_name, dscp in self.network.dscp.items():
-                    queue = channel.queue(self._slices[slice_name], target)
-                    self.shapers[name][slice_name] = queue.shaper
-                    source.queues |= {bytes([dscp << 2 | ecn]): queue for ecn in range(4)}
+        taps: list[TapPort] = []
+        for port in link.ends:
+            channel = self.channels.links[port]
+            feed = Feed(channel, True)
+            target = self._numbers[link.peer_port(port)]
+            by_dscp: list[Inlet] = [LinkInlet(feed, target, channel, self.channels.unmarked[port])] * DSCP_VALUES
+            for name, link_slice in self.channels.link_slices[port].items():
+                by_dscp[self.network.dscp[name]] = LinkInlet(feed, target, channel, link_slice)
+            tap = LinkTap(self._numbers[port])
+            tap.by_dscp = by_dscp
+            tap.capture = capture
             if link.bfd:
-                source.bfd_queue = channel.queue(_BFD_CLASS, target)
+                tap.bfd = LinkInlet(feed, target, channel, channel.add_slice(_BFD_CLASS))
+            self._link_feeds[port] = feed
+            taps.append(tap)
+        return taps
 
-    def _add_cell(self, cell: str) -> None:
-        network = self.network
-        gnb_port = self.ports[network.cell_ports[cell]]
-        ues = [endpoint for endpoint in network.endpoints.values() if cell in endpoint.cells]
-        for direction, direction_name in DIRECTIONS.items():
-            name = f"{cell} {direction_name}"
-            mac = MacScheduler[TapPort](cell_parameters(network.cells[cell], direction), f"{self._seed} {name}")
-            self.channels[name] = mac
-            self._mac_schedulers[cell, direction] = mac
-            if network.slicing:
-                slices = {slice_name: CellSlice(parameters) for slice_name, parameters in self._slices.items()}
-            else:
-                slices = dict.fromkeys(network.slices, CellSlice(self._default_slice))
-            self.shapers[name] = dict(slices)
-            for ue in ues:
-                target = gnb_port if direction == "U" else self.ports[ue]
-                self._bearers[ue, cell, direction] = mac.bearer(ue.name, slices[str(ue.slice)], ue.cqi, target)
-        self.into_switches.append(self._mac_schedulers[cell, "U"])
-        gnb_port.capture = self._capture(f"cell-{cell}")
-        gnb_port.match_field = _DESTINATION_MAC
-        gnb_port.fallback_queues = partial(self._broadcast_queues, cell, ues)
+    def _add_cells(self) -> None:
+        for cell, gnb in self._gnbs.items():
+            gnb.capture = self._capture(f"cell-{cell}")
+        feeds = {
+            (cell, direction): Feed(mac, direction == "U") for (cell, direction), mac in self.channels.cells.items()
+        }
+        for (ue, cell, direction), bearer in self.channels.bearers.items():
+            target = self._gnbs[cell].number if direction == "U" else self._numbers[ue]
+            mac = self.channels.cells[cell, direction]
+            self._bearers[ue, cell, direction] = BearerInlet(feeds[cell, direction], target, mac, bearer)
 
-    def _broadcast_queues(self, cell: str, ues: Iterable[Endpoint], frame: bytes) -> list[Queue[TapPort]]:
-        """Return the downlink bearers of the UEs now on the cell, if the frame is a broadcast or a multicast."""
-        if not frame[0] & 1:
-            return []
-        return [self._bearers[ue, cell, "D"] for ue in ues if self._serving_cell[ue] == cell]
+    def _add_ue(self, ue: Endpoint, cell: str) -> TapPort:
+        self._ues[ue] = UeTap(self._numbers[ue], ue.mac, ue.address.packed)
+        self._attach_ue(ue, cell)
+        return self._ues[ue]
 
     def _attach_ue(self, ue: Endpoint, cell: str) -> None:
-        ue_port = self.ports[ue]
-        uplink = self._bearers[ue, cell, "U"]
+        downlink = self._bearers[ue, cell, "D"]
+        for visited in ue.cells:
+            self._gnbs[visited].by_mac[ue.mac] = downlink
+            self._gnbs[visited].served.pop(ue.mac, None)
+        self._gnbs[cell].served[ue.mac] = downlink
         self._serving_cell[ue] = cell
-        ue_port.capture = uplink.target.capture
-        for port in ue.ports:  # A gNB that the UE has left forwards what still comes for it, as over Xn.
-            self.ports[port].queues[ue.mac] = self._bearers[ue, cell, "D"]
-        if ue in self._blocked:
-            return
-        # The switch cannot tell a cell's UEs apart, so this is where each is held to its own source address.
-        own_addresses = ue.mac + ue.address.packed
-
-        def own_arp_only(frame: bytes) -> list[Queue[TapPort]]:
-            return [uplink] if frame[_ETHERTYPE] == _ARP and frame[_ARP_SENDER] == own_addresses else []
-
-        ue_port.match_field = _SOURCE_ADDRESS
-        ue_port.queues = {ue.address.packed: uplink}
-        ue_port.fallback_queues = own_arp_only
-
-    def ports_at(self, switches: Collection[str]) -> list[TapPort]:
-        """Return the TAP ports of those switches, and of the endpoints behind them."""
-        found = []
-        for owner, tap_port in self.ports.items():
-            switch_port = owner if isinstance(owner, Port) else owner.port
-            if switch_port.switch in switches:
-                found.append(tap_port)
-        return found
-
-    def start_traces(self, now: float) -> None:
-        """Make every cell's capacity trace begin at that time."""
-        for mac in self._mac_schedulers.values():
-            mac.trace_start = now
+        self._ues[ue].capture = self._gnbs[cell].capture
+        if ue not in self._blocked:
+            self._ues[ue].uplink = self._bearers[ue, cell, "U"]
 
     def block_ue(self, name: str, now: float) -> None:
         """Stop uplink grants for a quarantined UE, and discard what it has queued. A wired device is not affected."""
         ue = self.network.endpoints[name]
         if cell := self._serving_cell.get(ue):
             self._blocked.add(ue)
-            self.ports[ue].queues = {}
-            self.ports[ue].fallback_queues = lambda _: ()
-            self._mac_schedulers[cell, "U"].release(self._bearers[ue, cell, "U"], now)
+            self._ues[ue].uplink = None
+            self._bearers[ue, cell, "U"].release(now)
 
-    def apply(self, change: Change, now: float) -> None:
+    def apply(self, change: Change, relay: Relay, now: float) -> None:
         """Apply a handover or a change to a link. Other changes do not concern the link engine."""
         match change:
             case Handover():
-                self._hand_over(change, now)
+                self._hand_over(change, relay, now)
             case LinkChange():
                 self._change_links(change, now)
 
-    def _hand_over(self, handover: Handover, now: float) -> None:
+    def _hand_over(self, handover: Handover, relay: Relay, now: float) -> None:
         ue = self.network.endpoints[handover.name]
-        source_cell = self._serving_cell[ue]
         for direction in DIRECTIONS:
-            bearer = self._bearers[ue, handover.cell, direction]
-            bearer.ready_at = now + handover.interruption
-            unsent = self._mac_schedulers[source_cell, direction].release(
-                self._bearers[ue, source_cell, direction], now
-            )
-            bearer.channel.offer((at, bearer, frame) for at, frame in unsent)
+            inlet = self._bearers[ue, handover.cell, direction]
+            inlet.bearer.ready_at = now + handover.interruption
+            for frame in self._bearers[ue, self._serving_cell[ue], direction].release(now):
+                relay.offer(frame, inlet)
         self._attach_ue(ue, handover.cell)
 
     def _change_links(self, change: LinkChange, now: float) -> None:
-        for link in self.network.links_of[change]:
-            for channel, port in zip(self._wired_links[link], link.ends, strict=True):
-                if isinstance(change, LinkRestore):
-                    channel.restore(now)
-                else:
-                    channel.fail(now)
-                if set_carrier := self._carriers.get(port):
-                    set_carrier(not isinstance(change, LinkFailure))
+        for port in self.channels.ports_of(change):
+            self._link_feeds[port].catch_up(now)
+            if set_carrier := self._carriers.get(port):
+                set_carrier(not isinstance(change, LinkFailure))
+        self.channels.change_links(change, now)

@@ -12,13 +12,13 @@ from typing import Any
 
 from ...common.inputs import read_bytes, text_of
 from ...common.tables import is_workbook
-from ...dataplane.constants import FULL_FRAME
+from ...dataplane.constants import FULL_FRAME, MSS
 from ..units import RATE, TIME
 from .trace_steps import NoCapacityError, Steps
 from .trace_tables import read_table
 
 MAX_MIB = 32
-_FRAME_PER_PAYLOAD = FULL_FRAME / 1448  # iperf3 counts TCP's payload, and a cell counts whole frames.
+_FRAME_PER_PAYLOAD = FULL_FRAME / MSS  # iperf3 counts TCP's payload, and a cell counts whole frames.
 _IPERF_ROW = re.compile(r"^\[ *(\d+|SUM)\] +([\d.]+) *- *([\d.]+) +sec +([\d.]+) ([KMGT]?)Bytes(.*)$", re.MULTILINE)
 
 
