@@ -28,7 +28,10 @@ def compile_into(folder):
         (package / "__init__.py").write_text("")
         modules = [str(path) for path in sorted(package.rglob("*.py")) if path.name not in LEFT_INTERPRETED]
         extensions = mypycify(
-            ["--explicit-package-bases", *modules], opt_level="2", debug_level="0", group_name="opticnerve.dataplane.core"
+            ["--explicit-package-bases", *modules],
+            opt_level="2",
+            debug_level="0",
+            group_name="opticnerve.dataplane.core",
         )
         for extension in extensions:
             # Fusing a multiplication with an addition would round differently from the interpreter.

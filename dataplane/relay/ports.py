@@ -13,10 +13,12 @@ _ETHERTYPE: Final = 12
 _TYPE_OF_SERVICE: Final = 15
 _IP_IDENTIFICATION: Final = 18
 _ARP_SENDER: Final = 22
+_PROTOCOL: Final = 23
 _SOURCE_ADDRESS: Final = 26
 _DESTINATION_ADDRESS: Final = 30
 _TRANSPORT_HEADER: Final = 34
 _ARP: Final = 0x0806
+_UDP: Final = 17
 
 
 def _uint16(data: bytes, offset: int) -> int:
@@ -30,6 +32,10 @@ def source_address(data: bytes) -> int:
 
 def dscp(data: bytes) -> int:
     return data[_TYPE_OF_SERVICE] >> 2 if len(data) > _TYPE_OF_SERVICE else 0
+
+
+def is_udp(data: bytes) -> bool:
+    return len(data) > _PROTOCOL and data[_PROTOCOL] == _UDP
 
 
 def frame_id(data: bytes) -> int:
@@ -49,6 +55,8 @@ class TapPort:
         self.number = number
         self.on_switch = on_switch
         self.peer = -1
+        self.passes_udp_early = False
+        self.is_local = True  # Whether this engine reads it. Any engine may write to it.
         self.outbox: list[Frame] = []  # These have arrived, and wait to be written.
         self.counters: dict[int, FlowCounter] = {}  # An endpoint's port has one for each source address.
         self.capture: Callable[[float, bytes], None] | None = None  # This records the frames that arrive here.

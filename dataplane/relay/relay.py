@@ -13,7 +13,7 @@ from typing import Final, cast
 from ..counting import Deliveries, FlowCounter
 from .frames import Feed, Frame, FramesByTime, Inlet
 from .lateness import Lateness
-from .ports import BFD_MAC, TapPort, dscp, frame_id, source_address
+from .ports import BFD_MAC, TapPort, dscp, frame_id, is_udp, source_address
 
 MAX_BURST: Final = 80  # A switch port gets at most this many frames in one pass, as its socket may hold only 90.
 MAX_LOOKAHEAD: Final = 0.005  # A switch is handed no frame earlier than this.
@@ -41,9 +41,9 @@ class Relay:
         self._time_zero = math.inf
         self._busy: list[Feed] = []
         self._early = FramesByTime()  # These left a switch early, for a wired endpoint.
-        # These hold the frames now inside switches. They are aged out, as a switch may drop a frame.
-        self._in_switch: dict[int, Frame] = {}
-        self._in_switch_older: dict[int, Frame] = {}
+        # These hold the due times of the frames now inside switches. They are aged out, as a switch may drop a frame.
+        self._in_switch: dict[int, float] = {}
+        self._in_switch_older: dict[int, float] = {}
         self._aged_at = -math.inf
 
     def start_measuring(self, time_zero: float, deliveries: Deliveries) -> None:
@@ -62,10 +62,10 @@ class Relay:
         if port.peer >= 0:
             for frame in frames:
                 frame.target = port.peer
-                if was_early:
+                if was_early and not (port.passes_udp_early and is_udp(frame.data)):
                     self._early.add(frame)
                 else:
-                    self.deliver(frame)
+                    self._deliver(frame)
             return
         if was_early:
             self.lateness.record(frames, now)
@@ -82,14 +82,10 @@ class Relay:
         if data[0] == 0 and data.startswith(BFD_MAC):  # Every switch's BFD frames look alike.
             return Frame(data, now)
         key = frame_id(data)
-        frame = self._in_switch.pop(key, None)
-        if frame is None:
-            frame = self._in_switch_older.pop(key, None)
-        if frame is None:
-            return Frame(data, now)
-        frame.data = data
-        frame.size = len(data)
-        return frame
+        due = self._in_switch.pop(key, None)
+        if due is None:
+            due = self._in_switch_older.pop(key, now)
+        return Frame(data, due)
 
     def offer(self, frame: Frame, inlet: Inlet) -> None:
         """Have a frame enter that queue at its time."""
@@ -101,19 +97,12 @@ class Relay:
             feed.is_busy = True
             self._busy.append(feed)
 
-    def deliver(self, frame: Frame) -> None:
+    def _deliver(self, frame: Frame) -> None:
         """Put a frame in the outbox of its target."""
         port = self._ports[frame.target]
         if len(port.outbox) == 0:
             self.ready.append(port)
         port.outbox.append(frame)
-
-    def deliver_batch(self, target: int, due_times: list[float], batch: list[bytes]) -> None:
-        """Take over the frames that another engine has for one of this engine's ports."""
-        for index in range(len(batch)):
-            frame = Frame(batch[index], due_times[index])
-            frame.target = target
-            self.deliver(frame)
 
     def collect(self, now: float, may_batch: bool) -> float:
         """Fill the outboxes with what must be written now, and return the time at which there may be more."""
@@ -122,7 +111,7 @@ class Relay:
             self._in_switch = {}
             self._aged_at = now
         while self._early.first_time() <= now:
-            self.deliver(self._early.take())
+            self._deliver(self._early.take())
         soonest = self._coalesced_time()
         for index in range(len(self._busy) - 1, -1, -1):
             feed = self._busy[index]
@@ -157,15 +146,20 @@ class Relay:
                 packet = channel.take_arrival(now + lookahead)
                 if packet is None:
                     return feed.next_event() - lead
-                self.deliver(cast(Frame, packet))
+                self._deliver(cast(Frame, packet))
             return now
         return feed.next_event() - lead
 
     def outgoing(self, port: TapPort) -> list[bytes]:
         return [frame.data for frame in port.outbox]
 
-    def due_times(self, port: TapPort) -> list[float]:
-        return [frame.at for frame in port.outbox]
+    def due_times(self, port: TapPort) -> dict[int, float]:
+        """Return what another engine must `expect` if the port's switch is that engine's."""
+        return {frame_id(frame.data): frame.at for frame in port.outbox}
+
+    def expect(self, due_times: dict[int, float]) -> None:
+        """Note the frames that another engine is writing into one of this engine's switches."""
+        self._in_switch.update(due_times)
 
     def written(self, port: TapPort, now: float) -> None:
         """Note that a port's outbox has just been written, and empty it."""
@@ -175,8 +169,9 @@ class Relay:
             for frame in frames:
                 port.capture(frame.at, frame.data)
         if port.on_switch and self._instant_switches:
-            for frame in frames:
-                self._in_switch[frame_id(frame.data)] = frame
+            if port.is_local:
+                for frame in frames:
+                    self._in_switch[frame_id(frame.data)] = frame.at
             return
         self.lateness.record(frames, now)
         if not port.on_switch:

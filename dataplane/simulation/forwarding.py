@@ -7,8 +7,7 @@ from ..counting import Deliveries, FlowCounter
 from ..event_queue import EventQueue, Timer
 from ..mac_scheduler import MacScheduler
 from ..packet import Packet
-from ..tcp.segment import Output, TcpPacket
-from ..tcp.socket import Socket
+from ..tcp.segment import Output, Sink, TcpPacket
 from ..wired_link import LinkSlice, WiredLink
 from .meter import Meter
 
@@ -104,7 +103,8 @@ class RadioAccess:
 class Device:
     """An endpoint. A UE has an `uplink` and a `downlink` in its present cell, and a wired device has neither."""
 
-    def __init__(self, switch: int) -> None:
+    def __init__(self, address: str, switch: int) -> None:
+        self.address = address
         self.switch = switch  # The one to which the controller sends its traffic.
         self.uplink: RadioAccess | None = None
         self.downlink: RadioAccess | None = None
@@ -117,7 +117,7 @@ class Device:
 
 
 class Flow(Output):
-    """One direction of the traffic between two devices. With no `socket` at its end, its packets are only counted."""
+    """One direction of the traffic between two devices. With no `sink` at its end, its packets are only counted."""
 
     def __init__(
         self, forwarder: "Forwarder", source: Device, destination: Device, slice_name: str, counter: FlowCounter
@@ -126,7 +126,7 @@ class Flow(Output):
         self.destination = destination
         self.slice_name = slice_name
         self.counter = counter
-        self.socket: Socket | None = None
+        self.sink: Sink | None = None
         self.is_stray = False  # Whether the guard counts it against its source.
         self.is_permitted = True
         # These hold its last route, and the two switches for which that was found.
@@ -150,6 +150,7 @@ class Forwarder:
 
     def __init__(self, events: EventQueue, deliveries: Deliveries) -> None:
         self.routes: dict[tuple[str, int, int], Route] = {}
+        self.stray_sources: dict[Device, None] = {}  # Those whose counters have risen since this was last emptied.
         self._events = events
         self._deliveries = deliveries
         self._spare: Packet | None = None  # Delivered packets are used again, which is cheaper than making new ones.
@@ -173,6 +174,7 @@ class Forwarder:
         if flow.is_stray:
             source.stray_bytes += packet.size
             source.stray_packets += 1
+            self.stray_sources[source] = None
         if source.meter is not None and not source.meter.admits(packet.size, now):
             return False
         if flow.ingress != switch or flow.egress != flow.destination.switch:
@@ -215,8 +217,8 @@ class Forwarder:
     def deliver(self, packet: SimulatedPacket, now: float) -> None:
         flow = packet.flow
         self._deliveries.count(flow.counter, packet.size, now)
-        socket = flow.socket
-        if socket is not None:
-            socket.receive(packet, now)
+        sink = flow.sink
+        if sink is not None:
+            sink.receive(packet, now)
         packet.next = self._spare
         self._spare = packet

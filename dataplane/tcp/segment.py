@@ -46,6 +46,13 @@ class Output(ABC):
         """Send a packet, and return False if it was dropped at once."""
 
 
+class Sink(ABC):
+    """Whatever takes the packets that reach the end of a flow. It must not keep them."""
+
+    @abstractmethod
+    def receive(self, packet: TcpPacket, now: float) -> None: ...
+
+
 class Segment:
     """What the sender remembers of a segment until it is acknowledged."""
 

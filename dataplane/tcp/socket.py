@@ -11,7 +11,7 @@ from .rate_sampler import RateSampler
 from .receiver import OnMessage, Receiver
 from .rtt import RttEstimator
 from .scoreboard import Scoreboard
-from .segment import NONE, Output, Sack, TcpPacket
+from .segment import NONE, Output, Sack, Sink, TcpPacket
 from .sender import Sender
 
 
@@ -30,7 +30,7 @@ class TcpSettings:
         return Cubic(Scoreboard(rtt, sack, None), rtt, max_pacing_rate)
 
 
-class Socket:
+class Socket(Sink):
     """Its first message stands for the SYN or the SYN-ACK, so a connection begins with an exchange of those.
 
     `max_pacing_rate` is SO_MAX_PACING_RATE, in bytes a second.

@@ -46,7 +46,7 @@ class Testbed:
         # This comes only now, so that the control plane makes its own slow imports at the same time.
         from ...topologies.emulation.emulated_network import Emulation
 
-        self.emulation = Emulation(self.network, scenario.tcp, scratch, self.logs)
+        self.emulation = Emulation(self.network, scenario.tcp, scratch, self.logs, is_shell)
         self.emulation.start_engines(
             list(zip(groups, from_control_plane, strict=True)),
             scenario.seed,

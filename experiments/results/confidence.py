@@ -115,12 +115,14 @@ class Sample:
     @cached_property
     def _undisturbed(self) -> NDArray[np.bool_]:
         """A mask of the images that no scheduled change affected. Such a change is in every run, so is not chance."""
-        undisturbed = np.ones(len(self), bool)
-        for change_time in self.scheduled:
-            caught = (self.captured <= change_time) & (change_time < self.answered)
-            settled = self.answered[caught & np.isfinite(self.answered)].max(initial=change_time)
-            undisturbed &= ~caught & ~((change_time <= self.captured) & (self.captured < settled))
-        return undisturbed
+        changes = np.array([-math.inf, *self.scheduled, math.inf])
+        is_caught = changes[np.searchsorted(changes, self.captured)] < self.answered
+        # An image is also affected if it was captured before all that the last change caught were answered.
+        last_change = changes[np.searchsorted(changes, self.captured, "right") - 1]
+        finite_answers = np.where(np.isfinite(self.answered), self.answered, -math.inf)
+        latest_answers = np.maximum.accumulate(np.append(-math.inf, finite_answers))
+        settled = latest_answers[np.searchsorted(self.captured, last_change, "right")]
+        return np.asarray(~is_caught & (self.captured >= settled))
 
     def _observed_correlation_time(self, limit: float) -> float:
         """Return the correlation time that the latencies near the limit show."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...cloud.backlog import ServiceClass
+from ...dataplane.constants import TCP_HEADERS
 from ...dataplane.event_queue import Alarm
 from ...proto.stream import CHUNK_BYTES, FIRST_CHUNK_BYTES, HEARTBEAT_INTERVAL
 from ...topologies.network import Endpoint
@@ -16,6 +17,7 @@ _SECONDS_PER_MESSAGE = 0.0013
 _SECONDS_PER_BYTE = 15e-9
 
 SYN_BYTES = 8  # A SYN's options are this much longer than those of other segments.
+SYN_FRAME = TCP_HEADERS + SYN_BYTES
 # The camera and the cloud send these bytes in turn, as a capture shows: TCP's handshake, then TLS's with HTTP/2's
 # settings, and then the call's headers.
 _HANDSHAKE = (SYN_BYTES, SYN_BYTES, 1451, 1943, 769, 1573, 302, 122)

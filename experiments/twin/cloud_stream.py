@@ -1,7 +1,7 @@
 """The twin's counterpart of the camera's `CloudStream`: when a stream counts as silent, and how it is reopened."""
 
 import random
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,9 +9,10 @@ from ...cloud.backlog import ServiceClass
 from ...dataplane.event_queue import Alarm
 from ...edge import retry
 from ...topologies.network import Endpoint
-from .call import SYN_BYTES, Call
+from .call import Call
 from .cloud import Attempt, Cloud, Image
-from .fabric import Application, Fabric
+from .fabric import Fabric
+from .port_probe import PortProbe
 
 
 class SimulatedStream:
@@ -45,6 +46,7 @@ class SimulatedStream:
         self._on_health = on_health
         self._on_close = on_close
         self._call: Call | None = None
+        self._probe: PortProbe | None = None
         self._awaiting_reply = 0
         self._silence = Alarm(self._clock.packets, self._notice_silence)
         self._changes = 0  # What was planned before this last rose is no longer wanted.
@@ -52,7 +54,7 @@ class SimulatedStream:
 
     def open(self) -> None:
         """Start to open a call, without first probing the cloud's port."""
-        self._changes += 1
+        self._cancel_plans()
         self._call = Call(
             self._fabric, self._ends, self._cloud, self._service, self._opened, self._replied, self._was_reset
         )
@@ -60,7 +62,7 @@ class SimulatedStream:
 
     def close(self) -> None:
         """Close the stream, and leave it so."""
-        self._changes += 1
+        self._cancel_plans()
         self.healthy = False
         self._awaiting_reply = 0
         self._silence.clear()
@@ -76,6 +78,12 @@ class SimulatedStream:
         self._awaiting_reply += 1
         self._call.send(image)
 
+    def _cancel_plans(self) -> None:
+        self._changes += 1
+        if self._probe:
+            self._probe.stop()
+            self._probe = None
+
     def _plan(self, delay: float, action: Callable[[], None]) -> None:
         self._clock.after(delay, self._carry_out, (self._changes, action))
 
@@ -85,7 +93,7 @@ class SimulatedStream:
             action()
 
     def _set_health(self, healthy: bool) -> None:
-        self._changes += 1
+        self._cancel_plans()
         self.healthy = healthy
         self._on_health(self._cloud_number, healthy)
 
@@ -136,32 +144,4 @@ class SimulatedStream:
 
     def _once_reachable(self, action: Callable[[], None]) -> None:
         """Probe the cloud's port until it accepts a connection, and then do that."""
-        changes = self._changes
-
-        def succeed() -> None:
-            self._changes += 1
-            action()
-
-        def keep_probing() -> Generator[Any, None, None]:
-            while changes == self._changes:
-                self._probe(lambda _, now: self._clock.at(now, self._carry_out, (changes, succeed)))
-                yield self._clock.timeout(retry.reconnect_delay(self._rng))
-
-        self._clock.process(keep_probing())
-
-    def _probe(self, on_accept: Callable[[object, float], None]) -> None:
-        def answer_syn(_: object, now: float) -> None:
-            if self._cloud.up:
-                server.write(SYN_BYTES, "SYN-ACK", now)
-            else:
-                server.abort(now)
-
-        def give_up(_: object) -> None:
-            client.close()
-            server.close()
-
-        client, server = self._fabric.connect(
-            *self._ends, Application(on_accept, lambda _: None), Application(answer_syn, lambda _: None)
-        )
-        client.write(SYN_BYTES, "SYN", self._clock.now)
-        self._clock.after(retry.PROBE_TIMEOUT, give_up)
+        self._probe = PortProbe(self._fabric, self._ends, self._cloud, self._rng, action)

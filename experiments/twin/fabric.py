@@ -47,10 +47,10 @@ class Fabric:
         self.channels.start_traces(0)
         self.counts = TrafficCounts(network, scenario.duration, count_time_bins(scenario.duration))
         self._tcp = TcpSettings(clock.packets, scenario.tcp, random.Random(f"{scenario.seed} tcp").random)
-        self._forwarder = Forwarder(clock.packets, self.counts.deliveries)
-        self.ports = {port: LinkPort(self._forwarder, link) for port, link in self.channels.links.items()}
+        self.forwarder = Forwarder(clock.packets, self.counts.deliveries)
+        self.ports = {port: LinkPort(self.forwarder, link) for port, link in self.channels.links.items()}
         self._cells = {
-            (cell, direction): CellChannel(self._forwarder, mac, self.switch_of(cell), direction == "U")
+            (cell, direction): CellChannel(self.forwarder, mac, self.switch_of(cell), direction == "U")
             for (cell, direction), mac in self.channels.cells.items()
         }
         self.devices = {endpoint: self._make_device(endpoint) for endpoint in network.endpoints.values()}
@@ -63,7 +63,7 @@ class Fabric:
         return RadioAccess(self.clock.packets, self._cells[cell, direction], self.channels.bearers[ue, cell, direction])
 
     def _make_device(self, endpoint: Endpoint) -> Device:
-        device = Device(self.network.switches[endpoint.port.switch])
+        device = Device(str(endpoint.address), self.network.switches[endpoint.port.switch])
         if endpoint.cell:
             device.uplink = self._radio_access(endpoint, endpoint.cell, "U")
             device.downlink = self._radio_access(endpoint, endpoint.cell, "D")
@@ -80,14 +80,14 @@ class Fabric:
         if device.direct_route or source.cell or destination.cell or source.port.switch != destination.port.switch:
             return
         link = WiredLink(_DIRECT_LINK, "")
-        device.direct_route = Route(Hop(LinkPort(self._forwarder, link), link.add_slice(_DIRECT_SLICE), None, None))
+        device.direct_route = Route(Hop(LinkPort(self.forwarder, link), link.add_slice(_DIRECT_SLICE), None, None))
 
     def flow(self, client: Endpoint, server: Endpoint, is_reply: bool = False) -> Flow:
         """Return a new flow from a client to its server, or back."""
         source, destination = (server, client) if is_reply else (client, server)
         self._add_direct_route(source, destination)
         counter = self.counts.counter(source, destination)
-        return Flow(self._forwarder, self.devices[source], self.devices[destination], str(client.slice), counter)
+        return Flow(self.forwarder, self.devices[source], self.devices[destination], str(client.slice), counter)
 
     def connect(
         self,
@@ -104,8 +104,8 @@ class Fabric:
         server_socket = Socket(self._tcp, reverse, *at_server, math.inf)
         client_socket.pair_with(server_socket)
         server_socket.pair_with(client_socket)
-        forward.socket = server_socket
-        reverse.socket = client_socket
+        forward.sink = server_socket
+        reverse.sink = client_socket
         return client_socket, server_socket
 
     def _lay_path(self, path: routing.Path, demand: Demand, detours: Mapping[object, routing.Path]) -> Hop | None:
@@ -117,7 +117,7 @@ class Fabric:
 
     def route_of(self, demand: Demand) -> Route:
         key = demand.slice, self.network.switches[demand.source], self.network.switches[demand.target]
-        return self._forwarder.routes.setdefault(key, Route(None))
+        return self.forwarder.routes.setdefault(key, Route(None))
 
     def install_paths(self, router: Router, paths: Mapping[Demand, routing.Path], down: LinkSet) -> None:
         """Send new packets by these paths. Those that are under way keep to the old ones."""

@@ -1,8 +1,9 @@
 """Measures the sizes of uploads and answers with the real pipeline, and caches them for later runs."""
 
+import threading
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,16 +17,10 @@ from ...proto import wire_pb2 as wire
 from ...retina.photo import UnusablePhotoError
 from .. import payloads as workload
 from ..scenario.workload import Cameras
+from .size_cache import Payload, cached, file_digest
 
 LIVE_POOL = 256  # A `live` camera uses at most this many photographs, where the emulator would use all of them.
-
-
-class Payload(NamedTuple):
-    """The sizes in bytes of one upload and of its answer."""
-
-    up: int  # This leaves out the patient's values, and is 0 if the camera rejects the photograph.
-    down: int = 0  # This leaves out the request's number.
-    graded: bool = False
+_SHARED_SETUP = threading.Lock()
 
 
 class _File(NamedTuple):
@@ -44,15 +39,29 @@ class PayloadKey(NamedTuple):
     live_cloud: bool
 
 
+@lru_cache(maxsize=64)
+def _model_digest(model: str | Path, modified_at: int) -> str:
+    """`modified_at` is only part of the cache's key. A model's name is in its payloads, and so is in its digest."""
+    return model if isinstance(model, str) else f"{model_name_of(model)} {file_digest(model)}"
+
+
 @lru_cache(maxsize=8192)
+def _sizes(key: PayloadKey) -> Payload:
+    photograph = file_digest(key.photograph.path) if isinstance(key.photograph, _File) else key.photograph
+    content = photograph, key.split, _model_digest(key.model, key.modified_at), key.live_cloud
+    return cached(content, partial(_measure, key))
+
+
 def _measure(key: PayloadKey) -> Payload:
     photograph, split, model, _, live_cloud = key
+    with _SHARED_SETUP:  # What the threads share is made only once.
+        stock_answers = workload.stock_answers(model)
+        if isinstance(photograph, _File):
+            read: Callable[[], bytes] = photograph.path.read_bytes
+        else:
+            seed, number = photograph
+            read = workload.built_in_readers(seed)[number]
     name = model_name_of(model)
-    if isinstance(photograph, _File):
-        read: Callable[[], bytes] = photograph.path.read_bytes
-    else:
-        seed, number = photograph
-        read = workload.built_in_readers(seed)[number]
     try:
         submission = workload.prepare(read, split, name)
     except UnusablePhotoError:
@@ -60,7 +69,7 @@ def _measure(key: PayloadKey) -> Payload:
     size = submission.ByteSize()
     answer = wire.Answer(received_at=1, started_at=1, finished_at=1)
     submission.patient.update(values_read_by(name, synthetic_patient("")))
-    stock = workload.stock_answers(model)[submission.WhichOneof("eye")]
+    stock = stock_answers[submission.WhichOneof("eye")]
     answer.MergeFrom(workload.answer(model, submission) if live_cloud else stock)
     return Payload(size, answer.ByteSize(), answer.HasField("assessment"))
 
@@ -89,7 +98,7 @@ class Payloads:
 
         @cache
         def payload(index: int, split: str) -> Payload:
-            sizes = _measure(key(index, split))
+            sizes = _sizes(key(index, split))
             return sizes._replace(up=sizes.up + volume_bytes) if sizes.up else sizes
 
         self.key = cache(key)
@@ -98,9 +107,5 @@ class Payloads:
 
 def precompute_sizes(payload_keys: Collection[PayloadKey]) -> None:
     """Fill the cache of sizes, on all cores."""
-    for key in payload_keys:  # What the threads share is made first, so that it is made only once.
-        workload.stock_answers(key.model)
-        if not isinstance(key.photograph, _File):
-            workload.built_in_readers(key.photograph[0])
     with ThreadPoolExecutor(loky.cpu_count()) as threads:
-        list(threads.map(_measure, payload_keys))
+        list(threads.map(_sizes, payload_keys))

@@ -2,15 +2,15 @@
 
 import random
 from collections import deque
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Iterable
 from typing import Any
 
 from ...controller.policy.guard import CameraCounters
 from ...controller.policy.rebalancing import LOW_WATERMARK, RATE_WINDOW
 from ...controller.policy.routing import Plan
 from ...controller.policy.state import POLL_INTERVAL, ControllerState
-from ...dataplane.simulation.forwarding import LinkPort
-from ...topologies.network import Endpoint, Port
+from ...dataplane.simulation.forwarding import Device, LinkPort
+from ...topologies.network import Port
 from .control import Control
 from .fabric import Fabric
 
@@ -19,20 +19,20 @@ _POLLS_IN_WINDOW = round(RATE_WINDOW / POLL_INTERVAL) + 1
 _Steps = Generator[Any, None, None]
 
 
+def _camera_counts(cameras: Iterable[Device]) -> dict[str, CameraCounters]:
+    return {camera.address: CameraCounters(camera.stray_bytes, camera.stray_packets) for camera in cameras}
+
+
 class _Poller:
     """The polling of one life of the controller."""
 
-    def __init__(
-        self, fabric: Fabric, control: Control, state: ControllerState, attackers: Collection[Endpoint]
-    ) -> None:
+    def __init__(self, fabric: Fabric, control: Control, state: ControllerState, attackers: Collection[Device]) -> None:
         self.state = state
         self._fabric = fabric
         self._clock = fabric.clock
         self._control = control
         self._delay = control.settings.delay
-        self._attackers = attackers
         self._is_guarding = control.settings.guard and any(one.service for one in fabric.network.conversations)
-        self._camera_counts: dict[str, CameraCounters] = {}
         self._plan: Plan | None = None  # The one for which `ports` was last found.
         self.ports: list[Port] = []
         self._link_ports: list[LinkPort] = []
@@ -43,6 +43,8 @@ class _Poller:
         self._held_readings: deque[tuple[float, list[int]]] = deque(maxlen=_POLLS_IN_WINDOW)
         self._last_reading: list[int] = []
         self._quiet_polls = _POLLS_IN_WINDOW
+        if self._is_guarding:  # The first counts only set each camera's baseline.
+            state.review_cameras(self._clock.now, POLL_INTERVAL, _camera_counts(attackers))
 
     def _one_way(self) -> _Steps:
         if self._delay:
@@ -53,18 +55,16 @@ class _Poller:
         if not self._is_guarding:
             return
         yield from self._one_way()
-        has_changed = self._read_cameras() != self._camera_counts
+        stray_sources = self._fabric.forwarder.stray_sources
+        has_changed = bool(stray_sources)
         yield from self._one_way()
         if has_changed:
             yield from self._one_way()
-            self._camera_counts = self._read_cameras()
+            counts = _camera_counts(stray_sources)
+            stray_sources.clear()
             yield from self._one_way()
             if self._control.state is self.state:
-                self.state.review_cameras(self._clock.now, interval, self._camera_counts)
-
-    def _read_cameras(self) -> dict[str, CameraCounters]:
-        devices = ((camera, self._fabric.devices[camera]) for camera in self._attackers)
-        return {str(camera.address): CameraCounters(one.stray_bytes, one.stray_packets) for camera, one in devices}
+                self.state.review_cameras(self._clock.now, interval, counts)
 
     def _find_ports(self) -> None:
         """Follow a change of paths. Ports stay in the list, because a link that traffic has left must be seen idle."""
@@ -126,7 +126,7 @@ class _Poller:
                 yield from self._one_way()
 
 
-def poll_counters(fabric: Fabric, control: Control, attackers: Collection[Endpoint], seed: int) -> _Steps:
+def poll_counters(fabric: Fabric, control: Control, attackers: Collection[Device], seed: int) -> _Steps:
     """Poll for as long as the run lasts. The real controller's polls are not in step with the run's clock either."""
     clock = fabric.clock
     poller = None

@@ -88,7 +88,7 @@ class _Simulation:
         attackers = {}
         for attack, until, clouds in scenario.attacks():
             plan_attack(self._fabric, attack, until, endpoints[clouds[0]])
-            attackers[attack.name] = endpoints[attack.name]
+            attackers[attack.name] = self._fabric.devices[endpoints[attack.name]]
         self._clock.process(poll_counters(self._fabric, self._control, attackers.values(), scenario.seed))
 
     def _node(self, name: str) -> Cloud | Camera:

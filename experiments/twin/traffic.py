@@ -3,18 +3,17 @@
 import math
 from collections.abc import Sequence
 
-from ...dataplane.constants import FULL_FRAME, MSS, TCP_HEADERS
+from ...dataplane.constants import FULL_FRAME, MSS
 from ...dataplane.simulation.forwarding import Flow
 from ...dataplane.simulation.udp_source import UdpSource
 from ...dataplane.traffic import ConstantRate
 from ...topologies.changes import SCAN_PROBE_RATE, FloodStart, ScanStart
 from ...topologies.network import Endpoint
 from ..scenario.workload import Traffic
-from .call import SYN_BYTES
+from .call import SYN_BYTES, SYN_FRAME
 from .fabric import Application, Fabric
 
 _ENDLESS_BYTES = 2**60
-_SYN_FRAME = TCP_HEADERS + SYN_BYTES
 
 
 def _send_udp(fabric: Fabric, flows: list[Flow], rate: float, start: float, stop: float, frame_size: int) -> None:
@@ -68,4 +67,4 @@ def plan_attack(fabric: Fabric, attack: FloodStart | ScanStart, until: float, cl
     to_others = fabric.flow(camera, cloud)
     to_others.is_stray = True
     to_others.is_permitted = False
-    _send_udp(fabric, [to_cloud, to_others], SCAN_PROBE_RATE * _SYN_FRAME * 8, attack.at, until, _SYN_FRAME)
+    _send_udp(fabric, [to_cloud, to_others], SCAN_PROBE_RATE * SYN_FRAME * 8, attack.at, until, SYN_FRAME)

@@ -30,11 +30,11 @@ _TAP_QUEUE_FRAMES = 10_000  # This holds a sender's burst until the engine reads
 _TX_DROPPED_COLUMN = 11  # In /proc/net/dev, this counts the frames that were dropped before the engine read them.
 
 
-def _start_ip_batch(commands: list[str]) -> "subprocess.Popen[str]":
+def _start_batch(program: str, commands: list[str]) -> "subprocess.Popen[str]":
     with tempfile.TemporaryFile("w+") as script:
         script.write("\n".join(commands))
         script.seek(0)
-        return subprocess.Popen(["ip", "-batch", "-"], stdin=script, stderr=subprocess.PIPE, text=True)
+        return subprocess.Popen([program, "-batch", "-"], stdin=script, stderr=subprocess.PIPE, text=True)
 
 
 def _make_inbox() -> tuple[socket.socket, socket.socket]:
@@ -47,10 +47,11 @@ def _make_inbox() -> tuple[socket.socket, socket.socket]:
 class Emulation:
     """The namespaces, interfaces, switches and link engines of a running network."""
 
-    def __init__(self, network: Network, tcp: str, scratch: Path, logs: Path) -> None:
+    def __init__(self, network: Network, tcp: str, scratch: Path, logs: Path, is_shell: bool) -> None:
         """Make the namespaces and their interfaces. `tcp` is the endpoints' congestion control."""
         self.network = network
         self.logs = logs
+        self._is_shell = is_shell
         _, max_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(max_files, 65536), max_files))
         Mininet.inited = True  # Otherwise Mininet would change the host's sysctls.
@@ -111,12 +112,15 @@ class Emulation:
         processes = []
         for node, commands in batches.items():
             with network_namespace(node.pid):
-                processes.append(_start_ip_batch(commands))
+                processes.append(_start_batch("ip", commands))
                 if node.name in network.endpoints:
                     for name, value in _TCP_SETTINGS.items():
                         Path("/proc/sys/net/ipv4", name).write_text(value)
+                else:  # A TAP device never pushes back, so a queueing discipline would only cost time.
+                    names = [interface.name for interface in node.intfList() if isinstance(interface, Tap)]
+                    processes.append(_start_batch("tc", [f"qdisc replace dev {name} root noqueue" for name in names]))
         for process in processes:
-            wait_for_success(process, "ip")
+            wait_for_success(process, "iproute2")
 
     def start_engines(
         self, groups: Sequence[tuple[set[str], Connection]], seed: int, instant_switches: bool, captures: Path | None
@@ -136,6 +140,8 @@ class Emulation:
                     with network_namespace(self.namespace(port.switch)):
                         carriers[port] = Carrier(self.mininet[port.switch].intfs[port.number].name).set
             wiring = Wiring(network, self._taps, seed, carriers, captures)
+            if not self._is_shell:
+                wiring.deliver_udp_early()
             other_engines = {switch: sender for switch, sender in senders.items() if switch not in switches}
             Engine(wiring, self._taps, instant_switches, inbox, other_engines).run(parent, commands)
 
@@ -161,7 +167,9 @@ class Emulation:
             self.relay = ChildProcess("control-channel", partial(relay, listeners, control_delay), self.logs)
         protocol = "ssl" if tls else "tcp"
         files = {name: switch_tls.files for name, switch_tls in tls.items()}
-        start_switches(self.mininet.switches, f"{protocol}:{CONTROL_HOST}:{CONTROL_PORT}", self.logs, files)
+        start_switches(
+            self.mininet.switches, f"{protocol}:{CONTROL_HOST}:{CONTROL_PORT}", self.logs, files, self._is_shell
+        )
         granted = [engine.receive() for engine in self.engines]  # Every engine's reply must be read.
         self._real_time = all(granted)
 

@@ -1,6 +1,7 @@
 """The link engine, which reads frames from TAP devices, and writes them to others when the data plane's relay says.
 
-Several engines can share a network. Each has its own switches, and passes the others the frames that cross over.
+Several engines can share a network. Each has its own switches, and reads only their ports. It writes the
+frames that cross over straight into the next switch, and sends that switch's engine their due times.
 """
 
 import gc
@@ -19,6 +20,7 @@ from functools import partial
 from itertools import islice, repeat
 from multiprocessing.connection import Connection
 
+from ...dataplane.constants import FULL_FRAME
 from ...dataplane.counting import FlowCounter
 from ...dataplane.relay.ports import TapPort
 from ...dataplane.relay.relay import MAX_BURST, MAX_LOOKAHEAD, Relay
@@ -29,10 +31,12 @@ from .engine_stats import EngineStats, MeasurementWindow
 from .linux import request_real_time
 from .wiring import Wiring, switch_of
 
-_HEARTBEAT = 0.002  # An idle engine wakes this often, or a stall would go unseen.
+# An idle engine wakes this often, or a stall would go unseen. A UDP sender, which wakes it anyway, is a little quicker.
+_HEARTBEAT = 0.0025
 _BATCHING_PAUSE = 0.0001  # Under load the engine sleeps this long, so that it and the switches work on batches.
 _SETTLING_TIME = 0.1  # Nothing is batched for this long after an event, as a switch would apply rules that are too old.
-_MAX_FRAME_BYTES = 2048
+_MAX_FRAME_BYTES = FULL_FRAME + 8  # This allows for two VLAN tags.
+_MAX_MESSAGE_BYTES = 32 * MAX_BURST
 _MARSHAL_VERSION = 2  # Later versions spend time looking for objects that repeat.
 
 
@@ -66,6 +70,8 @@ class Engine:
         self._descriptors = list(taps.values())
         self._inbox = inbox
         self._other_engines = [other_engines.get(switch_of(owner)) for owner in taps]  # By port.
+        for port, other_engine in zip(wiring.ports, self._other_engines, strict=True):
+            port.is_local = not other_engine
         self._relay = Relay(wiring.ports, instant_switches, self._counter_for)
         self._by_address = {int(endpoint.address): endpoint for endpoint in wiring.network.endpoints.values()}
         self._counts = TrafficCounts(wiring.network, math.inf, 1)
@@ -81,39 +87,30 @@ class Engine:
             return self._counts.counter(source, receiver)
         return FlowCounter([])
 
-    def _read_port(self, port: TapPort, read: Callable[[], bytes | None], limit: int) -> int:
+    def _read_port(self, port: TapPort, read: Callable[[], bytes | None], limit: int, has_inbox: bool) -> int:
         """Pass on the frames that wait at a TAP device, and return their number."""
         now = time.monotonic()
         frames = list(islice(iter(read, None), limit))
+        if has_inbox:  # Another engine sends the due times before it writes the frames, so they are there by now.
+            self._read_inbox()
         self._relay.receive(port, frames, now)
         return len(frames)
 
-    def _read_inbox(self) -> int:
-        """Take the frames that other engines have passed over, and return their number."""
-        count = 0
+    def _read_inbox(self) -> None:
         with suppress(BlockingIOError):
-            while count < MAX_BURST:
-                port, due_times, frames = marshal.loads(self._inbox.recv(MAX_BURST * (_MAX_FRAME_BYTES + 32)))
-                self._relay.deliver_batch(port, due_times, frames)
-                count += len(frames)
-        return count
-
-    def _pass_over(self, port: TapPort, other_engine: socket.socket) -> None:
-        message = port.number, self._relay.due_times(port), self._relay.outgoing(port)
-        try:
-            other_engine.send(marshal.dumps(message, _MARSHAL_VERSION))
-        except BlockingIOError:
-            self._spilled += len(port.outbox)
-        port.outbox.clear()
+            while True:
+                self._relay.expect(marshal.loads(self._inbox.recv(_MAX_MESSAGE_BYTES)))
 
     def _write_outboxes(self) -> None:
         relay = self._relay
         for port in relay.ready:
-            if other_engine := self._other_engines[port.number]:
-                self._pass_over(port, other_engine)
-                continue
             try:
+                if other_engine := self._other_engines[port.number]:
+                    other_engine.send(marshal.dumps(relay.due_times(port), _MARSHAL_VERSION))
                 deque(map(os.write, repeat(self._descriptors[port.number]), relay.outgoing(port)), maxlen=0)
+            except BlockingIOError:
+                self._spilled += len(port.outbox)
+                port.outbox.clear()
             except OSError:  # The interface was taken down at the Mininet prompt.
                 port.outbox.clear()
             relay.written(port, time.monotonic())
@@ -173,14 +170,17 @@ class Engine:
     def _make_handlers(self, pipes: Sequence[Connection]) -> dict[int, Callable[[], int]]:
         """Return, for each file descriptor, the function that reads it."""
         ports = self._wiring.ports
-        handlers: dict[int, Callable[[], int]] = {self._inbox.fileno(): self._read_inbox}
-        handlers |= {pipe.fileno(): partial(self._handle_command, pipe) for pipe in pipes}
-        for port, descriptor, other_engine in zip(ports, self._descriptors, self._other_engines, strict=True):
-            if not other_engine:
+        handlers: dict[int, Callable[[], int]] = {pipe.fileno(): partial(self._handle_command, pipe) for pipe in pipes}
+        others = {switch_of(owner) for owner, port in zip(self._owners, ports, strict=True) if not port.is_local}
+        links = self._wiring.network.links
+        fed_by_others = {end.switch for link in links for end in link.ends if link.peer_port(end).switch in others}
+        for port, owner, descriptor in zip(ports, self._owners, self._descriptors, strict=True):
+            if port.is_local:
                 read = partial(io.FileIO(descriptor).read, _MAX_FRAME_BYTES)
                 leads_into_switch = port.peer >= 0 and ports[port.peer].on_switch
                 limit = MAX_BURST if leads_into_switch else 8 * MAX_BURST
-                handlers[descriptor] = partial(self._read_port, port, read, limit)
+                has_inbox = port.on_switch and switch_of(owner) in fed_by_others
+                handlers[descriptor] = partial(self._read_port, port, read, limit, has_inbox)
         return handlers
 
     def run(self, parent: Connection, *other_pipes: Connection) -> None:

@@ -13,7 +13,7 @@ _PACKAGES = {
     "openvswitch-switch": ("ovs-vswitchd", "ovsdb-server", "ovsdb-tool"),
     "mininet": ("mnexec",),
     "net-tools": ("ifconfig",),
-    "iproute2": ("ip", "ss"),
+    "iproute2": ("ip", "ss", "tc"),
     "util-linux": ("unshare", "setpriv"),
     "mount": ("mount",),
 }

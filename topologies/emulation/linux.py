@@ -12,6 +12,7 @@ from pathlib import Path
 _CLONE_NEWNET = 0x40000000
 _TUNSETIFF = 0x400454CA
 _TUNSETPERSIST = 0x400454CB
+_TUNSETSNDBUF = 0x400454D4
 _IFF_TAP = 0x0002
 _IFF_NO_PI = 0x1000
 _RTM_SETLINK = 19
@@ -21,6 +22,8 @@ _IFLA_LINKMODE = 17
 _IF_OPER_DORMANT = 5
 _IF_OPER_UP = 6
 _SO_RCVBUFFORCE = 33
+_SOL_PACKET = 263
+_PACKET_IGNORE_OUTGOING = 23
 _SYS_PIDFD_GETFD = 438
 _SYS_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 _CAP_NET_ADMIN = 12
@@ -50,6 +53,8 @@ def open_tap(name: str) -> int:
     """Make a TAP device in the current namespace, and return its non-blocking file descriptor."""
     descriptor = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
     fcntl.ioctl(descriptor, _TUNSETIFF, struct.pack("16sH22x", name.encode(), _IFF_TAP | _IFF_NO_PI))
+    # With any limit on its buffer, the device makes packets from the slab cache, and not from pages that it must clear.
+    fcntl.ioctl(descriptor, _TUNSETSNDBUF, struct.pack("i", 2**30))
     # Persistent devices are removed with their namespace, all at once. Closing would take 27 ms for each in turn.
     fcntl.ioctl(descriptor, _TUNSETPERSIST, 1)
     return descriptor
@@ -72,10 +77,11 @@ class Carrier:
         self._netlink.send(struct.pack("IHH8x", 16 + len(body), _RTM_SETLINK, _NLM_F_REQUEST) + body)
 
 
-def enlarge_packet_sockets(pid: int) -> None:
+def tune_packet_sockets(pid: int) -> None:
     """Enlarge the receive buffers of another process's packet sockets, as far as this user may.
 
-    Open vSwitch has no setting for this, and 90 frames fill the default buffer.
+    Open vSwitch has no setting for this, and 90 frames fill the default buffer. The sockets are also spared a copy of
+    each frame that the process sends, which it would only discard.
     """
     process = os.pidfd_open(pid)
     for entry in Path(f"/proc/{pid}/fd").iterdir():
@@ -86,6 +92,7 @@ def enlarge_packet_sockets(pid: int) -> None:
             continue
         with socket.socket(fileno=duplicate) as shared:
             if shared.family == socket.AF_PACKET:
+                shared.setsockopt(_SOL_PACKET, _PACKET_IGNORE_OUTGOING, 1)
                 for option in (socket.SO_RCVBUF, _SO_RCVBUFFORCE):
                     with suppress(PermissionError):
                         shared.setsockopt(socket.SOL_SOCKET, option, 2**22)

@@ -12,11 +12,12 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .linux import enlarge_packet_sockets, request_real_time
+from .linux import request_real_time, tune_packet_sockets
 from .mininet_nodes import LazyNode, Switch
 from .sandbox import run_command, wait_for_success
 
 BRIDGE = "br0"
+_TLS_OPTIONS = ("--private-key", "--certificate", "--ca-cert")
 _BFD = {"enable": "true", "min_tx": "20", "min_rx": "20"}  # In ms. Three missed in a row are a failure.
 
 
@@ -36,7 +37,7 @@ class PrivateSwitch(LazyNode, Switch):  # type: ignore[misc]
     def dpctl(self, action: str = "show", *arguments: str) -> Any:
         return self.cmd("ovs-ofctl", "-O", "OpenFlow13", action, BRIDGE, *arguments)
 
-    def ovsdb_transaction(self, controller: str, tls: Sequence[str]) -> str:
+    def ovsdb_transaction(self, controller: str) -> str:
         """Return the switch's whole configuration as one transaction, which is applied before any daemon starts."""
 
         def insert(table: str, key: str, **row: object) -> dict[str, object]:
@@ -75,12 +76,7 @@ class PrivateSwitch(LazyNode, Switch):  # type: ignore[misc]
             "stats-update-interval": "3600000",
             "max-revalidator": "100",  # The counters of rules may be this many milliseconds old.
         }
-        ssl = references()
-        if tls:
-            key, certificate, authority = tls
-            rows.append(insert("SSL", "s", private_key=key, certificate=certificate, ca_cert=authority))
-            ssl = references("s")
-        root = insert("Open_vSwitch", "o", bridges=references("b"), other_config=ovsdb_map(other_config), ssl=ssl)
+        root = insert("Open_vSwitch", "o", bridges=references("b"), other_config=ovsdb_map(other_config))
         return json.dumps(["Open_vSwitch", *rows, bridge, root])
 
     def launch(self, *command: str) -> "subprocess.Popen[str]":
@@ -89,18 +85,18 @@ class PrivateSwitch(LazyNode, Switch):  # type: ignore[misc]
         return process
 
     def prioritise_daemon(self) -> None:
-        """Give ovs-vswitchd larger socket buffers, and real-time priority for every thread.
+        """Tune ovs-vswitchd's sockets, and give every thread real-time priority.
 
         One of its threads forwards, and others send BFD and bring cached flows up to date.
         """
         pid = int((self.folder / "ovs-vswitchd.pid").read_text())
         for task in Path(f"/proc/{pid}/task").iterdir():
             request_real_time(int(task.name))
-        enlarge_packet_sockets(pid)
+        tune_packet_sockets(pid)
 
 
 def start_switches(
-    switches: Sequence[PrivateSwitch], controller: str, logs: Path, tls: Mapping[str, Sequence[str]]
+    switches: Sequence[PrivateSwitch], controller: str, logs: Path, tls: Mapping[str, Sequence[str]], is_shell: bool
 ) -> None:
     """Configure and start the switches, and return when all are ready. `tls` holds each one's TLS files.
 
@@ -111,10 +107,19 @@ def start_switches(
     for switch in switches:
         shutil.copy(empty, switch.folder / "conf.db")
     daemon_flags = ("--detach", "--pidfile", "-vsyslog:off", "-vconsole:err", "-vfile:warn")
+
+    def vswitchd(switch: PrivateSwitch) -> list[str]:
+        # In each pass over its ports the daemon also tries its control socket, and any TLS files that its database
+        # names. So it gets those files as options, and has that socket only where `ovs-appctl` can be typed.
+        options = [f"{option}={file}" for option, file in zip(_TLS_OPTIONS, tls.get(switch.name, ()), strict=False)]
+        if not is_shell:
+            options.append("--unixctl=none")
+        return ["ovs-vswitchd", "--disable-system", *daemon_flags, f"--log-file={logs / switch.name}.log", *options]
+
     for step in (
-        lambda switch: ("ovsdb-tool", "transact", switch.ovsdb_transaction(controller, tls.get(switch.name, ()))),
+        lambda switch: ("ovsdb-tool", "transact", switch.ovsdb_transaction(controller)),
         lambda switch: ("ovsdb-server", "--remote=punix:db.sock", *daemon_flags),
-        lambda switch: ("ovs-vswitchd", "--disable-system", *daemon_flags, f"--log-file={logs / switch.name}.log"),
+        vswitchd,
     ):
         for process in [switch.launch(*step(switch)) for switch in switches]:
             wait_for_success(process, "Open vSwitch")

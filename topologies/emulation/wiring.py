@@ -115,6 +115,11 @@ class Wiring:
         if ue not in self._blocked:
             self._ues[ue].uplink = self._bearers[ue, cell, "U"]
 
+    def deliver_udp_early(self) -> None:
+        """Let UDP reach wired endpoints before it is due. In a run it is counted at its due time, and never read."""
+        for port in self.ports:
+            port.passes_udp_early = True
+
     def block_ue(self, name: str, now: float) -> None:
         """Stop uplink grants for a quarantined UE, and discard what it has queued. A wired device is not affected."""
         ue = self.network.endpoints[name]
