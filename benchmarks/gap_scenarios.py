@@ -2,6 +2,7 @@
 
 import random
 from importlib import resources
+from itertools import product
 from pathlib import Path
 
 from harness import link
@@ -139,6 +140,26 @@ def hard(folder):
         "BBR flows share the link, unsliced": scenario(
             {"van": raw}, {"rate": "60Mbit/s"}, tcp="bbr", slicing=False, traffic=crowd(at="access", kind="tcp")
         ),
+    }
+
+
+def fat_tree(**controller):
+    """Return a fat tree of four pods, in which the first paths of eight flows collide until they are rebalanced."""
+    links = []
+    for pod, side, other in product(range(4), range(2), range(2)):
+        links.append(link(f"edge{pod}{side}", f"agg{pod}{other}", "10Mbit/s"))
+        links.append(link(f"agg{pod}{side}", f"core{side}{other}", "10Mbit/s"))
+    edges = [f"edge{pod}{side}" for pod in range(4) for side in range(2)]
+    return {
+        "version": 1,
+        "duration": "20s",
+        "controller": controller,
+        "topology": {"switches": sorted({name for one in links for name in one["between"]}), "links": links},
+        "hosts": {f"sink{number}": {"at": edge} for number, edge in enumerate(edges)},
+        "traffic": {
+            f"flow{number}_": {"at": edge, "to": f"sink{(number + 2) % 8}", "rate": "7Mbit/s"}
+            for number, edge in enumerate(edges)
+        },
     }
 
 

@@ -48,7 +48,6 @@ class MacScheduler(Channel):
         self._free_prbs = 0
         self._symbols = 0
         self._blocks: list[TransportBlock] = []
-        self._ready: list[Bearer] = []
 
     def add_slice(self, parameters: SliceParameters) -> CellSlice:
         cell_slice = CellSlice(parameters, self._level(parameters.priority))
@@ -213,14 +212,11 @@ class MacScheduler(Channel):
                 self._blocks.append(harq_queue.pop(0))
 
     def _rank_ready_bearers(self, cell_slice: CellSlice, now: float) -> list[Bearer]:
-        ready = self._ready
-        ready.clear()
-        for bearer in cell_slice.backlogged:
-            if bearer.ready_at <= now:
-                bearer.refresh(now)
-                if self._has_trace:
-                    bearer.rate = self._trace_rate
-                ready.append(bearer)
+        ready = [bearer for bearer in cell_slice.backlogged if bearer.ready_at <= now]
+        for bearer in ready:
+            bearer.refresh(now)
+            if self._has_trace:
+                bearer.rate = self._trace_rate
         if len(ready) > 1:
             ready.sort(key=self._scheduler, reverse=True)
         return ready
@@ -231,7 +227,7 @@ class MacScheduler(Channel):
         if cell_slice.mfbr < math.inf:
             cell_slice.mfbr_due_at = max(cell_slice.mfbr_due_at, now - MFBR_CREDIT)
             max_bytes = min(max_bytes, (now + SLOT - cell_slice.mfbr_due_at) * cell_slice.mfbr)
-        if self._free_prbs == 0 or max_bytes <= 0:
+        if self._free_prbs == 0 or max_bytes <= 0 or not cell_slice.backlogged:
             return 0.0
         sent = 0.0
         for bearer in self._rank_ready_bearers(cell_slice, now):

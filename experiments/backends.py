@@ -20,7 +20,7 @@ OnProgress = Callable[[Progress | PrecomputeProgress], None]
 
 
 @contextmanager
-def _rare_garbage_collection() -> Iterator[None]:
+def rare_garbage_collection() -> Iterator[None]:
     """Collect garbage rarely. A run's rows live to its end, and each collection would walk them all again."""
     usual = gc.get_threshold()
     gc.set_threshold(_GC_THRESHOLD)
@@ -30,7 +30,7 @@ def _rare_garbage_collection() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-@_rare_garbage_collection()
+@rare_garbage_collection()
 def execute(
     scenario: Scenario,
     backend: str,
@@ -56,7 +56,7 @@ def execute(
     return simulate(scenario, on_progress, measured)
 
 
-@_rare_garbage_collection()
+@rare_garbage_collection()
 def store(
     folder: Path,
     scenario: Scenario,

@@ -1,5 +1,6 @@
 """`opticnerve run` runs a scenario on either backend, judges its budgets and writes its results."""
 
+import gc
 from argparse import ArgumentParser, Namespace
 
 from ..options import add_figures, add_out, existing_file
@@ -34,7 +35,7 @@ def run(options: Namespace) -> int:
     with fast_imports():
         from dataclasses import replace
 
-        from ...experiments.backends import execute, store
+        from ...experiments.backends import execute, rare_garbage_collection, store
         from ...experiments.results.folders import capture_folder, output_folder
         from ..summary import print_summary
 
@@ -48,11 +49,13 @@ def run(options: Namespace) -> int:
         output_folder(options.out, scenario.name) as folder,
         capture_folder(options.pcap, folder) as captures,
         progress_bar("starting the network") as advance,
+        rare_garbage_collection(),
     ):
         run_options = emulator_options(options, captures)
         measured = execute(scenario, options.backend, run_options, progress_reporter(advance, scenario))
         advance(1, 1, "writing the results")
         summary = store(folder, scenario, run_options, replace(measured, example=example), figures=options.figures)
+        gc.freeze()  # The command is about to end, so what the run leaves behind need not be collected.
     print_summary(summary)
     print(f"Report: {folder / 'report.html'}")
     return status_of({summary["verdict"]})

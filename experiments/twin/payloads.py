@@ -75,7 +75,7 @@ def _measure(key: PayloadKey) -> Payload:
 
 
 class Payloads:
-    """The payload sizes of one group of cameras. A photograph is only processed if its turn comes."""
+    """The payload sizes of the cameras that send the same things. A photograph is only processed if its turn comes."""
 
     def __init__(self, spec: Cameras, files: Sequence[Path], seed: int, live_cloud: bool, all_files: bool) -> None:
         if spec.compute != "live":

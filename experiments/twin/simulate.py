@@ -55,6 +55,7 @@ class _Simulation:
         find_files = cache(partial(shuffled_photographs, seed=scenario.seed))
         replaying = isinstance(self._live, Replay)
         rng = random.Random(f"{scenario.seed} retries")
+        shared_payloads: dict[object, Payloads] = {}
         cameras = {}
         for group, spec in scenario.cameras.items():
             clouds = [(endpoints[name], self._clouds[name]) for name in scenario.clouds_of(spec)]
@@ -64,8 +65,11 @@ class _Simulation:
                     f"the twin has no `live` times for {spec.model.name}: give its cloud a fixed `compute`, "
                     "or one from `opticnerve profile --model`"
                 )
-            files = find_files(spec.images) if spec.images else []
-            payloads = Payloads(spec, files, scenario.seed, live_cloud=are_live[0], all_files=replaying)
+            content = spec.images, id(spec.patients), spec.model, spec.octa, spec.compute == "live", are_live[0]
+            if content not in shared_payloads:
+                files = find_files(spec.images) if spec.images else []
+                shared_payloads[content] = Payloads(spec, files, scenario.seed, are_live[0], all_files=replaying)
+            payloads = shared_payloads[content]
             compute = self._live if spec.compute == "live" else spec.compute
             for name in members(group, spec.count):
                 service = services.get(name, ServiceClass())

@@ -24,7 +24,9 @@ from .sandbox import run_command, wait_for_success
 from .wiring import Wiring
 
 # A namespace copies these from its host, where the usual 4 MiB would hold TCP to 160 Mbit/s over a 200 ms round trip.
-_TCP_SETTINGS = {"tcp_rmem": f"4096 131072 {64 * 2**20}", "tcp_wmem": f"4096 16384 {32 * 2**20}"}
+# The receive buffer begins large, because Linux's autotuning lags behind slow start by a margin that varies from run to
+# run. The sender then stalls during its first recovery, bursts when the window reopens, and cuts its window again.
+_TCP_SETTINGS = {"tcp_rmem": f"4096 {32 * 2**20} {64 * 2**20}", "tcp_wmem": f"4096 16384 {32 * 2**20}"}
 _INBOX_BYTES = 2**22
 _TAP_QUEUE_FRAMES = 10_000  # This holds a sender's burst until the engine reads it.
 _TX_DROPPED_COLUMN = 11  # In /proc/net/dev, this counts the frames that were dropped before the engine read them.
