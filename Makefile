@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-BENCH ?= demo gate pipeline batches serving commands twin startup scale links cells slices failover chaos gap
+BENCH ?= demo gate pipeline batches serving commands twin startup engine scale links cells slices failover chaos tcp gap
 JOBS ?= 3
 DEVICE ?= cuda
 GPU_PROFILE ?= results/gpu.json
@@ -11,9 +11,9 @@ AS_INSTALLED = view=$$(mktemp -d) && trap 'rm -r "$$view"' EXIT && ln -s "$(CURD
 
 export PATH := $(PATH):/usr/sbin:/sbin
 
-# Takes PROGRAM:PACKAGE pairs, and installs the package of each program that is missing.
+# Takes PROGRAM:PACKAGE pairs, and installs the package of each program or file that is missing.
 define need
-@missing=$$(for pair in $(1); do command -v $${pair%:*} >/dev/null || echo $${pair#*:}; done); \
+@missing=$$(for pair in $(1); do command -v $${pair%:*} >/dev/null || [ -f $${pair%:*} ] || echo $${pair#*:}; done); \
 if [ -n "$$missing" ]; then \
   echo Installing $$missing; \
   $(SUDO) apt-get update -qq && \
@@ -22,7 +22,7 @@ if [ -n "$$missing" ]; then \
 fi
 endef
 
-.PHONY: demo install system test test-quick test-container test-gpu test-tools lint proto schema digests bench
+.PHONY: demo install system compiler test test-quick test-container test-gpu test-tools lint proto schema digests bench
 
 # Where the emulator cannot be had, there is still the twin.
 demo: .venv/installed
@@ -38,18 +38,26 @@ install: system .venv/installed
 system:
 	$(call need,ovs-vswitchd:openvswitch-switch mnexec:mininet ip:iproute2 ifconfig:net-tools)
 
-.venv/installed: pyproject.toml
+# Without a compiler and Python's headers, the data plane runs interpreted.
+compiler:
+	$(call need,cc:gcc)
+	@echo '#include <Python.h>' | cc -E -I"$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')" - \
+	  >/dev/null 2>&1 || { $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq libc6-dev python3-dev >/dev/null; }
+
+# Installing compiles the data plane, so an edit to it calls for another install.
+.venv/installed: pyproject.toml setup.py $(wildcard dataplane/*.py dataplane/*/*.py)
+	@$(MAKE) --no-print-directory compiler || true
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq python3-venv; }
-	@echo "Installing opticnerve into .venv, which takes a minute or two"
+	@echo "Installing opticnerve into .venv and compiling its data plane, which takes a minute or two"
 	@$(PYTHON) -m venv .venv
 	@"$(BIN)/pip" install --quiet --editable .
 	@touch $@
 
-.venv/installed-dev: .venv/installed
+.venv/installed-dev: pyproject.toml | .venv/installed
 	"$(BIN)/pip" install --quiet --editable '.[dev,train,dask]'
 	touch $@
 
-.venv/installed-gpu: .venv/installed
+.venv/installed-gpu: pyproject.toml | .venv/installed
 	"$(BIN)/pip" install --quiet --editable '.[gpu]' pytest hypothesis
 	touch $@
 
@@ -89,6 +97,7 @@ schema: .venv/installed
 	"$(BIN)/python" -m opticnerve.cli.reference > docs/commands.md
 
 bench: test-tools
+	$(call need,g++:g++ /usr/include/ns3/core-module.h:libns3-dev)
 	@for name in $(BENCH); do printf '\n## %s\n' $$name; "$(BIN)/python" benchmarks/$$name.py || exit; done
 
 digests:

@@ -29,13 +29,14 @@ def compile_into(folder):
         modules = [str(path) for path in sorted(package.rglob("*.py")) if path.name not in LEFT_INTERPRETED]
         extensions = mypycify(
             ["--explicit-package-bases", *modules],
-            opt_level="2",
+            opt_level="3",
             debug_level="0",
             group_name="opticnerve.dataplane.core",
         )
         for extension in extensions:
-            # Fusing a multiplication with an addition would round differently from the interpreter.
-            extension.extra_compile_args.append("-ffp-contract=off")
+            # Fusing a multiplication with an addition would round differently from the interpreter. Hiding symbols
+            # lets small methods be inlined.
+            extension.extra_compile_args = [*extension.extra_compile_args, "-ffp-contract=off", "-fvisibility=hidden"]
         command = build_ext(Distribution({"ext_modules": extensions}))
         command.build_lib = "built"
         command.parallel = True
@@ -50,9 +51,11 @@ class BuildDataPlane(build_ext):
     """Builds the data plane if there is a C compiler. Without one, the package is installed all the same."""
 
     def run(self):
-        folder = build_folder(SOURCE)
-        if not (self.inplace or self.editable_mode):
-            folder = Path(self.build_lib).resolve() / "opticnerve" / folder.relative_to(ROOT)
+        if self.inplace or self.editable_mode:
+            folder = build_folder(SOURCE)
+        else:
+            self.run_command("build_py")
+            folder = build_folder(Path(self.build_lib).resolve() / "opticnerve/dataplane")
         if folder.exists():
             return
         shutil.rmtree(folder.parent, ignore_errors=True)

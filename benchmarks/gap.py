@@ -1,128 +1,97 @@
-"""The twin against the emulator, through `opticnerve validate`. None of these scenarios was used to build the twin.
+"""The twin against the emulator, through `opticnerve validate`.
 
-Arguments: a folder to keep the results in, then any names to run.
+Where the first emulation leaves the twin out of tolerance, two more are made, and the three are pooled.
+
+Arguments: a folder to keep the emulations in, and then the sets to run: typical, hard or random. Emulations that are
+already in the folder are used again, while the twin is always run afresh.
 """
 
 import json
-import random
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from harness import COMMAND, header, link, row
+import numpy as np
+from gap_scenarios import PLUGIN, drawn, hard, typical
+from harness import COMMAND, header, row
 
-from opticnerve.experiments.scenario.loader import BUILT_IN
+from opticnerve.experiments import load, read, run
 
-PROFILE = "epyc-core"
-
-
-def cameras(count, split, rate, slice_name="screening", **more):
-    place = {} if "at" in more else {"cell": "town"}
-    common = {"count": count, "split": split, "slice": slice_name, "arrivals": {"poisson": rate}, "compute": PROFILE}
-    return place | common | more
+TOLERANCES = (0.05, 0.1, 0.03)
+RANDOM_SEED = 2  # The twin was developed beside the scenarios of seed 1.
 
 
-def scenario(groups, backhaul=None, cell=None, cores=8, **more):
-    links = [
-        link("access", "metro", "250Mbit/s", "2ms"),
-        link("metro", "core", "120Mbit/s", "12ms") | {"name": "backhaul"} | (backhaul or {}),
-        link("access", "spare", "60Mbit/s", "12ms"),
-        link("spare", "core", "60Mbit/s", "14ms"),
+def emulation(path, number):
+    folder = path.with_name(f"{path.stem}-{number}")
+    for attempt in range(3):
+        if (folder / "emulate/summary.json").exists():
+            results = read(folder / "emulate")
+            if results.summary["fidelity"]["trustworthy"] or attempt == 2:
+                return results
+            print(f"{folder.name} was untrustworthy, and is repeated.", file=sys.stderr)
+        words = [COMMAND, "validate", path, "--out", folder, "--plugin", PLUGIN]
+        subprocess.run(words, stdout=subprocess.DEVNULL, check=False)
+    raise SystemExit(f"{path} could not be emulated")
+
+
+def measures(runs, name):
+    """Return a slice's p50 and p95 in ms, which are None if it has no cameras, and its uplink Mbit/s."""
+    mbps = np.mean([results.summary["slices"][name]["uplink_mbps"] for results in runs])
+    rows = [
+        results.rows.query("slice == @name and status != 'rejected'", local_dict={"name": name}) for results in runs
     ]
-    return {
-        "version": 1,
-        "seed": 11,
-        "duration": "36s",
-        "topology": {"switches": ["access", "metro", "spare", "core"], "links": links},
-        "cells": {"town": {"at": "access", "bandwidth": "25MHz"} | (cell or {}), "road": {"at": "spare"}},
-        "slices": {
-            "urgent": {"sst": 2, "5qi": 70, "guaranteed": "2Mbit/s"},
-            "screening": {"5qi": 6, "guaranteed": "2Mbit/s"},
-            "public": {"5qi": 9},
-        },
-        "clouds": {"region": {"at": "core", "compute": {"profile": PROFILE, "workers": cores}}},
-        "cameras": groups,
-    } | more
+    latencies = np.concatenate([own["latency_ms"].fillna(np.inf) for own in rows])
+    if not len(latencies):
+        return None, None, mbps
+    return *np.quantile(latencies, (0.5, 0.95), method="inverted_cdf"), mbps
 
 
-def crowd(**settings):
-    return {"crowd": {"slice": "public", "to": "region"} | settings}
+def gaps(emulated, twin, name):
+    pairs = zip(measures(emulated, name), measures([twin], name), strict=True)
+    return [None if real is None else 0 if model == real else model / real - 1 for real, model in pairs]
 
 
-def drive(folder):
-    draw, rate, lines = random.Random(5), 12.0, ["time_s,uplink_mbps"]
-    for step in range(120):
-        rate = min(max(rate * draw.lognormvariate(0, 0.35), 2), 45)
-        lines.append(f"{step / 2},{rate:.2f}")
-    (path := folder / "drive.csv").write_text("\n".join(lines))
-    return str(path)
+def is_close(found):
+    return all(gap is None or abs(gap) <= tolerance for gap, tolerance in zip(found, TOLERANCES, strict=True))
 
 
-def scenarios(folder):
-    segment, shrink = cameras(8, "segment", "1/s", "urgent"), cameras(6, "shrink", "1/s")
-    outages = [
-        {"at": f"{at}s", kind: "backhaul", "for": "6s"} for at, kind in ((5, "fail_link"), (20, "blackhole_link"))
-    ]
-    moves = [{"at": f"{3 + 4 * n}s", "handover": f"ward{n + 1}", "to": "road"} for n in range(8)]
-    return {
-        "`segment` and `shrink`, idle": scenario({"ward": segment, "van": shrink}),
-        "`raw`, idle, 50 MHz": scenario({"van": cameras(6, "raw", "0.7/s", cqi=11)}, cell={"bandwidth": "50MHz"}),
-        "`raw`, wired, 35 Mbit/s": scenario({"van": cameras(6, "raw", "0.7/s", at="access")}, {"rate": "35Mbit/s"}),
-        "`auto`, slow edge": scenario(
-            {"van": cameras(8, "auto", "0.6/s", compute={"profile": PROFILE, "slowdown": 5})}
-        ),
-        "Live models": scenario(
-            {"ward": cameras(3, "segment", "1/s", "urgent", compute="live")}, clouds={"region": {"at": "core"}}
-        ),
-        "Cloud 80% busy": scenario({"ward": segment, "van": cameras(19, "segment", "1/s")}, cores=1),
-        "Cell flooded by UDP": scenario(
-            {"ward": segment, "van": shrink}, traffic=crowd(cell="town", rate="70Mbit/s", devices=15)
-        ),
-        "The same, unsliced": scenario(
-            {"ward": segment}, slicing=False, traffic=crowd(cell="town", rate="70Mbit/s", devices=15)
-        ),
-        "Cell flooded by TCP, unsliced": scenario(
-            {"van": shrink}, slicing=False, traffic=crowd(cell="town", kind="tcp", devices=5)
-        ),
-        "Backhaul flooded by UDP": scenario(
-            {"ward": segment, "van": shrink}, {"rate": "30Mbit/s"}, traffic=crowd(at="access", rate="45Mbit/s")
-        ),
-        "0.4% loss, jitter": scenario({"ward": segment, "van": shrink}, {"loss": "0.4%", "jitter": "2ms"}),
-        "Rate trace": scenario({"ward": segment}, cell={"trace": drive(folder)}),
-        "CQI trace": scenario({"van": cameras(5, "shrink", "1/s")}, cell={"trace": str(BUILT_IN / "valley-road.csv")}),
-        "Failover, loud and silent": scenario({"ward": segment, "van": shrink}, events=outages),
-        "Handovers, DDDSUDDSUU": scenario({"ward": segment}, cell={"tdd": "DDDSUDDSUU"}, events=moves),
-        "BBR": scenario({"ward": segment, "van": shrink}, tcp="bbr"),
-        "`raw`, 1.2% loss": scenario({"van": cameras(10, "raw", "0.4/s", at="access")}, {"loss": "1.2%"}),
-        "Backhaul flooded by TCP, unsliced": scenario(
-            {"ward": segment}, {"rate": "30Mbit/s"}, slicing=False, traffic=crowd(at="access", kind="tcp", devices=2)
-        ),
-    }
+def cells(emulated, twin, name):
+    """Yield each emulated figure, with its range if there are several runs, and the twin's gap."""
+    singles = [measures([results], name) for results in emulated]
+    for index, (value, gap) in enumerate(zip(measures(emulated, name), gaps(emulated, twin, name), strict=True)):
+        if value is None:
+            yield from ("", "")
+            continue
+        digits = 2 if index == 2 else 0
+        text = f"{value:.{digits}f}"
+        low, high = (f"{pick(single[index] for single in singles):.{digits}f}" for pick in (min, max))
+        yield text if low == high else f"{text} ({low} to {high})"
+        yield f"{gap:+.1%}" if abs(gap) <= TOLERANCES[index] else f"**{gap:+.1%}**"
 
 
-def validate(name, described, folder):
-    (path := folder.with_suffix(".yaml")).write_text(json.dumps(described))
-    for attempt in (1, 2):
-        subprocess.run([COMMAND, "validate", path, "--out", folder], stdout=subprocess.DEVNULL, check=False)
-        if json.loads((folder / "emulate/summary.json").read_text())["fidelity"]["trustworthy"]:
-            break
-        print(f"{name}: attempt {attempt} was untrustworthy.", file=sys.stderr)
+def compare(title, described, path):
+    path.write_text(json.dumps(described))
+    emulated = [emulation(path, 1)]
+    if '"live"' in path.read_text():  # The twin must take the times that this emulation measured.
+        twin = read(emulated[0].folder.parent / "simulate")
     else:
-        name += " (untrustworthy)"
-    gaps = [gap for gap in json.loads((folder / "validation.json").read_text())["gaps"] if gap["stage"] == "latency"]
-    for p50, p95 in zip(gaps[::2], gaps[1::2], strict=True):
-        cells = [
-            (f"{gap['emulate_ms']:.0f}", f"{gap['gap']:+.1%}") if gap["gap"] is not None else ("inf", "")
-            for gap in (p50, p95)
-        ]
-        row(name, p50["slice"], p50["images"], *cells[0], *cells[1])
-        name = ""
+        twin = run(load(path, plugins=[PLUGIN]), "simulate", plugins=[PLUGIN])
+    names = [name for name, totals in emulated[0].summary["slices"].items() if totals["uplink_mbps"]]
+    if not all(is_close(gaps(emulated, twin, name)) for name in names):
+        emulated += [emulation(path, 2), emulation(path, 3)]
+    if not all(results.summary["fidelity"]["trustworthy"] for results in emulated):
+        title += " (untrustworthy)"
+    for name in names:
+        row(title, name, *cells(emulated, twin, name))
+        title = ""
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    (kept := Path(sys.argv[1] if sys.argv[1:] else scratch)).mkdir(exist_ok=True)
-    header("Scenario", "Slice", "Images", "Emulated p50 ms", "Twin", "Emulated p95 ms", "Twin")
-    for number, (title, one) in enumerate(scenarios(kept.resolve()).items()):
-        if not sys.argv[2:] or title in sys.argv[2:]:
-            validate(title, one, kept / f"{number:02}")
+    kept = Path(sys.argv[1] if sys.argv[1:] else scratch).resolve()
+    kept.mkdir(exist_ok=True)
+    sets = {"typical": typical(kept), "hard": hard(), "random": drawn(RANDOM_SEED)}
+    for set_name in sys.argv[2:] or sets:
+        header("Scenario", "Slice", "p50 ms", "Twin", "p95 ms", "Twin", "Mbit/s", "Twin")
+        for number, (title, described) in enumerate(sets[set_name].items()):
+            compare(title, described, kept / f"{set_name}{number:02}.yaml")

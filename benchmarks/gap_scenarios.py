@@ -98,7 +98,7 @@ def typical(folder):
     }
 
 
-def hard(folder):
+def hard():
     """Return scenarios in which losses, full queues or a scheduler's details decide the latency."""
     segment = cameras(8, "segment", "1/s", "urgent")
     raw = cameras(16, "raw", "0.3/s", at="access")

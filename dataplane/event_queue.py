@@ -9,53 +9,61 @@ class Timer(ABC):
     """Something that can be woken at a time. It cannot be cancelled, so it must check whether it still has work."""
 
     def __init__(self) -> None:
-        self.wakes_at = math.inf
-        self.heap_index = -1
+        self.entry = _Entry()
 
     @abstractmethod
     def wake(self, now: float) -> float:
         """Do what is due, and return when to be woken next, which may be infinity."""
 
 
+class _Entry:
+    """A timer's place in the heap. A list of one class is quicker to work on than a list of several."""
+
+    def __init__(self) -> None:
+        self.at = math.inf
+        self.index = -1
+        self.timer: Timer | None = None  # This is set only while it is in the heap.
+
+
 class EventQueue:
     """A binary heap with at most one entry for each timer."""
 
     def __init__(self) -> None:
-        self._heap: list[Timer] = []
+        self._heap: list[_Entry] = []
         self._until = 0.0
-        self._awake: Timer | None = None
+        self._awake: _Entry | None = None
         self._wake_again_at = math.inf
 
     def wake_by(self, timer: Timer, at: float) -> None:
         """Make sure that a timer is woken at that time or sooner."""
-        if at < timer.wakes_at:
-            if timer is not self._awake:
-                self._move_up(timer, at)
-        elif timer is self._awake and at < self._wake_again_at:
-            self._wake_again_at = at
+        entry = timer.entry
+        if entry is self._awake:
+            self._wake_again_at = min(self._wake_again_at, at)
+        elif at < entry.at:
+            entry.timer = timer
+            self._move_up(entry, at)
 
     def run(self, until: float) -> None:
         """Wake the timers that are due by `until`, in order."""
         self._until = until
         while len(self._heap) > 0:
-            timer = self._heap[0]
-            now = timer.wakes_at
-            if now > self._until:
+            entry = self._heap[0]
+            if entry.at > self._until:
                 break
-            # The timer stays at the top meanwhile, as it is usually due again soon.
-            self._awake = timer
+            # The entry stays at the top meanwhile, as it is usually due again soon.
+            self._awake = entry
             self._wake_again_at = math.inf
-            at = timer.wake(now)
-            if self._wake_again_at < at:
-                at = self._wake_again_at
-            timer.wakes_at = at
-            if at == math.inf:
-                timer.heap_index = -1
-                last = self._heap.pop()
-                if last is not timer:
-                    self._move_down_from_top(last)
-            else:
-                self._move_down_from_top(timer)
+            assert entry.timer is not None
+            at = entry.timer.wake(entry.at)
+            entry.at = min(at, self._wake_again_at)
+            if entry.at < math.inf:
+                self._move_down_from_top(entry)
+                continue
+            entry.index = -1
+            entry.timer = None
+            last = self._heap.pop()
+            if last is not entry:
+                self._move_down_from_top(last)
         self._awake = None
 
     def stop_by(self, at: float) -> None:
@@ -63,25 +71,25 @@ class EventQueue:
         if at < self._until:
             self._until = at
 
-    def _move_up(self, timer: Timer, at: float) -> None:
+    def _move_up(self, entry: _Entry, at: float) -> None:
         heap = self._heap
-        timer.wakes_at = at
-        index = timer.heap_index
+        entry.at = at
+        index = entry.index
         if index < 0:
             index = len(heap)
-            heap.append(timer)
+            heap.append(entry)
         while index > 0:
             above = (index - 1) >> 1
             parent = heap[above]
-            if parent.wakes_at <= at or parent is self._awake:
+            if parent.at <= at or parent is self._awake:
                 break
             heap[index] = parent
-            parent.heap_index = index
+            parent.index = index
             index = above
-        heap[index] = timer
-        timer.heap_index = index
+        heap[index] = entry
+        entry.index = index
 
-    def _move_down_from_top(self, timer: Timer) -> None:
+    def _move_down_from_top(self, entry: _Entry) -> None:
         heap = self._heap
         size = len(heap)
         index = 0
@@ -90,17 +98,18 @@ class EventQueue:
             child = heap[below]
             if below + 1 < size:
                 sibling = heap[below + 1]
-                if sibling.wakes_at < child.wakes_at:
+                if sibling.at < child.at:
                     child = sibling
                     below += 1
-            if timer.wakes_at <= child.wakes_at:
+            if entry.at <= child.at:
                 break
             heap[index] = child
-            child.heap_index = index
+            child.index = index
             index = below
             below = 2 * index + 1
-        heap[index] = timer
-        timer.heap_index = index
+        if index != entry.index:
+            heap[index] = entry
+            entry.index = index
 
 
 class Alarm(Timer):

@@ -9,15 +9,13 @@ def _start_network(scenario, scratch):
     """Start the switches and the link engines with no controller, and return the emulation."""
     logs = scratch / "logs"
     logs.mkdir()
-    emulation = Emulation(scenario.network, scenario.tcp, scratch, logs)
+    emulation = Emulation(scenario.network, scenario.tcp, scratch, logs, is_shell=True)
     commands, _control_plane_end = multiprocessing.Pipe()
-    emulation.start_engines(scenario.seed, commands, instant_switches=True, captures=None)
+    emulation.start_engines(
+        [(set(scenario.network.switches), commands)], scenario.seed, instant_switches=True, captures=None
+    )
     emulation.start_switches(control_delay=0, tls={})
     return emulation
-
-
-def running_engines(scenario, scratch, _):
-    return [engine.name for engine in _start_network(scenario, scratch).engines if engine.process.is_alive()]
 
 
 def ping_without_a_controller(scenario, scratch, _):

@@ -39,6 +39,14 @@ clouds:
 cameras:
   ward: {count: 2, cell: town, slice: urgent, arrivals: {every: 250ms}, compute: {fixed: 10ms}}
 """
+DETOUR = {
+    "topology.switches": ["access", "spare", "core"],
+    "topology.links": [
+        {"name": "backhaul", "between": ["access", "core"], "rate": "50Mbit/s", "delay": "10ms"},
+        {"between": ["access", "spare"], "rate": "50Mbit/s", "delay": "20ms"},
+        {"between": ["spare", "core"], "rate": "50Mbit/s", "delay": "20ms"},
+    ],
+}
 
 
 def write(folder, text=SMALL, name="scenario.yaml"):

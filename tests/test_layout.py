@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from functools import cache
+from functools import cache, partial
 from itertools import permutations
 from unittest.mock import Mock
 
@@ -71,7 +71,6 @@ def test_a_package_imports_only_those_below_it(package):
 
 def test_no_modules_import_each_other_in_a_circle():
     graph = networkx.DiGraph((module, used) for module in MODULES for used in imports_of(module) & MODULES.keys())
-    graph.remove_edge("experiments.twin.lane", "experiments.twin.pipe")  # the fluid model's, for an annotation only
     assert list(networkx.simple_cycles(graph)) == []
 
 
@@ -124,22 +123,47 @@ def test_onnx_runtime_is_told_not_to_phone_home_before_it_loads(module):
     assert subprocess.run([sys.executable, "-c", spy], env=clean, capture_output=True, text=True).stdout == "1\n"
 
 
-@pytest.mark.switches
-def test_the_wheel_runs_the_main_job_elsewhere_without_torch(tmp_path):
+def install_elsewhere(tmp_path, **variables):
+    """Install a copy of the source in `site`, and return the options with which a process uses that."""
     source, site = tmp_path / "source", tmp_path / "site"
     for name in (*MAY_IMPORT, "cli"):
-        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__", "_compiled"))
+    for name in ("pyproject.toml", "setup.py", "README.md"):
         shutil.copy(ROOT / name, source)
-    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, source], check=True)
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, source]
+    subprocess.run(install, check=True, env=os.environ | variables)
     shutil.rmtree(source)
     (site / "torch.py").write_text("raise ImportError('a plain install has no torch')")
-    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "capture_output": True, "text": True}
+    return {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "capture_output": True, "text": True}
+
+
+@pytest.mark.switches
+def test_the_wheel_runs_the_main_job_elsewhere_without_torch(tmp_path):
+    options = install_elsewhere(tmp_path)
+    site = tmp_path / "site"
     where = "import opticnerve.cloud.models as models; print(models.WEIGHTS)"
     assert subprocess.run([sys.executable, "-c", where], **options).stdout.startswith(str(site))
+    run_doctor = partial(subprocess.run, [site / "bin" / "opticnerve", "doctor"], **options)
+    assert "ok      compiled data plane" in run_doctor().stdout
     write(tmp_path, "raise SystemExit('a file of the user was imported')", "grpc.py")
     run = [site / "bin" / "opticnerve", "run", "rural-clinic", "--set", "duration=3s", "--out", "out"]
     done = subprocess.run(run, **options)
     assert "Report: out/report.html" in done.stdout, done.stderr
     summary, rows = read_results(tmp_path / "out")
     assert summary["requests"]["answered"] == len(rows) > 0
+
+    # An edit is never masked by the build.
+    with (site / "opticnerve/dataplane/constants.py").open("a") as source:
+        source.write("EDITED = True\n")
+    edited = "from opticnerve.dataplane.constants import EDITED; print(EDITED)"
+    assert subprocess.run([sys.executable, "-c", edited], **options).stdout == "True\n"
+    assert "runs interpreted" in run_doctor().stdout
+
+
+@pytest.mark.slow
+def test_it_installs_with_no_compiler_and_doctor_says_so(tmp_path):
+    options = install_elsewhere(tmp_path, CC=str(tmp_path / "no-such-compiler"))
+    command = tmp_path / "site/bin/opticnerve"
+    assert "runs interpreted" in subprocess.run([command, "doctor"], **options).stdout
+    done = subprocess.run([command, "run", write(tmp_path), "--backend", "simulate", "--out", "out"], **options)
+    assert (done.returncode, "runs interpreted" in done.stderr) == (0, True)

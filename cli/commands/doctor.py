@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from ..interpreted import COMPILER_FIX, why_interpreted
 from ..startup import fast_imports
 from ..status import NO_VERDICT, SUCCESS
 
@@ -11,6 +12,11 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    if problem := why_interpreted():
+        print(f"{'note':8}compiled data plane: {problem}")
+        print(f"{'':8}Fix: {COMPILER_FIX}")
+    else:
+        print(f"{'ok':8}compiled data plane")
     with fast_imports():
         from ...experiments import emulator  # noqa: F401 - Importing it refuses any system but Linux.
         from ...topologies.emulation.host_check import examine_host

@@ -1,8 +1,10 @@
 """`opticnerve run` runs a scenario on either backend, judges its budgets and writes its results."""
 
 import gc
+import sys
 from argparse import ArgumentParser, Namespace
 
+from ..interpreted import why_interpreted
 from ..options import add_figures, add_out, existing_file
 from ..scenarios import (
     add_backend,
@@ -40,6 +42,8 @@ def run(options: Namespace) -> int:
         from ..summary import print_summary
 
     scenario = load_scenario(options)
+    if problem := why_interpreted():
+        print(f"The data plane is slow here: {problem}. See `opticnerve doctor`.", file=sys.stderr)
     example = None
     if options.example_eye:
         from ...experiments.payloads import explained_eye

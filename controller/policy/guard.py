@@ -3,6 +3,7 @@
 Images go by TCP to one port of one cloud, and are never counted, so no burst of them can raise an alarm.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ class _LeakyBucket:
     level: float = 0
     counter: int | None = None
     increase: int = 0  # The counter grew by this much at the last update.
-    updated_at: float = 0
+    updated_at: float = -math.inf
 
     def update(self, now: float, interval: float, counter: int) -> None:
         """Add the counter's increase. It came in the last `interval`, as counters are read whenever they change."""

@@ -1,14 +1,16 @@
 """Forwards simulated packets as the switches' rules do: it admits them, gives them a path, and follows that path."""
 
+import math
 from typing import cast
 
 from ..bearer import Bearer
 from ..counting import Deliveries, FlowCounter
 from ..event_queue import EventQueue, Timer
 from ..mac_scheduler import MacScheduler
-from ..packet import Packet
+from ..packet import Packet, PacketList
 from ..tcp.segment import Output, Sink, TcpPacket
 from ..wired_link import LinkSlice, WiredLink
+from .host import HostDelays
 from .meter import Meter
 
 
@@ -100,6 +102,20 @@ class RadioAccess:
         return self.channel.mac.release(self.bearer, now)
 
 
+class Inbox(Timer):
+    """The packets that have reached a wired device, and that it has yet to handle."""
+
+    def __init__(self, forwarder: "Forwarder") -> None:
+        super().__init__()
+        self.packets = PacketList()
+        self._forwarder = forwarder
+
+    def wake(self, now: float) -> float:
+        while self.packets.head is not None:
+            self._forwarder.hand_to_sink(cast(SimulatedPacket, self.packets.pop()), now)
+        return math.inf
+
+
 class Device:
     """An endpoint. A UE has an `uplink` and a `downlink` in its present cell, and a wired device has neither."""
 
@@ -108,6 +124,7 @@ class Device:
         self.switch = switch  # The one to which the controller sends its traffic.
         self.uplink: RadioAccess | None = None
         self.downlink: RadioAccess | None = None
+        self.inbox: Inbox | None = None  # A UE needs none, as it has until the next slot to respond.
         self.direct_route: Route | None = None  # This leads from a wired device to the others on its switch.
         self.meter: Meter | None = None
         self.is_quarantined = False
@@ -148,7 +165,8 @@ class Flow(Output):
 class Forwarder:
     """All the switches of a network. `routes` are by slice, ingress switch and egress switch."""
 
-    def __init__(self, events: EventQueue, deliveries: Deliveries) -> None:
+    def __init__(self, events: EventQueue, deliveries: Deliveries, host_delays: HostDelays) -> None:
+        self.host_delays = host_delays
         self.routes: dict[tuple[str, int, int], Route] = {}
         self.stray_sources: dict[Device, None] = {}  # Those whose counters have risen since this was last emptied.
         self._events = events
@@ -217,7 +235,16 @@ class Forwarder:
     def deliver(self, packet: SimulatedPacket, now: float) -> None:
         flow = packet.flow
         self._deliveries.count(flow.counter, packet.size, now)
-        sink = flow.sink
+        inbox = flow.destination.inbox
+        if inbox is None or flow.sink is None:
+            self.hand_to_sink(packet, now)
+            return
+        if inbox.packets.head is None:
+            self._events.wake_by(inbox, now + self.host_delays.response_time())
+        inbox.packets.append(packet)
+
+    def hand_to_sink(self, packet: SimulatedPacket, now: float) -> None:
+        sink = packet.flow.sink
         if sink is not None:
             sink.receive(packet, now)
         packet.next = self._spare

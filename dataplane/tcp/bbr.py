@@ -73,6 +73,9 @@ class Bbr(CongestionControl):
     def min_burst(self) -> int:
         return 1 if self.pacing_rate < _MIN_RATE_FOR_BURSTS else 2
 
+    def renew_min_rtt(self, now: float) -> None:
+        self._min_rtt_at = now
+
     def _burst(self) -> int:
         """Return the segments of about a millisecond."""
         return max(int(min(self.pacing_rate / 1024 / MSS, float(_MAX_BURST))), self.min_burst())

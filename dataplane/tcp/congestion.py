@@ -47,6 +47,10 @@ class CongestionControl(ABC):
         """Return the least number of segments that pacing sends together."""
         return 2
 
+    def renew_min_rtt(self, now: float) -> None:
+        """Take the lowest RTT so far to have been measured now."""
+        return
+
     @abstractmethod
     def on_write(self, has_unsent: bool, now: float) -> None:
         """Note that the application is about to write."""

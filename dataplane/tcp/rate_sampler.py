@@ -20,12 +20,11 @@ class RateSampler:
         self._send_interval = 0.0
         self._newest_sent_at = -math.inf
 
-    def on_sent(self, segment: Segment, delivered: int, is_first: bool) -> None:
+    def on_sent(self, segment: Segment, is_first: bool) -> None:
         """Stamp a segment. It `is_first` if nothing else is unacknowledged."""
         if is_first:
             self._first_sent_at = segment.sent_at
             self.delivered_at = segment.sent_at
-        segment.delivered = delivered
         segment.delivered_at = self.delivered_at
         segment.first_sent_at = self._first_sent_at
         segment.app_limited = self.app_limited_until > 0

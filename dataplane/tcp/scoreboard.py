@@ -56,12 +56,13 @@ class Scoreboard:
         segment = self.segment(self.snd_nxt)
         segment.size = size
         segment.sent_at = now
+        segment.delivered = self.delivered
         segment.sacked = False
         segment.lost = False
         segment.retransmitted = False
         segment.retransmission_in_flight = False
         if self._sampler is not None:
-            self._sampler.on_sent(segment, self.delivered, self.snd_nxt == self.snd_una)
+            self._sampler.on_sent(segment, self.snd_nxt == self.snd_una)
         self.snd_nxt += 1
 
     def _grow(self) -> None:
@@ -76,12 +77,13 @@ class Scoreboard:
         """Record a retransmission. That of a tail loss probe does not count as one more packet in flight."""
         segment = self.segment(number)
         segment.sent_at = now
+        segment.delivered = self.delivered
         segment.retransmitted = True
         if segment.lost and not segment.retransmission_in_flight:
             segment.retransmission_in_flight = True
             self.retrans_out += 1
         if self._sampler is not None:
-            self._sampler.on_sent(segment, self.delivered, False)
+            self._sampler.on_sent(segment, False)
         self._retransmissions.append(number)
 
     def next_to_retransmit(self) -> int:

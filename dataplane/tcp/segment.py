@@ -63,8 +63,8 @@ class Segment:
         self.lost = False
         self.retransmitted = False  # Whether it was ever sent again.
         self.retransmission_in_flight = False
-        # These are the state of the `RateSampler` at its latest transmission.
-        self.delivered = 0
+        self.delivered = 0  # The segments that had been delivered by its latest transmission.
+        # These are the state of the `RateSampler` at that time.
         self.delivered_at = 0.0
         self.first_sent_at = 0.0
         self.app_limited = False

@@ -64,7 +64,7 @@ class Sender(Timer):
         sample = self._sample
         sample.advanced = advanced
         sample.prior_in_flight = board.in_flight()
-        sample.may_be_delayed = board.packets_out() == 1 and board.segment(board.snd_una).size < MSS
+        sample.may_be_delayed = ack.ack == board.snd_una + 1 and board.sacked_out == 0 and self._is_lone_runt()
         delivered_before = board.delivered
         lost_before = board.lost
         board.acknowledge(ack, now)
@@ -85,6 +85,11 @@ class Sender(Timer):
             self._retransmit_lost(now)
         if self._unsent > 0:
             self._send_new(now)
+
+    def _is_lone_runt(self) -> bool:
+        """Return whether the first segment is small, and nothing has been delivered since it was sent."""
+        segment = self._board.segment(self._board.snd_una)
+        return segment.size < MSS and segment.delivered == self._board.delivered and not segment.retransmitted
 
     def _is_head_still_due(self) -> bool:
         """Return whether the ACK was for something sent before the first segment's latest retransmission."""

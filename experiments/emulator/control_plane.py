@@ -21,6 +21,7 @@ from ...topologies.changes import Change, ControllerKill, ControllerRestart, Han
 from ...topologies.emulation.child_process import ChildProcess
 from ...topologies.emulation.control_channel import CONTROL_HOST, CONTROL_PORT
 from ...topologies.emulation.engine import BlockUe
+from ...topologies.emulation.linux import CONTROL_PRIORITY, prioritise_threads
 from ...topologies.network import Network
 from ..run_options import RunOptions
 
@@ -64,6 +65,11 @@ class ControlPlane:
                 time.sleep(max(arrives_at - time.monotonic(), 0))
                 loop.inbox.put(HandedOver(ue, cell))
 
+        def on_ready() -> None:
+            # Otherwise busy switches would starve it, and its decisions would come at the host's pace.
+            prioritise_threads(os.getpid(), CONTROL_PRIORITY)
+            parent.send("ready")
+
         state = ControllerState(self.network, self.settings, announce)
         state.moved = {
             self.network.endpoints[name]: self.network.cell_ports[cell] for name, cell in self._serving_cells.items()
@@ -71,7 +77,7 @@ class ControlPlane:
         loop = ControlLoop(state)
         app.start(loop, self.network.switches, socket.create_server((CONTROL_HOST, CONTROL_PORT)), identity)
         threading.Thread(target=receive_handovers, daemon=True).start()
-        loop.run(lambda: parent.send("ready"), first=not self._started)
+        loop.run(on_ready, first=not self._started)
 
     def _run_controller(self, parent: Connection) -> None:
         if self.options.controller_command:

@@ -75,6 +75,11 @@ class Call:
         )
         self._at_camera.write(_HANDSHAKE[0], 0, self._clock.now)
 
+    def forget_warm_up(self) -> None:
+        """Behave as if the call had only just opened, as in the emulator. BBR's timing of PROBE_RTT depends on that."""
+        for socket in (self._at_camera, self._at_cloud):
+            socket.sender.control.renew_min_rtt(self._clock.now)
+
     def send(self, image: Image) -> None:
         """Upload an image. Its first chunk is small, and is a write of its own."""
         now = self._clock.now

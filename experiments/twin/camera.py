@@ -111,6 +111,8 @@ class Camera:
         """Start the workers, which capture an image for each row and fill it in."""
         self._rows = rows
         self._completions = completions
+        for stream in self._streams:
+            stream.forget_warm_up()
         shared_rows = iter(rows)
         for _ in range(min(self._compute.workers, len(rows))):
             self._clock.process(self._work(shared_rows, self._kills))

@@ -71,6 +71,10 @@ class SimulatedStream:
             self._call = None
         self._on_close(self._cloud_number)
 
+    def forget_warm_up(self) -> None:
+        if self._call:
+            self._call.forget_warm_up()
+
     def send(self, image: Image) -> None:
         assert self._call
         if not self._awaiting_reply:

@@ -8,7 +8,18 @@ from typing import NamedTuple
 from ...controller.policy import routing
 from ...controller.policy.routing import Demand, LinkSet, Router
 from ...controller.policy.rules import meter_burst
-from ...dataplane.simulation.forwarding import CellChannel, Device, Flow, Forwarder, Hop, LinkPort, RadioAccess, Route
+from ...dataplane.simulation.forwarding import (
+    CellChannel,
+    Device,
+    Flow,
+    Forwarder,
+    Hop,
+    Inbox,
+    LinkPort,
+    RadioAccess,
+    Route,
+)
+from ...dataplane.simulation.host import HostDelays
 from ...dataplane.simulation.meter import Meter
 from ...dataplane.tcp.receiver import OnMessage
 from ...dataplane.tcp.socket import Socket, TcpSettings
@@ -47,7 +58,8 @@ class Fabric:
         self.channels.start_traces(0)
         self.counts = TrafficCounts(network, scenario.duration, count_time_bins(scenario.duration))
         self._tcp = TcpSettings(clock.packets, scenario.tcp, random.Random(f"{scenario.seed} tcp").random)
-        self.forwarder = Forwarder(clock.packets, self.counts.deliveries)
+        host_delays = HostDelays(random.Random(f"{scenario.seed} hosts").random)
+        self.forwarder = Forwarder(clock.packets, self.counts.deliveries, host_delays)
         self.ports = {port: LinkPort(self.forwarder, link) for port, link in self.channels.links.items()}
         self._cells = {
             (cell, direction): CellChannel(self.forwarder, mac, self.switch_of(cell), direction == "U")
@@ -67,6 +79,8 @@ class Fabric:
         if endpoint.cell:
             device.uplink = self._radio_access(endpoint, endpoint.cell, "U")
             device.downlink = self._radio_access(endpoint, endpoint.cell, "D")
+        else:
+            device.inbox = Inbox(self.forwarder)
         return device
 
     def _add_meters(self) -> None:

@@ -18,7 +18,7 @@ _ENDLESS_BYTES = 2**60
 
 def _send_udp(fabric: Fabric, flows: list[Flow], rate: float, start: float, stop: float, frame_size: int) -> None:
     schedule = ConstantRate(rate, len(flows), stop - start, frame_size)
-    fabric.clock.packets.wake_by(UdpSource(flows, schedule, start), start)
+    fabric.clock.packets.wake_by(UdpSource(flows, schedule, start, fabric.forwarder.host_delays), start)
 
 
 def _send_tcp(fabric: Fabric, device: Endpoint, server: Endpoint, rate: float, start: float, stop: float) -> None:

@@ -1,42 +1,42 @@
-import math
 import statistics
 from collections import Counter
 from itertools import accumulate
 
 import pytest
+from channels import FRAME, Driver
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opticnerve.dataplane.mac_scheduler import CellSlice, MacScheduler
+from opticnerve.dataplane.mac_scheduler import MacScheduler
 from opticnerve.topologies.parameters import cell_parameters, slice_parameters
 from opticnerve.topologies.radio import SPECIAL_SLOT, capacity
 from opticnerve.topologies.schema import Cell, Slice
 
-FRAME = bytes(1250)  # 10,000 bits
 ALONE = capacity("U", 20e6, "DDDSU", 1, 12) * 0.9e-6
 
 
 def mac_of(direction="U", **cell):
-    return MacScheduler(cell_parameters(Cell.model_validate({"at": "gnb"} | cell), direction), "seed")
+    return Driver(MacScheduler(cell_parameters(Cell.model_validate({"at": "gnb"} | cell), direction), "seed"))
 
 
 def slice_of(five_qi=9, sst=1, **rates):
     spec = Slice.model_validate({"5qi": five_qi, "sst": sst} | {key: f"{rate}Mbit/s" for key, rate in rates.items()})
-    return CellSlice(slice_parameters(spec))
+    return slice_parameters(spec)
 
 
 def throughputs(mac, ues, seconds=5):
     """Return the Mbit/s that each UE gets. A UE is given as its slice, its CQI, and the Mbit/s that it offers."""
-    for index, (cell_slice, cqi, rate) in enumerate(ues):
-        bearer = mac.bearer(str(index), cell_slice, cqi, index)
+    cell_slices = {id(parameters): mac.channel.add_slice(parameters) for parameters, _, _ in ues}
+    for index, (parameters, cqi, rate) in enumerate(ues):
+        bearer = mac.bearer(cell_slices[id(parameters)], cqi, index)
         mac.offer((tick / rate / 100, bearer, FRAME) for tick in range(int(rate * 100 * seconds)))
     frames = Counter(target for _, _, target in mac.arrivals(seconds))
     return [frames[index] / 100 / seconds for index in range(len(ues))]
 
 
-def delays(mac, cell_slice, count=2000):
+def delays(mac, parameters, count=2000):
     """Return the delays in milliseconds of lone small frames that come at every phase of the TDD pattern."""
-    bearer = mac.bearer("phone", cell_slice, 12, None)
+    bearer = mac.bearer(mac.channel.add_slice(parameters), 12)
     times = [0.1000037 * number for number in range(count)]
     mac.offer((at, bearer, bytes(60)) for at in times)
     return [(due - at) * 1000 for at, (due, _, _) in zip(times, mac.arrivals(1e6), strict=True)]
@@ -111,22 +111,44 @@ def test_guarantees_come_first_then_priority_within_limits(slices, offered, expe
 def test_nothing_is_lost_or_reordered_even_when_a_bearer_is_released(offers, moment):
     def play(eager):
         mac = mac_of(jitter="2ms", retransmit="30%")
-        slices = [slice_of(70, limit=2), slice_of()]
+        slices = [mac.channel.add_slice(parameters) for parameters in (slice_of(70, limit=2), slice_of())]
         arrived = []
-        bearers = [mac.bearer(str(index), slices[index % 2], 3 + index, index) for index in range(3)]
+        bearers = [mac.bearer(slices[index % 2], 3 + index, index) for index in range(3)]
         times = list(accumulate(gap for gap, _, _ in offers))
         mac.offer((times[n], bearers[index], bytes([n]) * size) for n, (_, size, index) in enumerate(offers))
         for at in times:
             if eager and at < moment:
                 arrived += mac.arrivals(at)
-        taken = mac.release(bearers[0], moment)
-        while (wake := mac.next_event()) < math.inf:
-            arrived += mac.arrivals(wake + 1e-9)
-        assert len(arrived) + len(taken) + mac.overflowed == len(offers)
-        return arrived + [(at, frame, 0) for at, frame in taken]
+        taken = bearers[0].release(moment)
+        arrived += mac.drain()
+        assert len(arrived) + len(taken) + mac.channel.overflowed == len(offers)
+        return arrived + [(frame.at, frame.data, 0) for frame in taken]
 
     arrived = play(eager=True)
     assert arrived == play(eager=False)
     for ue in range(3):
         numbers = [frame[0] for _, frame, target in arrived if target == ue]
         assert numbers == sorted(numbers)
+
+
+def test_a_ues_channel_and_a_slices_limit_change_while_the_cell_runs():
+    mac = mac_of(retransmit="0%")
+    cell_slice = mac.channel.add_slice(slice_of())
+    inlet = mac.bearer(cell_slice, 12)
+    mac.offer((tick / 2500, inlet, FRAME) for tick in range(7500))
+    rates = [len(mac.arrivals(1)) / 100]
+    mac.channel.set_cqi(inlet.bearer, 4, 1)
+    rates.append(len(mac.arrivals(2)) / 100)
+    mac.channel.configure_slice(cell_slice, slice_of(limit=2), 2)
+    rates.append(len(mac.arrivals(3)) / 100)
+    assert rates == pytest.approx([ALONE / 0.9, ALONE / 0.9 * 1.4766 / 5.5547, 2], rel=0.03)
+
+
+def test_it_counts_a_slices_share_of_the_resource_blocks():
+    mac = mac_of()
+    cell_slice = mac.channel.add_slice(slice_of())
+    inlet = mac.bearer(cell_slice, 12)
+    mac.offer((tick / 900, inlet, FRAME) for tick in range(9000))
+    mac.drain()
+    assert cell_slice.sent_bytes == pytest.approx(9000 * 1250)
+    assert cell_slice.busy_seconds / 10 == pytest.approx(9 / ALONE, rel=0.03)

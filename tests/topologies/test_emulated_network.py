@@ -131,3 +131,11 @@ def test_mininets_own_commands_work(tmp_path):
     assert received(output) == [3, 0]
     assert min_round_trips(output) == pytest.approx([50.5], abs=0.5)
     assert "the controller has no path for red from left to right" in output
+
+
+def test_the_receive_window_never_limits_tcp_on_a_long_path(tmp_path):
+    commands = "b iperf3 -s &\na sleep 0.3; iperf3 -c b --cport 4000 -t 3 &\na sleep 2.6; ss -tinH sport = 4000\n"
+    far = ["topology.links.first.rate=100Mbit/s", "topology.links.first.delay=70ms", "topology.links.2.delay=90ms"]
+    output = shell(tmp_path, commands, *far)
+    assert "ssthresh" in output
+    assert "rwnd_limited" not in output

@@ -17,7 +17,7 @@ from .child_process import ChildProcess
 from .control_channel import CONTROL_HOST, CONTROL_PORT, SwitchTls, relay
 from .engine import Engine
 from .engine_stats import EngineReport, MeasurementWindow, combine_stats
-from .linux import Carrier, network_namespace, open_tap
+from .linux import CONTROL_PRIORITY, Carrier, network_namespace, open_tap, request_real_time
 from .mininet_nodes import EngineLink, LazyNode, Mininet, Tap
 from .ovs import PrivateSwitch, start_switches
 from .sandbox import run_command, wait_for_success
@@ -172,6 +172,7 @@ class Emulation:
         start_switches(
             self.mininet.switches, f"{protocol}:{CONTROL_HOST}:{CONTROL_PORT}", self.logs, files, self._is_shell
         )
+        request_real_time(self.relay.process.pid or 0, CONTROL_PRIORITY)
         granted = [engine.receive() for engine in self.engines]  # Every engine's reply must be read.
         self._real_time = all(granted)
 

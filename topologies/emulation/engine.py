@@ -33,7 +33,12 @@ from .wiring import Wiring, switch_of
 
 # An idle engine wakes this often, or a stall would go unseen. A UDP sender, which wakes it anyway, is a little quicker.
 _HEARTBEAT = 0.0025
-_BATCHING_PAUSE = 0.0001  # Under load the engine sleeps this long, so that it and the switches work on batches.
+# Waking a switch costs as much as dozens of frames. Past this many wakes a second, after a burst that is long enough
+# for an image, the engine pauses between passes so that the switches work on batches.
+_MAX_WAKE_RATE = 8000
+_MAX_WAKE_BURST = 200
+_BATCHING_PAUSE = 0.0001  # So does any pass that has read many frames, for up to the longest pause.
+_MAX_PAUSE = 0.0004
 _SETTLING_TIME = 0.1  # Nothing is batched for this long after an event, as a switch would apply rules that are too old.
 _MAX_FRAME_BYTES = FULL_FRAME + 8  # This allows for two VLAN tags.
 _MAX_MESSAGE_BYTES = 32 * MAX_BURST
@@ -77,6 +82,7 @@ class Engine:
         self._counts = TrafficCounts(wiring.network, math.inf, 1)
         self._measuring_since = time.monotonic()
         self._spilled = 0
+        self._wakes_paid_at = -math.inf  # At the allowed rate, the wakes so far would have taken until this time.
         self._changes: deque[tuple[float, Change]] = deque()
         self._changed_at = -math.inf
 
@@ -101,9 +107,12 @@ class Engine:
             while True:
                 self._relay.expect(marshal.loads(self._inbox.recv(_MAX_MESSAGE_BYTES)))
 
-    def _write_outboxes(self) -> None:
+    def _write_outboxes(self) -> int:
+        """Write the frames that are ready, and return the number of switch ports that got some."""
         relay = self._relay
+        wakes = 0
         for port in relay.ready:
+            wakes += port.on_switch
             try:
                 if other_engine := self._other_engines[port.number]:
                     other_engine.send(marshal.dumps(relay.due_times(port), _MARSHAL_VERSION))
@@ -115,6 +124,7 @@ class Engine:
                 port.outbox.clear()
             relay.written(port, time.monotonic())
         relay.ready.clear()
+        return wakes
 
     def _process_due(self, now: float) -> float:
         """Apply the changes and write the frames that are due, and return the time at which more may be."""
@@ -126,7 +136,9 @@ class Engine:
         settled = self._changed_at + _SETTLING_TIME < now < next_change - MAX_LOOKAHEAD
         wake_at = self._relay.collect(now, settled)
         if self._relay.ready:
-            self._write_outboxes()
+            paid_at = max(self._wakes_paid_at, now - _MAX_WAKE_BURST / _MAX_WAKE_RATE)
+            wakes = self._write_outboxes()
+            self._wakes_paid_at = min(paid_at + wakes / _MAX_WAKE_RATE, now + _MAX_PAUSE)
         return min(wake_at, next_change, now + _HEARTBEAT)
 
     def _start_measuring(self, window: MeasurementWindow) -> None:
@@ -196,7 +208,7 @@ class Engine:
             poller.register(descriptor, select.EPOLLIN)
         parent.send(request_real_time())
         # Longer pauses bunch TCP's acknowledgements, and are only worth that at the loads that take several engines.
-        max_pauses = 4 if any(self._other_engines) else 1
+        max_pause = _MAX_PAUSE if any(self._other_engines) else _BATCHING_PAUSE
         wake_at = time.monotonic()
         may_have_input = True
         while True:
@@ -210,7 +222,9 @@ class Engine:
             may_have_input = True
             if wake_at == now:  # More is due than one pass may deliver.
                 os.sched_yield()  # This lets the switches run, as they have the same priority.
+            elif self._wakes_paid_at > now:
+                time.sleep(self._wakes_paid_at - now)
             elif frames_read > 16:
-                time.sleep(_BATCHING_PAUSE * min(1 + frames_read / 16, max_pauses))
+                time.sleep(min(_BATCHING_PAUSE * (1 + frames_read / 16), max_pause))
             else:
                 may_have_input = bool(select.select([0], [], [], max(wake_at - time.monotonic(), 0))[0])

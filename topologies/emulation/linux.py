@@ -29,6 +29,9 @@ _SYS_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 _CAP_NET_ADMIN = 12
 _CAP_SYS_ADMIN = 21
 
+# These real-time priorities are for what carries frames, and for the controller, which must not hold that up.
+FRAME_PRIORITY = 10
+CONTROL_PRIORITY = 5
 _SHORT_TIME_SLICE_NS = 300_000
 _NICENESS = -10
 
@@ -106,13 +109,13 @@ def is_privileged() -> bool:
     return all(effective >> capability & 1 for capability in (_CAP_NET_ADMIN, _CAP_SYS_ADMIN))
 
 
-def request_real_time(pid: int = 0) -> bool:
+def request_real_time(pid: int = 0, priority: int = FRAME_PRIORITY) -> bool:
     """Ask for real-time priority for one thread, and return whether it was granted.
 
     Threads and processes that it starts later do not inherit the priority.
     """
     try:
-        os.sched_setscheduler(pid, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(10))
+        os.sched_setscheduler(pid, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(priority))
     except PermissionError:
         # The next best is a short time slice, which anyone may ask for. Since Linux 6.12 it runs sooner on waking.
         if call := _SYS_SCHED_SETATTR.get(os.uname().machine):
@@ -120,6 +123,13 @@ def request_real_time(pid: int = 0) -> bool:
             ctypes.CDLL(None).syscall(call, pid, attributes, 0)
         return False
     return True
+
+
+def prioritise_threads(pid: int, priority: int) -> None:
+    """Ask for a real-time priority for every thread that a process has now."""
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(ProcessLookupError):
+            request_real_time(int(task.name), priority)
 
 
 def raise_priority() -> None:

@@ -12,7 +12,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .linux import request_real_time, tune_packet_sockets
+from .linux import FRAME_PRIORITY, prioritise_threads, tune_packet_sockets
 from .mininet_nodes import LazyNode, Switch
 from .sandbox import run_command, wait_for_success
 
@@ -90,8 +90,7 @@ class PrivateSwitch(LazyNode, Switch):  # type: ignore[misc]
         One of its threads forwards, and others send BFD and bring cached flows up to date.
         """
         pid = int((self.folder / "ovs-vswitchd.pid").read_text())
-        for task in Path(f"/proc/{pid}/task").iterdir():
-            request_real_time(int(task.name))
+        prioritise_threads(pid, FRAME_PRIORITY)
         tune_packet_sockets(pid)
 
 

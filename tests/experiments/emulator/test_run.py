@@ -3,18 +3,16 @@
 import html
 import re
 import statistics
-from functools import partial
 from xml.etree import ElementTree
 
-import inside
 import pytest
 from PIL import Image
-from support import ROOT, opticnerve, read_capture, run, small, write
+from support import opticnerve, read_capture, run, small, write
 
 from opticnerve.edge.images import built_in_photograph
+from opticnerve.experiments.emulator.engine_plan import switches_by_engine
 from opticnerve.experiments.payloads import Workload
 from opticnerve.experiments.scenario.loader import load
-from opticnerve.topologies.emulation.sandbox import in_sandbox
 
 STAGES = ("edge_ms", "uplink_ms", "queue_ms", "cloud_ms", "downlink_ms")
 LIVE = ("cameras.ward.compute=live", "clouds.region.compute=live", "cameras.ward.arrivals.every=1s")
@@ -98,16 +96,34 @@ def test_slicing_shields_the_urgent_slice_from_a_flood(tmp_path):
     assert median(exposed, "uplink_ms") > 1.5 * median(shielded, "uplink_ms")
 
 
-@pytest.mark.switches
-def test_a_fast_cell_gets_a_second_engine_and_frames_keep_their_time_between_the_two(tmp_path, monkeypatch):
-    fast = {"cells.town": {"at": "access", "bandwidth": "100MHz", "layers": 4}}
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
-    assert in_sandbox(partial(inside.running_engines, small())) == ["engine"]
-    assert in_sandbox(partial(inside.running_engines, small(fast))) == ["engine", "core-engine"]
+def test_engines_follow_the_offered_load_and_the_cores():
+    def engines(rate, cores, is_shell=False, **more):
+        fast = {
+            "topology.links.backhaul.rate": "10Gbit/s",
+            "traffic.bulk": {"at": "access", "to": "region", "rate": rate},
+        }
+        return switches_by_engine(small(fast | more), is_shell, cores)
 
-    traffic = "traffic.bulk={cell: town, slice: public, to: region, rate: 20Mbit/s}"
-    _, summary, rows = run(tmp_path, traffic, f"cells.town={fast['cells.town']}", "duration=2s")
-    assert summary["slices"]["public"]["uplink_mbps"] == pytest.approx(20, rel=0.03)
+    together = [{"access", "core"}]
+    assert engines("100Mbit/s", cores=8) == engines("900Mbit/s", cores=1) == together
+    assert engines("900Mbit/s", cores=8) == engines("1Mbit/s", cores=2, is_shell=True) == [{"access"}, {"core"}]
+    assert engines("900Mbit/s", cores=8, **{"topology.links.backhaul.rate": "10Mbit/s"}) == together
+    moving = {"cells.road": {"at": "core"}, "events": [{"at": "1s", "handover": "ward1", "to": "road"}]}
+    assert engines("900Mbit/s", cores=8, **moving) == together
+
+
+@pytest.mark.switches
+def test_frames_keep_their_time_between_two_engines(tmp_path):
+    # The traffic that calls for a second engine begins only as the run ends.
+    settings = [
+        "topology.links.backhaul.rate=1Gbit/s",
+        "traffic.bulk={cell: town, slice: public, to: region, rate: 10Mbit/s}",
+        "traffic.last={at: access, to: region, rate: 400Mbit/s, start: 1.999s}",
+        "duration=2s",
+    ]
+    assert len(switches_by_engine(load(write(tmp_path), settings), is_shell=False, cores=2)) == 2
+    _, summary, rows = run(tmp_path, *settings)
+    assert summary["slices"]["public"]["uplink_mbps"] == pytest.approx(10, rel=0.03)
     assert 15.5 < median(rows, "downlink_ms") < 21
 
 

@@ -1,13 +1,13 @@
 """Profiles, and the order in which a cloud serves."""
 
 import datetime
-import json
 import statistics
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pictures import EYE
+from profiles import profile
 from support import SMALL, opticnerve, run, write
 
 from opticnerve.cloud.backlog import Backlog, ServiceClass
@@ -15,19 +15,6 @@ from opticnerve.common.errors import InputError
 from opticnerve.experiments.payloads import Workload
 from opticnerve.experiments.scenario.compute import SHIPPED
 from opticnerve.experiments.scenario.loader import dump, load
-
-INVENTED = {
-    "format": 1,
-    **dict.fromkeys(("hardware", "runtime", "opticnerve", "photographs"), "invented"),
-    "date": "2027-01-01",
-    "largest_batch": 8,
-    "edge": {"segment": {"1": [5, 25]}},
-    "cloud": {"segment": {"1": [130], "8": [200]}, "raw": {"1": [330], "8": [400]}},
-}
-
-
-def profile(folder, **changes):
-    return write(folder, json.dumps(INVENTED | changes), "gpu.json")
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 5))), st.integers(1, 4))

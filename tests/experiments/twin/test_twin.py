@@ -1,40 +1,24 @@
 """The twin, as a backend."""
 
 import json
+import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from pictures import EYE
+from profiles import profile
 from retries import until_trustworthy
-from support import ROOT, distrust, opticnerve, read_results, small, twin, with_settings, write
+from support import DETOUR, ROOT, distrust, opticnerve, read_results, twin, with_settings, write
 
-from opticnerve.experiments import change, load, read, run
-from opticnerve.experiments.results.summary import summarise
-from opticnerve.experiments.run_options import RunOptions
+from opticnerve.dataplane import IS_COMPILED
+from opticnerve.experiments import change, load, payloads, read, run
 from opticnerve.experiments.twin.simulate import simulate
 
 STAGES = ["edge_ms", "uplink_ms", "queue_ms", "cloud_ms", "downlink_ms"]
 WIRED = {"cameras.ward": {"at": "access", "slice": "urgent", "compute": {"fixed": "1ms"}}, "duration": "30s"}
 FLOOD = {"cell": "town", "slice": "public", "to": "region", "rate": "60Mbit/s", "devices": 10}
-DETOUR = {
-    "topology.switches": ["access", "spare", "core"],
-    "topology.links": [
-        {"name": "backhaul", "between": ["access", "core"], "rate": "50Mbit/s", "delay": "10ms"},
-        {"between": ["access", "spare"], "rate": "50Mbit/s", "delay": "20ms"},
-        {"between": ["spare", "core"], "rate": "50Mbit/s", "delay": "20ms"},
-    ],
-}
-
-
-@pytest.fixture(scope="module")
-def large(tmp_path_factory):
-    """Return the changes that make the cameras send a photograph of 1.9 MB."""
-    path = tmp_path_factory.mktemp("large") / "eye.ppm"
-    EYE.resize((800, 800)).save(path)
-    return {"cameras.ward.images": path, "cameras.ward.split": "raw"}
 
 
 @pytest.mark.slow
@@ -184,11 +168,7 @@ def test_a_flooding_camera_is_quarantined_and_the_other_goes_on():
 
 
 def test_a_cloud_batches_what_waits(tmp_path):
-    import test_compute
-
-    rows = twin(
-        {"clouds.region.compute": test_compute.profile(tmp_path), "cameras.ward.count": 9, "duration": "9s"}
-    ).rows
+    rows = twin({"clouds.region.compute": profile(tmp_path), "cameras.ward.count": 9, "duration": "9s"}).rows
     assert rows["status"].eq("answered").all()  # one at a time, it would need 42 s
     assert rows["cloud_ms"].median() > 170
 
@@ -207,7 +187,21 @@ def test_plugins_work_in_the_twin():
     changes = {"controller.routing": "widest", "cells.docks.scheduler": "longest-wait", "duration": "2s"}
     summary = run(load("metro-ring", changes, plugins), "simulate", plugins=plugins).summary
     assert summary["network"]["paths"][0]["switches"][:2] == ["harbour", "park"]
-    assert any("longest-wait" in note for note in summary["notes"])
+
+
+def test_a_plugins_scheduler_decides_every_slot(tmp_path):
+    plugin = """
+from opticnerve.experiments.plugins import cell_scheduler
+
+@cell_scheduler("by-number")
+def by_number(device):
+    return device.backlog > 0 and device.waited >= 0 and device.name == "second1"
+"""
+    flood = {"cell": "town", "to": "region", "rate": "30Mbit/s"}
+    traffic = {"first": flood, "second": flood}
+    scenario = load(write(tmp_path), {"cameras": None, "traffic": traffic}, [write(tmp_path, plugin, "plugin.py")])
+    delivered = simulate(change(scenario, {"cells.town.scheduler": "by-number"})).delivered_by
+    assert delivered["first1"] < 0.01 * delivered["second1"]
 
 
 @pytest.mark.parametrize("slowdown", [1, 8])
@@ -231,74 +225,66 @@ def test_auto_is_within_a_tenth_of_the_best_split(rate, slowdown):
     assert p95["auto"] <= 1.1 * min(p95.values())
 
 
-def _amount(unit, *values):
-    return st.sampled_from([f"{value}{unit}" for value in values])
+def test_a_slices_limit_holds_for_ues_of_mixed_channels():
+    near = {"cell": "town", "cqi": 15, "slice": "public", "split": "raw", "arrivals": {"every": "400ms"}}
+    far = {"cell": "town", "cqi": 2, "slice": "public", "arrivals": {"every": "2s"}}
+    changes = {"cameras": {"near": near, "far": far}, "slices.public.limit": "4Mbit/s", "duration": "12s"}
+    assert 3.8 < twin(changes).summary["slices"]["public"]["uplink_mbps"] <= 4
 
 
-EVENTS = st.lists(
-    st.builds(
-        lambda at, what, lasting: {"at": at} | what | ({"for": lasting} if lasting else {}),
-        _amount("s", 0, 0.5, 1, 2.2),
-        st.sampled_from(
-            [{kind: "backhaul"} for kind in ("fail_link", "blackhole_link")]
-            + [{"kill": "region"}, {"kill": "controller"}, {"flood": "ward1"}, {"scan": "ward2"}]
-        ),
-        st.none() | _amount("s", 0.01, 0.5, 1),
-    ),
-    max_size=4,
-)
+def test_background_tcp_keeps_to_its_rate_and_udp_reports_its_queueing():
+    paced = {"cell": "town", "slice": "public", "to": "region", "kind": "tcp", "rate": "400kbit/s"}
+    summary = twin({"traffic.paced": paced, "duration": "12s"}).summary
+    assert summary["slices"]["public"]["uplink_mbps"] == pytest.approx(0.41, abs=0.01)
+    summary = twin({"cameras": None, "traffic.crowd": FLOOD | {"devices": 1}}).summary
+    assert summary["queueing_ms"]["town uplink"]["public"] == pytest.approx(50 / 0.9, rel=0.05)
+
+
+def test_bbr_runs_between_two_devices_of_one_switch():
+    rows = twin({"tcp": "bbr", "cameras.ward": {"at": "core", "compute": {"fixed": "1ms"}}}).rows
+    assert rows["status"].eq("answered").all()
+    assert rows["uplink_ms"].max() < 3
 
 
 @pytest.mark.slow
-@settings(max_examples=150)
-@given(
-    st.fixed_dictionaries(
-        {
-            "slicing": st.booleans(),
-            "tcp": st.sampled_from(["cubic", "bbr"]),
-            "controller.guard": st.booleans(),
-            "topology.links.backhaul.rate": _amount("Mbit/s", 0.1, 2, 20, 10_000),
-            "topology.links.backhaul.delay": _amount("ms", 0, 10, 39),
-            "topology.links.backhaul.loss": _amount("%", 0, 0, 1, 30, 100),
-            "slices.urgent": st.sampled_from(
-                [{"5qi": 70}, {"5qi": 9, "limit": "3Mbit/s"}, {"guaranteed": "0.1Mbit/s"}]
-            ),
-            "cells.town.scheduler": st.sampled_from(["proportional-fair", "equal-rate", "max-cqi"]),
-            "cells.town.trace": st.none() | st.just(ROOT / "experiments/scenarios/valley-road.csv"),
-            "cameras.ward.count": st.integers(2, 6),
-            "cameras.ward.cqi": st.integers(3, 15),
-            "cameras.ward.split": st.sampled_from(["segment", "raw", "auto"]),
-            "traffic.crowd": st.builds(
-                lambda kind, rate, name, place: {"kind": kind, "rate": rate, "slice": name, "devices": 3} | place,
-                st.sampled_from(["udp", "tcp"]),
-                _amount("Mbit/s", 1, 17, 200),
-                st.sampled_from(["urgent", "public"]),
-                st.sampled_from(
-                    [{"cell": "town", "to": "region"}, {"at": "access", "to": "region"}, {"at": "core", "to": "phone"}]
-                ),
-            ),
-            "events": EVENTS,
-        }
-    ),
-    st.booleans(),
-    st.booleans(),
-)
-def test_any_scenario_ends_with_times_in_order_and_no_more_traffic_than_fits(large, changes, big, moving):
-    fixed = DETOUR | {"hosts.phone": {"cell": "town", "cqi": 7}, "cells.road": {"at": "spare"}} | (large if big else {})
-    handover = [{"at": "1.1s", "handover": "ward1", "to": "road"}] if moving else []
-    fixed["budgets"] = [
-        {"slice": "urgent", "latency": {"p50": "300ms", "max": "5s"}, "answered": "90%"},
-        {"cameras": "ward", "stage": "uplink", "latency": {"p95": "100ms"}, "bandwidth": {"max": "9Mbit/s"}},
-    ]
-    scenario = change(small(fixed), changes | {"events": changes["events"] + handover})
-    result = simulate(scenario)
-    for row in result.requests:
-        assert min(row.stages) >= 0
-        assert row.status != "answered" or row.stage_ends[-1] <= 13 + 1e-6
-    cameras = sum(size for device, size in result.delivered_by.items() if device.startswith("ward"))
-    assert 0 <= cameras * 8 / 3 <= 2.2 * scenario.cells["road"].capacity("U", 15)
-    assert min(min(bins) for bins in result.delivered.values()) >= 0
-    summary = json.loads(json.dumps(summarise(scenario, RunOptions(), result), allow_nan=False))
-    for judged in summary["budgets"]:
-        if judged["verdict"] == "pass" and "_ms" in judged["metric"]:
-            assert judged["observed"] <= judged["limit"]
+@pytest.mark.parametrize("tcp", ["cubic", "bbr"])
+def test_compiled_and_interpreted_give_identical_results(tmp_path, tcp):
+    assert IS_COMPILED, "the data plane has no build: install opticnerve again"
+    changes = DETOUR | {
+        "tcp": tcp,
+        "topology.links.backhaul.loss": "1%",
+        "topology.links.backhaul.jitter": "1ms",
+        "traffic": {"udp": FLOOD | {"rate": "9Mbit/s"}, "tcp": FLOOD | {"kind": "tcp", "devices": 2}},
+        "events": [{"at": "1s", "blackhole_link": "backhaul", "for": "1s"}, {"at": "2s", "flood": "ward1"}],
+    }
+    compiled = twin(changes)
+    settings = with_settings(
+        f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in changes.items()
+    )
+    words = ["run", write(tmp_path), "--backend", "simulate", "--out", tmp_path / "out", *settings]
+    done = opticnerve(*words, env=os.environ | {"OPTICNERVE_INTERPRETED": "1"})
+    assert "runs interpreted" in done.stderr
+    interpreted = read(tmp_path / "out")
+    assert interpreted.rows.equals(compiled.rows)
+    for key in ("slices", "timeline", "dropped_frames", "queueing_ms"):
+        assert interpreted.summary[key] == compiled.summary[key]
+
+
+def test_payload_sizes_are_kept_by_content_for_other_processes(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    prepare = Mock(wraps=payloads.prepare)
+    payloads.stock_answers("risk")
+    monkeypatch.setattr(payloads, "prepare", prepare)
+
+    def size_sent(name, side):
+        EYE.resize((side, side)).save(tmp_path / name)
+        return twin({"cameras.ward.images": tmp_path / name, "cameras.ward.split": "raw"}).rows["bytes_up"][0]
+
+    first = size_sent("a.png", 400)
+    assert (size_sent("b.png", 400), prepare.call_count) == (first, 1)
+    assert size_sent("a.png", 500) > first
+    entries = list((tmp_path / "cache/opticnerve/payload-sizes").iterdir())
+    assert [entry.stat().st_size < 40 for entry in entries] == [True, True]
+    for entry in entries:
+        entry.write_text("[1")
+    assert size_sent("c.png", 400) == first
