@@ -1,4 +1,4 @@
-"""The twin against the emulator, through `opticnerve validate`.
+"""The twin against the emulator, with both run as `opticnerve validate` runs them.
 
 Where the first emulation leaves the twin out of tolerance, two more are made, and the three are pooled.
 
@@ -7,44 +7,43 @@ already in the folder are used again, while the twin is always run afresh.
 """
 
 import json
-import subprocess
+import pickle
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from gap_scenarios import PLUGIN, drawn, hard, typical
-from harness import COMMAND, header, row
+from gap_scenarios import PLUGIN, SECONDS, drawn, hard, typical
+from harness import header, row
 
-from opticnerve.experiments import load, read, run
+from opticnerve.experiments import load
+from opticnerve.experiments.backends import execute
+from opticnerve.experiments.run_options import RunOptions
 
+OPTIONS = RunOptions((PLUGIN,))
 TOLERANCES = (0.05, 0.1, 0.03)
 RANDOM_SEED = 2  # The twin was developed beside the scenarios of seed 1.
 
 
-def emulation(path, number):
-    folder = path.with_name(f"{path.stem}-{number}")
-    for attempt in range(3):
-        if (folder / "emulate/summary.json").exists():
-            results = read(folder / "emulate")
-            if results.summary["fidelity"]["trustworthy"] or attempt == 2:
-                return results
-            print(f"{folder.name} was untrustworthy, and is repeated.", file=sys.stderr)
-        words = [COMMAND, "validate", path, "--out", folder, "--plugin", PLUGIN]
-        subprocess.run(words, stdout=subprocess.DEVNULL, check=False)
-    raise SystemExit(f"{path} could not be emulated")
+def emulation(scenario, kept):
+    """Return a trustworthy run if one of three is, and keep it in that file."""
+    if not kept.exists():
+        for _ in range(3):
+            run = execute(scenario, "emulate", OPTIONS)
+            if run.fidelity["trustworthy"]:
+                break
+            print(f"{kept.stem} was untrustworthy: {run.fidelity['reasons']}", file=sys.stderr)
+        kept.write_bytes(pickle.dumps(run))
+    return pickle.loads(kept.read_bytes())
 
 
 def measures(runs, name):
     """Return a slice's p50 and p95 in ms, which are None if it has no cameras, and its uplink Mbit/s."""
-    mbps = np.mean([results.summary["slices"][name]["uplink_mbps"] for results in runs])
-    rows = [
-        results.rows.query("slice == @name and status != 'rejected'", local_dict={"name": name}) for results in runs
-    ]
-    latencies = np.concatenate([own["latency_ms"].fillna(np.inf) for own in rows])
-    if not len(latencies):
+    mbps = np.mean([sum(run.delivered[name]) for run in runs]) * 8e-6 / SECONDS
+    rows = [row for run in runs for row in run.requests if row.slice == name and row.status != "rejected"]
+    if not rows:
         return None, None, mbps
-    return *np.quantile(latencies, (0.5, 0.95), method="inverted_cdf"), mbps
+    return *np.quantile([1000 * row.latency for row in rows], (0.5, 0.95), method="inverted_cdf"), mbps
 
 
 def gaps(emulated, twin, name):
@@ -58,7 +57,7 @@ def is_close(found):
 
 def cells(emulated, twin, name):
     """Yield each emulated figure, with its range if there are several runs, and the twin's gap."""
-    singles = [measures([results], name) for results in emulated]
+    singles = [measures([run], name) for run in emulated]
     for index, (value, gap) in enumerate(zip(measures(emulated, name), gaps(emulated, twin, name), strict=True)):
         if value is None:
             yield from ("", "")
@@ -72,15 +71,13 @@ def cells(emulated, twin, name):
 
 def compare(title, described, path):
     path.write_text(json.dumps(described))
-    emulated = [emulation(path, 1)]
-    if '"live"' in path.read_text():  # The twin must take the times that this emulation measured.
-        twin = read(emulated[0].folder.parent / "simulate")
-    else:
-        twin = run(load(path, plugins=[PLUGIN]), "simulate", plugins=[PLUGIN])
-    names = [name for name, totals in emulated[0].summary["slices"].items() if totals["uplink_mbps"]]
+    scenario = load(path, plugins=[PLUGIN])
+    emulated = [emulation(scenario, path.with_suffix(".1.pickle"))]
+    twin = execute(scenario, "simulate", OPTIONS, measured=emulated[0])
+    names = [name for name, bins in emulated[0].delivered.items() if any(bins)]
     if not all(is_close(gaps(emulated, twin, name)) for name in names):
-        emulated += [emulation(path, 2), emulation(path, 3)]
-    if not all(results.summary["fidelity"]["trustworthy"] for results in emulated):
+        emulated += [emulation(scenario, path.with_suffix(f".{number}.pickle")) for number in (2, 3)]
+    if not all(run.fidelity["trustworthy"] for run in emulated):
         title += " (untrustworthy)"
     for name in names:
         row(title, name, *cells(emulated, twin, name))

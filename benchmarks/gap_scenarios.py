@@ -10,6 +10,7 @@ from harness import link
 from opticnerve.experiments.scenario.loader import BUILT_IN
 
 PLUGIN = Path(__file__).parent.parent / "examples/longest_wait.py"
+SECONDS = 36
 PROFILE = "epyc-core"
 
 
@@ -29,7 +30,7 @@ def scenario(groups, backhaul=None, cell=None, cores=8, **more):
     return {
         "version": 1,
         "seed": 11,
-        "duration": "36s",
+        "duration": f"{SECONDS}s",
         "topology": {"switches": ["access", "metro", "spare", "core"], "links": links},
         "cells": {"town": {"at": "access", "bandwidth": "25MHz"} | (cell or {}), "road": {"at": "spare"}},
         "slices": {

@@ -186,18 +186,25 @@ def test_validate_gives_no_verdict_on_an_empty_network(tmp_path):
     assert opticnerve("validate", write(tmp_path), *settings, "--out", tmp_path / "out").returncode == 3
 
 
+PUNCTUAL_ENGINE = EngineReport(
+    real_time=True,
+    frames=100,
+    **dict.fromkeys(("late_frames", "spilled", "unmarked", "stalled_share"), 0),
+    **dict.fromkeys(("lateness_p50", "lateness_p99", "lateness_max"), 0),
+    **{name: {} for name in ("delivered", "delivered_by", "downlink", "dropped", "waits")},
+)
+
+
 @pytest.mark.parametrize(("host_delay", "missing", "trustworthy"), [(0.009, 0, True), (0.01, 0, False), (0, 1, False)])
 def test_the_host_may_add_a_twentieth_to_a_slices_p95(host_delay, missing, trustworthy):
-    engine = EngineReport(True, 100, 0, 0, 0, 0, 0, 0, {}, {}, 0, {}, {})
     rows = [Request("ward1", 0, "urgent", 0, "answered", [0.2] * 5, host_delay=host_delay)] * 100
-    assert judge_fidelity(engine, [], {}, rows, missing)["trustworthy"] == trustworthy
+    assert judge_fidelity(PUNCTUAL_ENGINE, [], {}, rows, missing)["trustworthy"] == trustworthy
 
 
 @pytest.mark.parametrize("live", [False, True])
 def test_waking_the_nodes_of_a_very_short_latency_is_noted_and_voids_only_a_live_run(live):
-    engine = EngineReport(True, 100, 0, 0, 0, 0, 0, 0, {}, {}, 0, {}, {})
     rows = [Request("ward1", 0, "urgent", 0, "answered", [0.02] * 5, host_delay=0.002)] * 100
-    assert judge_fidelity(engine, [Step("ward1", 0, live, 1, 0.005, 0.002)], {}, rows)["trustworthy"] != live
+    assert judge_fidelity(PUNCTUAL_ENGINE, [Step("ward1", 0, live, 1, 0.005, 0.002)], {}, rows)["trustworthy"] != live
     assert notes_on_host_delay(rows) == ["2.0 ms of slice urgent's p95 of 20.0 ms is the host's own delay"]
 
 

@@ -5,10 +5,11 @@ from bisect import bisect_right
 
 import openpyxl
 import pytest
+from channels import Driver
 from support import opticnerve, run, write
 
 from opticnerve.dataplane.capacity_trace import Trace
-from opticnerve.dataplane.mac_scheduler import CellSlice, MacScheduler
+from opticnerve.dataplane.mac_scheduler import MacScheduler
 from opticnerve.topologies.formats.trace_files import read_trace
 from opticnerve.topologies.parameters import cell_parameters, slice_parameters
 from opticnerve.topologies.schema import Cell, Slice
@@ -114,12 +115,13 @@ def replay(path, seconds):
     """Return the times at which a saturating UE's frames arrive, less the cell's delay."""
     mac = MacScheduler(cell_parameters(Cell.model_validate({"at": "gnb", "trace": path}), "U"), "seed")
     mac.trace_start = 1
-    bearer = mac.bearer("phone", CellSlice(slice_parameters(Slice())), 12, None)
-    frame = bytes(1514)
+    driver = Driver(mac)
+    inlet = driver.bearer(mac.add_slice(slice_parameters(Slice())), 12)
+    queue = inlet.bearer.queue
     times = []
     for tick in range(190, 200 * (seconds + 1) + 2):
-        mac.offer([(tick / 200, bearer, frame)] * int(bearer.free_bytes // 1514))
-        times += [due - 1.005 for due, _, _ in mac.arrivals((tick + 1.1) / 200)]
+        driver.offer([(tick / 200, inlet, bytes(1514))] * int((queue.capacity - queue.backlog) // 1514))
+        times += [due - 1.005 for due, _, _ in driver.arrivals((tick + 1.1) / 200)]
     return times
 
 

@@ -20,10 +20,11 @@ def test_report_tells_a_regression_from_another_seed(tmp_path):
         "base": {},
         "<b>$x$": {"seed": 2},
         "slow": {"clouds.region.compute.fixed": "40ms"},
-        "lossy": {"drain": "0s", "events": [{"at": "29s", "kill": "region"}]},
+        "lossy": {"drain": "0s", "events": [{"at": "57s", "kill": "region"}]},
     }
     for name, changes in cases.items():
-        run(small({"duration": "30s"} | changes), "simulate", tmp_path / name)
+        # There is one camera, as a seed decides whether two periodic ones always collide, which is no mere chance.
+        run(small({"duration": "60s", "cameras.ward.count": 1} | changes), "simulate", tmp_path / name)
     compared = {
         name: opticnerve("report", name, "--baseline", "base", "--out", "out", cwd=tmp_path)
         for name in ("slow", "lossy", "<b>$x$")

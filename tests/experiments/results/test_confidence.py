@@ -5,6 +5,8 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from opticnerve.experiments.results.confidence import Sample, SharedQueue, order_test, percentile_ms
 from opticnerve.experiments.results.overload import backlog_growth
@@ -108,3 +110,18 @@ def test_growth_is_told_from_a_stable_queue_and_from_a_step():
     for start in range(10, 96, 5):
         assert not backlog_growth(captured, captured + np.where(captured < start, 0.1, 0.7), 100)
         assert backlog_growth(captured, captured + 0.1 + 0.2 * (captured - start).clip(0), 100)
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 30), st.integers(1, 6) | st.just(math.inf)), max_size=20),
+    st.lists(st.integers(0, 30), max_size=5),
+)
+def test_a_change_disturbs_the_images_under_way_and_those_captured_before_these_are_answered(images, changes):
+    captured, latency = np.array(sorted(images), float).reshape(-1, 2).T
+    answered = captured + latency
+    expected = np.ones(len(images), bool)
+    for at in changes:
+        caught = (captured <= at) & (at < answered)
+        settled = answered[caught & np.isfinite(answered)].max(initial=at)
+        expected &= ~caught & ~((at <= captured) & (captured < settled))
+    assert list(Sample(captured, answered, latency, scheduled=sorted(changes))._undisturbed) == list(expected)

@@ -144,9 +144,8 @@ def test_a_sweep_leaves_anothers_files_alone(tmp_path):
 def test_a_sweep_passes_on_its_runs_caveats(tmp_path):
     EYE.save(tmp_path / "eye.jpg")
     changes = with_settings([f"cameras.ward.images={tmp_path}/eye.jpg", "cameras.ward.compute=epyc-core"])
-    done = opticnerve(
-        "sweep", write(tmp_path), *changes, "--vary", "topology.links.0.loss=0%,3%", "--jobs", 1, cwd=tmp_path
-    )
+    varied = "clouds.region.compute=epyc-core,live"
+    done = opticnerve("sweep", write(tmp_path), *changes, "--vary", varied, "--jobs", 1, cwd=tmp_path)
     for output in (done.stdout, next(tmp_path.glob("results/*/report.html")).read_text()):
-        assert "loses 3.0%" in output
+        assert "nodes took the times of the profile" in output
         assert output.count("as long as the built-in one") == 1

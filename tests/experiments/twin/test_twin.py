@@ -93,7 +93,8 @@ def test_a_large_upload_takes_its_links_time_or_under_loss_that_of_mathis_formul
     packets = rows["bytes_up"][0] / 1448
     assert rows["uplink_ms"].median() == pytest.approx(packets * 1514 * 8 / 5e3, rel=0.04)
     lossy = twin(sparse | {"topology.links.backhaul.loss": "1%"}).rows
-    assert lossy["uplink_ms"].median() == pytest.approx(packets / (1.22 / 0.01**0.5) * 20.5, rel=0.15)
+    # In benchmarks/tcp.py, Linux's CUBIC gives the formula a constant of 1.06, where an ideal Reno has 1.22.
+    assert lossy["uplink_ms"].median() == pytest.approx(packets / (1.06 / 0.01**0.5) * 20.5, rel=0.1)
 
 
 def test_guarantees_limits_and_priorities_divide_a_flooded_cell():
@@ -288,3 +289,14 @@ def test_payload_sizes_are_kept_by_content_for_other_processes(tmp_path, monkeyp
     for entry in entries:
         entry.write_text("[1")
     assert size_sent("c.png", 400) == first
+
+
+def test_the_controller_rebalances_at_its_polls_and_later_over_a_slow_channel():
+    def moved_at(delay):
+        flood = {"at": "access", "slice": "public", "to": "region", "rate": "70Mbit/s", "start": "1s"}
+        changes = DETOUR | {"traffic.bulk": flood, "controller.delay": delay, "duration": "5s"}
+        return next(row["at_s"] for row in twin(changes).summary["timeline"] if row["kind"] == "rebalance")
+
+    # The load must fill 90% of a second's window, and the slice's own counters must span half a second.
+    assert 1.9 <= moved_at("0ms") <= 2.5
+    assert moved_at("0ms") + 0.2 < moved_at("100ms") < 4
