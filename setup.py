@@ -25,6 +25,7 @@ def compile_into(folder):
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         package = Path("opticnerve/dataplane")
         shutil.copytree(SOURCE, package, ignore=shutil.ignore_patterns("_compiled", "__pycache__"))
+        shutil.copytree(ROOT / "common", package.with_name("common"), ignore=shutil.ignore_patterns("__pycache__"))
         (package / "__init__.py").write_text("")
         modules = [str(path) for path in sorted(package.rglob("*.py")) if path.name not in LEFT_INTERPRETED]
         extensions = mypycify(

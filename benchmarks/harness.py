@@ -34,11 +34,11 @@ def shell(scenario, commands):
     return done.stdout, done.stderr.strip() or "yes"
 
 
-def run(scenario, watch=lambda process: None):
+def run(scenario, watch=lambda process: None, env=None):
     """The summary and the rows."""
     with scenario_file(scenario) as path:
         with subprocess.Popen(
-            [COMMAND, "run", path, "--out", out := path.parent / "out"], stdout=subprocess.DEVNULL
+            [COMMAND, "run", path, "--out", out := path.parent / "out"], stdout=subprocess.DEVNULL, env=env
         ) as process:
             watch(process)
         with (out / "requests.csv").open() as rows:
@@ -69,13 +69,21 @@ class Cost(NamedTuple):
     mib: float  # the peak, with all its processes
 
 
+def descendants(pid):
+    """Yield the id of a process, and those of all below it."""
+    yield pid
+    with suppress(OSError):
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in children.read_text().split():
+                yield from descendants(child)
+
+
 def proportional_memory(pid):
     """In bytes, with all its descendants."""
     total = 0
-    with suppress(OSError, TypeError):
-        total = 1024 * int(re.search(r"Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1])
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            total += sum(map(proportional_memory, children.read_text().split()))
+    for process in descendants(pid):
+        with suppress(OSError, TypeError):
+            total += 1024 * int(re.search(r"Pss: +(\d+)", Path(f"/proc/{process}/smaps_rollup").read_text())[1])
     return total
 
 
@@ -110,6 +118,18 @@ def peer(requirement):
         install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder, requirement]
         subprocess.run(install, check=True, capture_output=True)
         yield os.environ | {"PYTHONPATH": folder}
+
+
+@contextmanager
+def versions(commits):
+    """By name, the environments in which the command runs this version, and those earlier commits, uncompiled."""
+    with tempfile.TemporaryDirectory() as folder:
+        environments = {"This version": dict(os.environ)}
+        for commit in commits:
+            archive = ["git", "-C", Path(__file__).parent.parent, "archive", f"--prefix={commit}/opticnerve/", commit]
+            subprocess.run(["tar", "-x", "-C", folder], input=subprocess.check_output(archive), check=True)
+            environments[commit] = os.environ | {"PYTHONPATH": f"{folder}/{commit}"}
+        yield environments
 
 
 def photograph(path, width, height, noise=3, seed=0):

@@ -14,4 +14,4 @@ def why_interpreted() -> str | None:
         return None
     if os.environ.get(INTERPRETED_VARIABLE):
         return f"it runs interpreted, as {INTERPRETED_VARIABLE} is set"
-    return "it runs interpreted, as it was installed with no C compiler or has been edited since"
+    return "it runs interpreted, as it could not be compiled when it was installed, or has been edited since"

@@ -7,6 +7,7 @@ UEs by the cell's scheduling policy. HARQ sends again the transport blocks that 
 import math
 from typing import Final
 
+from ..common.errors import InputError
 from .bearer import Bearer, CellSlice, TransportBlock
 from .channel import Channel
 from .constants import FULL_FRAME, SLOT
@@ -218,7 +219,10 @@ class MacScheduler(Channel):
             if self._has_trace:
                 bearer.rate = self._trace_rate
         if len(ready) > 1:
-            ready.sort(key=self._scheduler, reverse=True)
+            try:
+                ready.sort(key=self._scheduler, reverse=True)
+            except Exception as error:
+                raise InputError(f"cell scheduler {self._cell.scheduler_name} failed: {error!r}") from None
         return ready
 
     def _grant(self, cell_slice: CellSlice, now: float, max_bytes: float) -> float:

@@ -44,3 +44,4 @@ class CellParameters(ChannelParameters):
     bler: float  # The block error rate: the probability that HARQ must send a transport block again.
     request_delay: float  # The time from an idle UE's scheduling request to its grant.
     scheduler: Scheduler
+    scheduler_name: str

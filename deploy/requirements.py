@@ -5,7 +5,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-FOR_EXPERIMENTS = {"jinja2", "matplotlib", "mininet", "os-ken", "pandas", "platformdirs", "simpy"}
+FOR_EXPERIMENTS = {"filelock", "jinja2", "matplotlib", "mininet", "os-ken", "pandas", "platformdirs", "simpy"}
 
 project = tomllib.loads(Path(sys.argv[1]).read_text())["project"]
 for requirement in project["optional-dependencies"][sys.argv[2]] if sys.argv[2:] else project["dependencies"]:

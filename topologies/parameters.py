@@ -34,4 +34,5 @@ def cell_parameters(cell: Cell, direction: radio.Direction) -> CellParameters:
         bler=cell.bler(direction),
         request_delay=cell.request_delay if direction == "U" else 0,
         scheduler=SCHEDULERS[cell.scheduler],
+        scheduler_name=cell.scheduler,
     )

@@ -122,7 +122,7 @@ class Call:
             self.end_at_cloud(now)
 
     def _deliver_upload(self, event: Any) -> None:
-        if not self.broken:
+        if self._cloud.up and not self.broken:
             self._cloud.receive(event.value, self._service)
 
     def _camera_receives(self, message: Any, now: float) -> None:

@@ -212,6 +212,8 @@ class Camera:
         image = attempt.image
         row = image.row
         self._failover.release(cloud, row.number)
+        if not self._failover.is_unanswered(row.number):  # Another cloud answered while this one was silent.
+            return
         if attempt.shed:
             self._clock.after(self._failover.back_off(row.number), self._retry, row.number)
             return

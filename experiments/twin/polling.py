@@ -36,9 +36,8 @@ class _Poller:
         self._plan: Plan | None = None  # The one for which `ports` was last found.
         self.ports: list[Port] = []
         self._link_ports: list[LinkPort] = []
-        self._busy_bytes: list[
-            float
-        ] = []  # A port that is sent more than this between two polls is not lightly loaded.
+        # A port that is sent more than these bytes between two polls is not lightly loaded.
+        self._busy_bytes: list[float] = []
         # While every link is lightly loaded the balancer has nothing to decide, so its readings are held back.
         self._held_readings: deque[tuple[float, list[int]]] = deque(maxlen=_POLLS_IN_WINDOW)
         self._last_reading: list[int] = []

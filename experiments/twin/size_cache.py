@@ -6,19 +6,20 @@ An entry is named after a digest of all that the sizes depend on. It holds three
 import hashlib
 import json
 import platform
-import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
+from filelock import FileLock
 
 from ... import cloud, edge, proto, retina
 from .. import payloads
 
+_LOCK_TIMEOUT = 30  # seconds
 _LIBRARIES = (
     "numpy",
     "onnxruntime",
@@ -56,16 +57,28 @@ def _pipeline_digest() -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def cached(content: tuple[object, ...], measure: Callable[[], Payload]) -> Payload:
-    """Return the sizes that are stored for that content, or else measure and store them."""
-    folder = platformdirs.user_cache_path("opticnerve") / "payload-sizes"
-    entry = folder / hashlib.sha256(repr((_pipeline_digest(), *content)).encode()).hexdigest()
+def _read(entry: Path) -> Payload | None:
     with suppress(OSError, ValueError, TypeError):  # A missing or damaged entry is made again.
         return Payload(*json.loads(entry.read_bytes()))
-    payload = measure()
-    with suppress(OSError):  # A run does not need the cache.
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as partial:
-            json.dump(payload, partial)
-        Path(partial.name).replace(entry)
-    return payload
+    return None
+
+
+def cached(content: tuple[object, ...], measure: Callable[[], Payload]) -> Payload:
+    """Return the sizes that are stored for that content, or else measure and store them.
+
+    If another process is measuring them, wait for it. A run does not need the cache, so it may be unwritable.
+    """
+    folder = platformdirs.user_cache_path("opticnerve") / "payload-sizes"
+    entry = folder / hashlib.sha256(repr((_pipeline_digest(), *content)).encode()).hexdigest()
+    if payload := _read(entry):
+        return payload
+    with ExitStack() as stack:
+        with suppress(OSError):  # This includes a wait that has timed out.
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            stack.enter_context(FileLock(folder / "locks" / entry.name[:2], timeout=_LOCK_TIMEOUT))
+        if payload := _read(entry):
+            return payload
+        payload = measure()
+        with suppress(OSError):
+            entry.write_text(json.dumps(payload))  # A part of this is not valid JSON, and so is never taken for it.
+        return payload

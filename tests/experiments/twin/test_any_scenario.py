@@ -76,6 +76,7 @@ def assert_rates_are_possible(scenario, result):
             "topology.links.backhaul.loss": _amount("%", 0, 0, 1, 30, 100),
             "topology.links.backhaul.buffer": _amount("ms", 0.1, 50, 2000),
             "controller.delay": _amount("ms", 0, 0, 150),
+            "cameras.ward.cloud": st.sampled_from([["region"], ["region", "second"]]),
             "seed": st.integers(0, 2),
             "slices.urgent": st.sampled_from(
                 [{"5qi": 70}, {"5qi": 9, "limit": "3Mbit/s"}, {"guaranteed": "0.1Mbit/s"}]
@@ -102,6 +103,7 @@ def assert_rates_are_possible(scenario, result):
 )
 def test_any_scenario_ends_with_no_rate_exceeded_and_no_latency_under_its_floor(large, changes, big, moving):
     fixed = DETOUR | {"hosts.phone": {"cell": "town", "cqi": 7}, "cells.road": {"at": "spare"}} | (large if big else {})
+    fixed |= {"clouds.second": {"at": "core", "compute": {"fixed": "900ms"}}, "cameras.ward.cloud": "region"}
     handover = [{"at": "1.1s", "handover": "ward1", "to": "road"}] if moving else []
     fixed["budgets"] = [
         {"slice": "urgent", "latency": {"p50": "300ms", "max": "5s"}, "answered": "90%"},

@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
 
 import pytest
@@ -15,6 +17,7 @@ from support import DETOUR, ROOT, distrust, opticnerve, read_results, twin, with
 from opticnerve.dataplane import IS_COMPILED
 from opticnerve.experiments import change, load, payloads, read, run
 from opticnerve.experiments.twin.simulate import simulate
+from opticnerve.experiments.twin.size_cache import Payload, cached
 
 STAGES = ["edge_ms", "uplink_ms", "queue_ms", "cloud_ms", "downlink_ms"]
 WIRED = {"cameras.ward": {"at": "access", "slice": "urgent", "compute": {"fixed": "1ms"}}, "duration": "30s"}
@@ -284,7 +287,7 @@ def test_payload_sizes_are_kept_by_content_for_other_processes(tmp_path, monkeyp
     first = size_sent("a.png", 400)
     assert (size_sent("b.png", 400), prepare.call_count) == (first, 1)
     assert size_sent("a.png", 500) > first
-    entries = list((tmp_path / "cache/opticnerve/payload-sizes").iterdir())
+    entries = [path for path in (tmp_path / "cache/opticnerve/payload-sizes").iterdir() if path.is_file()]
     assert [entry.stat().st_size < 40 for entry in entries] == [True, True]
     for entry in entries:
         entry.write_text("[1")
@@ -300,3 +303,38 @@ def test_the_controller_rebalances_at_its_polls_and_later_over_a_slow_channel():
     # The load must fill 90% of a second's window, and the slice's own counters must span half a second.
     assert 1.9 <= moved_at("0ms") <= 2.5
     assert moved_at("0ms") + 0.2 < moved_at("100ms") < 4
+
+
+def test_workers_that_need_the_same_payload_make_it_once_and_need_no_cache(tmp_path, monkeypatch):
+    measure = Mock(side_effect=lambda: time.sleep(0.2) or Payload(5, 6, True))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    with ThreadPoolExecutor(4) as workers:
+        assert set(workers.map(lambda _: cached(("eye",), measure), range(4))) == {(5, 6, True)}
+    assert measure.call_count == 1
+    monkeypatch.setenv("XDG_CACHE_HOME", str(write(tmp_path)))
+    assert cached(("eye",), measure) == (5, 6, True)
+
+
+def test_a_scheduler_that_raises_is_named(tmp_path):
+    plugin = "from opticnerve.experiments.plugins import *\n@cell_scheduler('faulty')\ndef faulty(device): 1 / 0"
+    changes = {"cells.town.scheduler": "faulty", "traffic.crowd": FLOOD}
+    with pytest.raises(ValueError, match=r"cell scheduler faulty failed: ZeroDivisionError"):
+        run(load(write(tmp_path), changes, [write(tmp_path, plugin, "plugin.py")]), "simulate")
+
+
+def test_an_image_that_two_clouds_answer_counts_once():
+    links = [
+        {"name": "slow", "between": ["access", "core"], "rate": "50Mbit/s", "delay": "10ms", "bfd": False},
+        {"between": ["access", "spare"], "rate": "50Mbit/s"},
+    ]
+    compute = {"fixed": "200ms", "workers": 9}
+    changes = {
+        "topology": {"switches": ["access", "spare", "core"], "links": links},
+        "clouds": {"first": {"at": "core", "compute": compute}, "second": {"at": "spare", "compute": compute}},
+        "cameras.ward.cloud": ["first", "second"],
+        "cameras.ward.count": 8,
+        "duration": "9s",
+    }
+    for tenths in range(20, 45, 3):
+        outage = {"at": "1s", "blackhole_link": "slow", "for": f"{tenths / 10}s"}
+        assert twin(changes | {"events": [outage]}).summary["requests"]["answered"] == 8 * 36
