@@ -125,6 +125,13 @@ def test_the_gitlab_example_gates_a_first_push_on_its_budget(run_ci_job, tmp_pat
     assert (tmp_path / "results/run/report.html").stat().st_size
 
 
+def test_the_scenario_image_has_the_compiled_data_plane(build):
+    check = "from opticnerve.dataplane import IS_COMPILED; print(IS_COMPILED)"
+    assert (
+        engine("run", "--rm", *FLAGS, "--network=none", "--entrypoint=python", build("scenario"), "-c", check) == "True"
+    )
+
+
 def test_an_edge_container_gets_its_answer_from_a_cloud_container(build, tmp_path):
     authority = Authority.create(tmp_path / "pki")
     authority.issue(Principal("cloud", "cloud"), ["127.0.0.1"])
