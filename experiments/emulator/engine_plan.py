@@ -4,19 +4,34 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterator
+from statistics import fmean
 
 from ...controller.policy.routing import Demand, Router
 from ...dataplane.constants import FULL_FRAME
 from ...topologies.network import Endpoint, Network
 from ..scenario.model import Scenario, members
+from ..scenario.workload import Cameras
 
 # One engine is given at most this many frames a second, counting a frame once at each switch. A slow machine's can
 # carry about twice as many. More engines carry more, but take more CPU time for the same load.
 _FRAMES_PER_ENGINE = 50_000
 _TCP_FRAMES_PER_SEGMENT = 1.5  # Every second segment draws an ACK.
+_REDUCED_BYTES = 50_000  # A photograph is about this large once it is shrunk or segmented, at most.
+_BUILT_IN_BYTES = 270_000
 _UNLIMITED_RATE = 1e9  # TCP is taken to reach this many bit/s on a path with no link or cell.
 
 _Offer = tuple[Endpoint, Endpoint, float, bool]  # A source, its destination, its bit/s, and whether it is TCP.
+
+
+def _upload_bytes(cameras: Cameras) -> float:
+    """Estimate the size of an upload. The real payloads are made only after the engines have started."""
+    size: float = _REDUCED_BYTES
+    if "raw" in cameras.splits:
+        size = _BUILT_IN_BYTES
+        if cameras.images:
+            paths = cameras.images.iterdir() if cameras.images.is_dir() else [cameras.images]
+            size = fmean(path.stat().st_size for path in paths if path.is_file())
+    return size + (cameras.octa or 0)
 
 
 def _offers(scenario: Scenario, is_shell: bool) -> Iterator[_Offer]:
@@ -26,6 +41,10 @@ def _offers(scenario: Scenario, is_shell: bool) -> Iterator[_Offer]:
         for conversation in scenario.network.conversations:
             yield conversation.client, conversation.server, math.inf, True
         return
+    for group, cameras in scenario.cameras.items():
+        rate = cameras.arrivals.rate * _upload_bytes(cameras) * 8
+        for name in members(group, cameras.count):
+            yield endpoints[name], endpoints[scenario.cloud_of(cameras)], rate, True
     for group, spec in scenario.traffic.items():
         for name in members(group, spec.devices):
             yield endpoints[name], endpoints[spec.to], (spec.rate or math.inf) / spec.devices, spec.kind == "tcp"

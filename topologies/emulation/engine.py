@@ -41,6 +41,7 @@ _BATCHING_PAUSE = 0.0001  # So does any pass that has read many frames, for up t
 _MAX_PAUSE = 0.0004
 _SETTLING_TIME = 0.1  # Nothing is batched for this long after an event, as a switch would apply rules that are too old.
 _MAX_FRAME_BYTES = FULL_FRAME + 8  # This allows for two VLAN tags.
+_INBOX_INTERVAL = 0.02
 _MAX_MESSAGE_BYTES = 32 * MAX_BURST
 _MARSHAL_VERSION = 2  # Later versions spend time looking for objects that repeat.
 
@@ -210,6 +211,7 @@ class Engine:
         # Longer pauses bunch TCP's acknowledgements, and are only worth that at the loads that take several engines.
         max_pause = _MAX_PAUSE if any(self._other_engines) else _BATCHING_PAUSE
         wake_at = time.monotonic()
+        read_inbox_at = wake_at
         may_have_input = True
         while True:
             frames_read = 0
@@ -218,6 +220,9 @@ class Engine:
                     frames_read += handlers[descriptor]()
             now = time.monotonic()
             self._relay.lateness.record_wake(now - wake_at)
+            if now > read_inbox_at:  # Otherwise a switch that drops all that it gets would let the inbox fill.
+                self._read_inbox()
+                read_inbox_at = now + _INBOX_INTERVAL
             wake_at = max(self._process_due(now), now)
             may_have_input = True
             if wake_at == now:  # More is due than one pass may deliver.

@@ -108,6 +108,8 @@ def test_engines_follow_the_offered_load_and_the_cores():
     assert engines("100Mbit/s", cores=8) == engines("900Mbit/s", cores=1) == together
     assert engines("900Mbit/s", cores=8) == engines("1Mbit/s", cores=2, is_shell=True) == [{"access"}, {"core"}]
     assert engines("900Mbit/s", cores=8, **{"topology.links.backhaul.rate": "10Mbit/s"}) == together
+    volumes = {"at": "access", "count": 9, "model": "capt-dr", "octa": "30MB", "compute": {"fixed": "1ms"}}
+    assert engines("1Mbit/s", cores=8, **{"cameras.ward": volumes}) == [{"access"}, {"core"}]
     moving = {"cells.road": {"at": "core"}, "events": [{"at": "1s", "handover": "ward1", "to": "road"}]}
     assert engines("900Mbit/s", cores=8, **moving) == together
 
