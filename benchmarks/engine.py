@@ -14,7 +14,7 @@ from harness import descendants, header, link, row, run, versions
 from opticnerve.experiments.scenario.loader import BUILT_IN
 
 CELLS = 3
-BISECTIONS = 6
+BISECTIONS = 5
 
 
 def flooded_line(kind, megabits):
@@ -34,7 +34,7 @@ def flooded_line(kind, megabits):
 
 def highest_rates(kind, environments):
     """Bisect for each version in turn, so that a slow minute of the host falls on all. Return the Mbit/s carried."""
-    ranges = {name: [150, 1800] for name in environments}
+    ranges = {name: [200, 1500] for name in environments}
     carried = dict.fromkeys(environments, 0)
     for _ in range(BISECTIONS):
         for name, environment in environments.items():
